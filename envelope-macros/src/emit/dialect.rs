@@ -1,0 +1,193 @@
+//! How each target language spells numbers, operations and definitions.
+
+use crate::op::{NATIVE, Op};
+use crate::syntax::Type;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    OpenCl,
+    /// Rust, on all lanes of a `V: Lanes` at once.
+    Lanes,
+    /// Rust, on one `f64`.
+    Scalar,
+}
+
+/// Printed code, and whether it can be an operand without parentheses.
+#[derive(Clone)]
+pub struct Code {
+    pub text: String,
+    is_atom: bool,
+}
+
+impl Code {
+    pub fn atom(text: impl Into<String>) -> Code {
+        Code { text: text.into(), is_atom: true }
+    }
+
+    pub fn compound(text: String) -> Code {
+        Code { text, is_atom: false }
+    }
+
+    pub fn operand(&self) -> String {
+        if self.is_atom { self.text.clone() } else { format!("({})", self.text) }
+    }
+}
+
+pub fn list(all: &[Code]) -> String {
+    all.iter().map(|code| code.text.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+impl Dialect {
+    pub fn number(self, value: f64) -> Code {
+        let owner = if self == Dialect::OpenCl { "(double)" } else { "f64::" };
+        let sign = if value.is_sign_negative() && !value.is_nan() { "-" } else { "" };
+        let text = match value.abs() {
+            size if size.is_nan() => format!("{owner}NAN"),
+            f64::INFINITY => format!("{sign}{owner}INFINITY"),
+            // The shortest text that reads back as the same double.
+            size => format!("{sign}{size:?}"),
+        };
+        match self {
+            Dialect::Lanes => Code::atom(format!("V::splat({text})")),
+            _ => Code { text, is_atom: sign.is_empty() },
+        }
+    }
+
+    pub fn flag(self, value: bool) -> Code {
+        Code::atom(if self == Dialect::Lanes {
+            format!("V::flag({value})")
+        } else {
+            value.to_string()
+        })
+    }
+
+    /// Reads a stored value, in which a flag is 0 or 1.
+    pub fn load(self, slot: &str, is_flag: bool) -> String {
+        match (self, is_flag) {
+            (Dialect::Lanes, true) => format!("V::flag({slot} != 0.0)"),
+            (Dialect::Lanes, false) => format!("V::splat({slot})"),
+            (_, true) => format!("({slot} != 0.0)"),
+            (_, false) => slot.to_owned(),
+        }
+    }
+
+    pub fn type_name(self, ty: Type) -> String {
+        match (self, ty) {
+            (Dialect::Lanes, Type::Flag) => "V::Mask".to_owned(),
+            (Dialect::Lanes, _) => "V".to_owned(),
+            (_, Type::Flag) => "bool".to_owned(),
+            (Dialect::OpenCl, Type::Tuple(size)) => format!("double{size}"),
+            (Dialect::OpenCl, _) => "double".to_owned(),
+            (Dialect::Scalar, Type::Tuple(size)) => format!("({})", vec!["f64"; size].join(", ")),
+            (Dialect::Scalar, Type::Table) => "&[f64]".to_owned(),
+            (Dialect::Scalar, _) => "f64".to_owned(),
+        }
+    }
+
+    /// A parameter or a variable with its type.
+    pub fn typed(self, name: &str, ty: Type) -> String {
+        match self {
+            Dialect::OpenCl => format!("{} {name}", self.type_name(ty)),
+            _ => format!("{name}: {}", self.type_name(ty)),
+        }
+    }
+
+    pub fn define(self, name: &str, ty: Type, value: &str) -> String {
+        match self {
+            Dialect::OpenCl => format!("const {} = {value};", self.typed(name, ty)),
+            _ => format!("let {name} = {value};"),
+        }
+    }
+
+    pub fn open_if(self, condition: &str) -> String {
+        match self {
+            Dialect::OpenCl => format!("if ({condition}) {{"),
+            _ => format!("if {condition} {{"),
+        }
+    }
+
+    pub fn subtract(self, a: &Code, b: &Code) -> Code {
+        Code::compound(format!("{} - {}", a.operand(), b.operand()))
+    }
+
+    pub fn op(self, op: Op, x: &[Code]) -> Code {
+        use Dialect::{Lanes, OpenCl, Scalar};
+        let infix =
+            |sign: &str| Code::compound(format!("{} {sign} {}", x[0].operand(), x[1].operand()));
+        let call = |name: &str| Code::atom(format!("{name}({})", list(x)));
+        let method =
+            |name: &str| Code::atom(format!("{}.{name}({})", x[0].operand(), list(&x[1..])));
+        let named = |opencl: &str, rust: &str| match self {
+            OpenCl => call(opencl),
+            Lanes => method(rust),
+            Scalar => call(&format!("f64::{rust}")),
+        };
+        let compare =
+            |sign: &str, name: &str| if self == Lanes { method(name) } else { infix(sign) };
+        match op {
+            Op::Neg => Code::compound(format!("-{}", x[0].operand())),
+            Op::Not => Code::compound(format!("!{}", x[0].operand())),
+            Op::Add => infix("+"),
+            Op::Mul => infix("*"),
+            Op::Div => infix("/"),
+            Op::Mad => named("fma", "mul_add"),
+            Op::Abs => named("fabs", "abs"),
+            Op::Sqrt => named("sqrt", "sqrt"),
+            Op::Floor => named("floor", "floor"),
+            Op::Scale => named("scale_binary", "scale_binary"),
+            Op::Exponent => named("binary_exponent", "binary_exponent"),
+            // Only hoisted code keeps powers: elsewhere they have become products.
+            Op::Power(n) => Code::atom(format!("f64::powi({}, {n})", x[0].text)),
+            Op::Less => compare("<", "less"),
+            Op::LessEq => compare("<=", "less_or_equal"),
+            Op::Equal => compare("==", "equal"),
+            Op::And => infix(if self == Lanes { "&" } else { "&&" }),
+            Op::Or => infix(if self == Lanes { "|" } else { "||" }),
+            Op::Native(index) if self == OpenCl => call(NATIVE[index].opencl),
+            Op::Native(index) => {
+                let function = format!("rt::shards::f64_{}", NATIVE[index].method);
+                self.each_lane(&function, x, &vec![Type::Number; x.len()], Type::Number)
+            }
+            Op::Select => match self {
+                OpenCl => Code::compound(format!(
+                    "{} ? {} : {}",
+                    x[0].operand(),
+                    x[1].operand(),
+                    x[2].operand()
+                )),
+                Lanes => call("V::select"),
+                Scalar => Code::compound(format!(
+                    "if {} {{ {} }} else {{ {} }}",
+                    x[0].text, x[1].text, x[2].text
+                )),
+            },
+        }
+    }
+
+    /// Calls a scalar function, once for each lane if there are lanes.
+    pub fn each_lane(
+        self,
+        function: &str,
+        arguments: &[Code],
+        types: &[Type],
+        returns: Type,
+    ) -> Code {
+        if self != Dialect::Lanes {
+            return Code::atom(format!("{function}({})", list(arguments)));
+        }
+        let (mut packed, mut unpacked) = (Vec::new(), Vec::new());
+        for (index, (argument, ty)) in arguments.iter().zip(types).enumerate() {
+            let is_flag = *ty == Type::Flag;
+            let indicator = || Code::atom(format!("V::indicator({})", argument.text));
+            packed.push(if is_flag { indicator() } else { argument.clone() });
+            unpacked.push(Code::atom(Dialect::Scalar.load(&format!("lane[{index}]"), is_flag)));
+        }
+        let (packed, call) = (list(&packed), format!("{function}({})", list(&unpacked)));
+        Code::atom(match returns {
+            Type::Flag => {
+                format!("V::each([{packed}], |lane| f64::from({call})).equal(V::splat(1.0))")
+            }
+            _ => format!("V::each([{packed}], |lane| {call})"),
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! The shards that remain functions in the generated code: their names, form and order.
+
+use super::dialect::{Code, Dialect, list};
+use super::nodes::Printer;
+use super::{calls, statements, varying};
+use crate::graph::range::Range;
+use crate::graph::{Graph, Id, Input, Node, Site};
+use crate::library::{Library, Shard, ShardId, is_authors};
+use crate::syntax::{Expr, Kind, Type};
+use envelope_templates::Function;
+use proc_macro2::Span;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+/// Straight-line code evaluates every branch. Past this many operations, real branches on one lane
+/// at a time run about as fast and compile far faster.
+const MOST_OPERATIONS: usize = 400;
+
+/// A shard without branches or loops, which can run on all lanes at once.
+struct Straight<'a> {
+    graph: Graph<'a>,
+    root: Id,
+    operations: usize,
+}
+
+pub struct Functions<'a> {
+    pub library: &'a Library,
+    forms: RefCell<HashMap<ShardId, Option<Rc<Straight<'a>>>>>,
+    names: RefCell<Vec<(ShardId, String)>>,
+}
+
+/// A name that both languages accept. Other letters become their code points.
+pub fn ascii(name: &str) -> String {
+    let spell = |c: char| if c.is_ascii() { c.to_string() } else { format!("u{:x}", u32::from(c)) };
+    name.chars().map(spell).collect()
+}
+
+impl<'a> Functions<'a> {
+    pub fn new(library: &'a Library) -> Self {
+        Functions { library, forms: RefCell::default(), names: RefCell::default() }
+    }
+
+    /// The shard's own name, with a number if another shard has taken that.
+    pub fn plain_name(&self, id: &ShardId) -> String {
+        let mut names = self.names.borrow_mut();
+        if let Some((_, name)) = names.iter().find(|(known, _)| known == id) {
+            return name.clone();
+        }
+        let own = ascii(id.split('#').next().unwrap_or_default());
+        let mut name = own.clone();
+        for copy in 2.. {
+            if names.iter().all(|(_, taken)| *taken != name) {
+                break;
+            }
+            name = format!("{own}_{copy}");
+        }
+        names.push((id.clone(), name.clone()));
+        name
+    }
+
+    fn name(&self, id: &ShardId, dialect: Dialect) -> String {
+        match dialect {
+            Dialect::Scalar if is_authors(id) => format!("scalar_{}", self.plain_name(id)),
+            Dialect::Scalar => format!("rt::shards::{id}"),
+            _ => format!("shard_{}", self.plain_name(id)),
+        }
+    }
+
+    pub fn call(&self, id: &ShardId, arguments: &[Code], dialect: Dialect) -> Code {
+        let name = self.name(id, dialect);
+        match (dialect, self.library.get(id)) {
+            (Dialect::Lanes, Some(shard)) if self.straight(id).is_none() => {
+                let (name, routine) = (self.name(id, Dialect::Scalar), &shard.routine);
+                dialect.each_lane(&name, arguments, &routine.parameters, routine.returns)
+            }
+            (Dialect::Lanes, _) => Code::atom(format!("{name}::<V>({})", list(arguments))),
+            _ => Code::atom(format!("{name}({})", list(arguments))),
+        }
+    }
+
+    fn straight(&self, id: &ShardId) -> Option<Rc<Straight<'a>>> {
+        if let Some(known) = self.forms.borrow().get(id) {
+            return known.clone();
+        }
+        let form = self.library.get(id).and_then(|shard| self.straighten(&shard)).map(Rc::new);
+        self.forms.borrow_mut().insert(id.clone(), form.clone());
+        form
+    }
+
+    fn straighten(&self, shard: &Shard) -> Option<Straight<'a>> {
+        let routine = &shard.routine;
+        let is_compound = |ty: &Type| matches!(ty, Type::Table | Type::Tuple(_));
+        if routine.parameters.iter().chain([&routine.returns]).any(is_compound) {
+            return None;
+        }
+        let mut graph = Graph::new(self.library, Site { span: Span::call_site(), name: "".into() });
+        let arguments: Vec<Id> = (routine.parameters.iter().enumerate())
+            .map(|(index, &ty)| Input::Argument { index, is_flag: ty == Type::Flag })
+            .map(|input| graph.input(input, Range::UNKNOWN))
+            .collect();
+        let root = graph.exactly(|graph| graph.instantiate(shard, &routine.body, &arguments));
+        let root = graph.expand_products(&[root])[0];
+        let nodes = graph.reachable(&[root], |_| true);
+        let is_straight = graph.failures.is_empty()
+            && nodes.len() <= 2 * MOST_OPERATIONS
+            && calls(&graph, &nodes).iter().all(|callee| self.straight(callee).is_some());
+        let operations = self.operations(&graph, &varying(&graph, &[root]));
+        (is_straight && operations <= MOST_OPERATIONS).then_some(Straight {
+            graph,
+            root,
+            operations,
+        })
+    }
+
+    /// Signs are free, and a shard with loops counts as the most that a straight one may take.
+    pub fn operations(&self, graph: &Graph, nodes: &BTreeSet<Id>) -> usize {
+        let cost = |&id: &Id| match graph.node(id) {
+            Node::Call(shard, _) => self.straight(shard).map_or(MOST_OPERATIONS, |s| s.operations),
+            Node::Op(..) => usize::from(graph.negated(id).is_none()),
+            _ => 0,
+        };
+        nodes.iter().map(cost).sum()
+    }
+
+    fn needs(&self, id: &ShardId) -> Vec<ShardId> {
+        match self.straight(id) {
+            Some(form) => calls(&form.graph, &form.graph.reachable(&[form.root], |_| true)),
+            None => self.written_calls(id),
+        }
+    }
+
+    fn written_calls(&self, id: &ShardId) -> Vec<ShardId> {
+        fn gather(expr: &Expr, shard: &Shard, found: &mut Vec<ShardId>) {
+            if let Kind::Call(callee, _) = expr.kind {
+                found.extend(shard.targets[callee].clone());
+            }
+            expr.children().into_iter().for_each(|child| gather(child, shard, found));
+        }
+        let mut found = Vec::new();
+        if let Some(shard) = self.library.get(id) {
+            gather(&shard.routine.body, &shard, &mut found);
+        }
+        found
+    }
+
+    /// The functions of the OpenCL program.
+    pub fn load_order(&self, roots: Vec<ShardId>) -> Vec<ShardId> {
+        ordered(roots, |id| self.needs(id))
+    }
+
+    /// The functions of the Rust code: those on lanes, and the author's scalar ones. Scalar
+    /// built-ins are already compiled.
+    pub fn for_cpu(
+        &self,
+        per_point: Vec<ShardId>,
+        ahead: Vec<ShardId>,
+    ) -> (Vec<ShardId>, Vec<ShardId>) {
+        let (straight, mut scalar): (Vec<_>, Vec<_>) =
+            per_point.into_iter().partition(|id| self.straight(id).is_some());
+        scalar.extend(ahead);
+        let authors = |mut ids: Vec<ShardId>| {
+            ids.retain(|id| is_authors(id));
+            ids
+        };
+        (self.load_order(straight), ordered(authors(scalar), |id| authors(self.written_calls(id))))
+    }
+
+    pub fn print(&self, id: &ShardId, dialect: Dialect) -> Function {
+        let Some(shard) = self.library.get(id) else { return Function::default() };
+        let (parameters, body) = match self.straight(id).filter(|_| dialect != Dialect::Scalar) {
+            Some(form) => self.print_straight(&shard, &form, dialect),
+            None => statements::print(&shard, self, dialect),
+        };
+        let returns = dialect.type_name(shard.routine.returns);
+        Function { name: self.name(id, dialect), parameters, returns, body }
+    }
+
+    fn print_straight(
+        &self,
+        shard: &Shard,
+        form: &Straight,
+        dialect: Dialect,
+    ) -> (Vec<String>, Vec<String>) {
+        let name = |index: usize| format!("a_{}", ascii(&shard.routine.locals[index]));
+        let leaf = |id| match form.graph.node(id) {
+            Node::Input(Input::Argument { index, .. }) => Some(name(*index)),
+            _ => None,
+        };
+        let roots = [form.root];
+        let mut printer = Printer::new(&form.graph, self, dialect, &roots, &leaf);
+        printer.define(&form.graph.reachable(&roots, |_| true));
+        let result = printer.text(form.root);
+        printer.lines.push(if dialect == Dialect::OpenCl {
+            format!("return {result};")
+        } else {
+            result
+        });
+        let parameters = shard.routine.parameters.iter().enumerate();
+        (parameters.map(|(index, &ty)| dialect.typed(&name(index), ty)).collect(), printer.lines)
+    }
+}
+
+/// Shards cannot form a cycle, since each is resolved before any that calls it.
+fn ordered(roots: Vec<ShardId>, needs: impl FnMut(&ShardId) -> Vec<ShardId>) -> Vec<ShardId> {
+    envelope_shards::load_order(roots, needs).unwrap_or_default()
+}

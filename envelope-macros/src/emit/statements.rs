@@ -1,0 +1,276 @@
+//! Prints a shard statement by statement, with its own loops and branches, as OpenCL C or scalar Rust.
+
+use super::dialect::{Code, Dialect, list};
+use super::functions::{Functions, ascii};
+use crate::check;
+use crate::diagnostics::Diagnostics;
+use crate::interpret::{self, Datum};
+use crate::library::Shard;
+use crate::op::Op;
+use crate::syntax::{Expr, Kind, Loop, Type};
+
+/// The parameters and the body.
+pub fn print(shard: &Shard, functions: &Functions, dialect: Dialect) -> (Vec<String>, Vec<String>) {
+    let types = check::check(shard, functions.library, &mut Diagnostics::default());
+    let arity = shard.routine.parameters.len();
+    let mut printer = Printer {
+        shard,
+        functions,
+        dialect,
+        tables: vec![None; types.len()],
+        declared: (0..types.len()).map(|slot| slot < arity).collect(),
+        types,
+        temporaries: 0,
+        indent: 0,
+        lines: Vec::new(),
+    };
+    let parameters = (0..arity).map(|slot| printer.parameter(slot)).collect();
+    if let Some(result) = printer.value(&shard.routine.body) {
+        printer.line(format!("return {};", result.text));
+    }
+    (parameters, printer.lines)
+}
+
+struct Printer<'p, 'l> {
+    shard: &'p Shard,
+    functions: &'p Functions<'l>,
+    dialect: Dialect,
+    types: Vec<Type>,
+    /// Tables are never reassigned, so a local that holds one is another name for it.
+    tables: Vec<Option<Code>>,
+    declared: Vec<bool>,
+    temporaries: usize,
+    indent: usize,
+    lines: Vec<String>,
+}
+
+/// Whether the expression is one expression in C as well.
+fn is_plain(expr: &Expr) -> bool {
+    use Kind::{Assign, Block, Break, Continue, For, Return, Unit};
+    !expr.contains(&|kind| {
+        matches!(kind, Assign(..) | Block(_) | For(_) | Break | Continue | Return(_) | Unit)
+    })
+}
+
+impl Printer<'_, '_> {
+    fn is_c(&self) -> bool {
+        self.dialect == Dialect::OpenCl
+    }
+
+    fn line(&mut self, text: String) {
+        self.lines.push(format!("{}{text}", "    ".repeat(self.indent)));
+    }
+
+    fn local(&self, slot: usize) -> String {
+        format!("v{slot}_{}", ascii(&self.shard.routine.locals[slot]))
+            .trim_end_matches('_')
+            .to_owned()
+    }
+
+    fn temporary(&mut self) -> String {
+        self.temporaries += 1;
+        format!("t{}", self.temporaries)
+    }
+
+    fn type_of(&self, expr: &Expr) -> Type {
+        check::type_of(expr, self.shard, self.functions.library, &self.types)
+    }
+
+    fn parameter(&self, slot: usize) -> String {
+        let name = self.local(slot);
+        match (self.is_c(), self.types[slot]) {
+            (true, Type::Table) => format!("const double *{name}, const int n_{name}"),
+            (true, ty) => self.dialect.typed(&name, ty),
+            (false, ty) => format!("mut {}", self.dialect.typed(&name, ty)),
+        }
+    }
+
+    fn declare(&mut self, name: &str, ty: Type, value: Option<&Code>) {
+        let start = if self.is_c() { "" } else { "let mut " };
+        let value = value.map_or_else(String::new, |value| format!(" = {}", value.text));
+        self.line(format!("{start}{}{value};", self.dialect.typed(name, ty)));
+    }
+
+    /// The value after any statements that it needs, or `None` if there is none.
+    fn value(&mut self, expr: &Expr) -> Option<Code> {
+        Some(match &expr.kind {
+            Kind::Number(value) | Kind::Integer(value) => self.dialect.number(*value),
+            Kind::Flag(value) => self.dialect.flag(*value),
+            Kind::Unit | Kind::Invalid => return None,
+            Kind::Local(slot) => {
+                self.tables[*slot].clone().unwrap_or_else(|| Code::atom(self.local(*slot)))
+            }
+            Kind::Constant(callee) => self.constant(*callee)?,
+            Kind::Call(callee, arguments) => {
+                let mut codes = self.values(arguments)?;
+                for (code, argument) in codes.iter_mut().zip(arguments) {
+                    if self.is_c() && self.type_of(argument) == Type::Table {
+                        code.text = format!("{0}, n_{0}", code.text);
+                    }
+                }
+                self.functions.call(self.shard.targets[*callee].as_ref()?, &codes, self.dialect)
+            }
+            Kind::Op(op, operands) => self.op(*op, operands)?,
+            Kind::Cast(value, _) if self.type_of(value) == Type::Flag => {
+                let arms = [self.value(value)?, self.dialect.number(1.0), self.dialect.number(0.0)];
+                self.dialect.op(Op::Select, &arms)
+            }
+            Kind::Cast(value, _) => self.value(value)?,
+            Kind::Tuple(parts) => {
+                let cast =
+                    if self.is_c() { format!("(double{})", parts.len()) } else { String::new() };
+                Code::compound(format!("{cast}({})", list(&self.values(parts)?)))
+            }
+            Kind::Field(tuple, index) => {
+                let selector = if self.is_c() { "s" } else { "" };
+                Code::atom(format!("{}.{selector}{index}", self.value(tuple)?.operand()))
+            }
+            Kind::Table(elements) => {
+                let elements = self.values(elements)?;
+                self.table(&elements)
+            }
+            Kind::Len(table) => {
+                let table = self.value(table)?.text;
+                Code::compound(if self.is_c() {
+                    format!("(double)n_{table}")
+                } else {
+                    format!("{table}.len() as f64")
+                })
+            }
+            Kind::Index(table, index) => self.element(table, index)?,
+            Kind::If(condition, yes, no) => return self.choose(expr, condition, yes, no),
+            Kind::Block(steps) => {
+                return steps.iter().map(|step| self.value(step)).collect::<Vec<_>>().pop()?;
+            }
+            Kind::Assign(slot, value) => return self.assign(*slot, value),
+            Kind::For(each) => return self.repeat(each),
+            Kind::Break => return self.exit("break"),
+            Kind::Continue => return self.exit("continue"),
+            Kind::Return(value) => {
+                let value = self.value(value)?;
+                return self.exit(&format!("return {}", value.text));
+            }
+        })
+    }
+
+    fn exit(&mut self, statement: &str) -> Option<Code> {
+        self.line(format!("{statement};"));
+        None
+    }
+
+    /// Left to right: if one of them has statements, the others are copied before those run.
+    fn values(&mut self, all: &[Expr]) -> Option<Vec<Code>> {
+        let has_statements = !all.iter().all(is_plain);
+        let mut codes = Vec::new();
+        for expr in all {
+            let mut code = self.value(expr)?;
+            let ty = self.type_of(expr);
+            if has_statements && ty != Type::Table {
+                let name = self.temporary();
+                self.declare(&name, ty, Some(&code));
+                code = Code::atom(name);
+            }
+            codes.push(code);
+        }
+        Some(codes)
+    }
+
+    fn op(&mut self, op: Op, operands: &[Expr]) -> Option<Code> {
+        if let (Op::Add, [left, Expr { kind: Kind::Op(Op::Neg, right), .. }]) = (op, operands) {
+            let sides = self.values(&[left.clone(), right[0].clone()])?;
+            return Some(self.dialect.subtract(&sides[0], &sides[1]));
+        }
+        let operands = self.values(operands)?;
+        Some(self.dialect.op(op, &operands))
+    }
+
+    fn constant(&mut self, callee: usize) -> Option<Code> {
+        let library = self.functions.library;
+        Some(match interpret::run(library, &library.callee(self.shard, callee)?.1, &[])? {
+            Datum::One(value) => self.dialect.number(value),
+            Datum::Many(all) => {
+                self.table(&all.iter().map(|&x| self.dialect.number(x)).collect::<Vec<_>>())
+            }
+        })
+    }
+
+    fn table(&mut self, elements: &[Code]) -> Code {
+        let (name, length, elements) = (self.temporary(), elements.len(), list(elements));
+        if self.is_c() {
+            self.line(format!("const double {name}[] = {{{elements}}};"));
+            self.line(format!("const int n_{name} = {length};"));
+        } else {
+            self.line(format!("let {name}: &[f64] = &[{elements}];"));
+        }
+        Code::atom(name)
+    }
+
+    /// An index past the end gives NaN, since a device cannot panic.
+    fn element(&mut self, table: &Expr, index: &Expr) -> Option<Code> {
+        let (table, index) = (self.value(table)?.text, self.value(index)?.operand());
+        Some(if self.is_c() {
+            let inside = format!("{index} >= 0.0 && {index} < n_{table}");
+            Code::compound(format!("{inside} ? {table}[(int){index}] : (double)NAN"))
+        } else {
+            Code::atom(format!("rt::element({table}, {index})"))
+        })
+    }
+
+    fn assign(&mut self, slot: usize, value: &Expr) -> Option<Code> {
+        let (value, name) = (self.value(value)?, self.local(slot));
+        if self.types[slot] == Type::Table {
+            self.tables[slot] = Some(value);
+        } else if std::mem::replace(&mut self.declared[slot], true) {
+            self.line(format!("{name} = {};", value.text));
+        } else {
+            self.declare(&name, self.types[slot], Some(&value));
+        }
+        None
+    }
+
+    fn choose(&mut self, whole: &Expr, condition: &Expr, yes: &Expr, no: &Expr) -> Option<Code> {
+        let condition = self.value(condition)?;
+        let ty = self.type_of(whole);
+        if is_plain(yes) && is_plain(no) {
+            let (first, second) = (self.value(yes)?, self.value(no)?);
+            return Some(match (&yes.kind, &no.kind) {
+                (_, Kind::Flag(false)) => self.dialect.op(Op::And, &[condition, first]),
+                (Kind::Flag(true), _) => self.dialect.op(Op::Or, &[condition, second]),
+                _ => self.dialect.op(Op::Select, &[condition, first, second]),
+            });
+        }
+        let result = (!matches!(ty, Type::Unit | Type::Any)).then(|| self.temporary());
+        if let Some(result) = &result {
+            self.declare(result, ty, None);
+        }
+        self.line(self.dialect.open_if(&condition.text));
+        self.nested(yes, result.as_deref());
+        if !matches!(no.kind, Kind::Unit) {
+            self.line("} else {".to_owned());
+            self.nested(no, result.as_deref());
+        }
+        self.line("}".to_owned());
+        result.map(Code::atom)
+    }
+
+    fn nested(&mut self, body: &Expr, result: Option<&str>) {
+        self.indent += 1;
+        if let (Some(value), Some(result)) = (self.value(body), result) {
+            self.line(format!("{result} = {};", value.text));
+        }
+        self.indent -= 1;
+    }
+
+    fn repeat(&mut self, each: &Loop) -> Option<Code> {
+        let (start, end) = (self.value(&each.start)?.operand(), self.value(&each.end)?.operand());
+        let (counter, last) = (self.local(each.counter), self.temporary());
+        self.line(match (self.is_c(), each.reversed) {
+            (true, false) => format!("for (double {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += 1.0) {{"),
+            (true, true) => format!("for (double {counter} = {end} - 1.0, {last} = {start}; {counter} >= {last}; {counter} -= 1.0) {{"),
+            (false, reversed) => format!("for {counter} in rt::counts({start}, {end}, {reversed}) {{"),
+        });
+        self.nested(&each.body, None);
+        self.line("}".to_owned());
+        None
+    }
+}

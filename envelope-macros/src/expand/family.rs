@@ -1,0 +1,128 @@
+//! `#[family]`: runs the compiler's stages for each link, and gathers their mistakes.
+
+use super::family_type;
+use crate::check::check;
+use crate::concavity;
+use crate::diagnostics::Diagnostics;
+use crate::emit::{self, Generated};
+use crate::library::{Library, Shard, ShardId};
+use crate::lookup::{self, Answer, Entry};
+use crate::plan::{self, Condition};
+use crate::syntax::Type;
+use crate::syntax::family::{self, Declaration, LINKS, Link};
+use proc_macro2::TokenStream;
+use quote::quote;
+use std::rc::Rc;
+
+pub fn start(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Diagnostics::default();
+    let Ok(function) = syn::parse2::<syn::ItemFn>(item.clone()) else {
+        errors.on(&item, "`#[family]` goes on a function that returns one row's log-likelihood");
+        return [item, errors.into_tokens()].into_iter().collect();
+    };
+    let declaration = family::parse(options.clone(), function, &mut errors);
+    let subject = Entry { id: String::new(), options, item, targets: Vec::new() };
+    let chain = lookup::tolerant_chain(
+        &declaration.routine,
+        &declaration.runtime,
+        "finish_family",
+        &subject,
+    );
+    let types = declaration.links.iter().map(|link| family_type::declare(&declaration, link));
+    let (function, errors) = (&declaration.function, errors.into_tokens());
+    quote!(#function #errors #(#types)* #chain)
+}
+
+pub fn finish(answer: Answer) -> TokenStream {
+    let Entry { options, item, .. } = &answer.subject;
+    let Ok(function) = syn::parse2(item.clone()) else { return TokenStream::new() };
+    // Mistakes of syntax were reported at the start.
+    let mut earlier = Diagnostics::default();
+    let declaration = family::parse(options.clone(), function, &mut earlier);
+    let library = answer.library();
+    let body = Shard::link(declaration.routine.clone(), None, &answer.subject.found());
+    let mut errors = Diagnostics::default();
+    check(&body, &library, &mut errors);
+    let is_sound = earlier.is_empty() && errors.is_empty();
+
+    let conditions = conditions(&declaration, &library);
+    let compiler =
+        Compiler { declaration: &declaration, body: &body, conditions, library: &library };
+    let impostor = lookup::impostor(&body, &library);
+    let mut tokens = TokenStream::new();
+    for link in &declaration.links {
+        let inverse = compiler.inverse_link(link, &mut errors).filter(|_| is_sound);
+        let generated = inverse.and_then(|inverse| compiler.compile(link, &inverse, &mut errors));
+        tokens.extend(family_type::implement(&declaration, link, generated, &impostor));
+    }
+    tokens.extend(errors.into_tokens());
+    tokens
+}
+
+fn conditions(declaration: &Declaration, library: &Library) -> Vec<Condition> {
+    let understand = |condition| {
+        let shard = Shard::link(Rc::new(declaration.understand(condition)?), None, &[]);
+        let mut errors = Diagnostics::default();
+        check(&shard, library, &mut errors);
+        errors.is_empty().then_some(shard)
+    };
+    declaration.variables().filter_map(|v| v.condition.as_ref()).map(understand).collect()
+}
+
+struct Compiler<'a> {
+    declaration: &'a Declaration,
+    body: &'a Shard,
+    conditions: Vec<Condition>,
+    library: &'a Library,
+}
+
+impl Compiler<'_> {
+    fn inverse_link(&self, link: &Link, errors: &mut Diagnostics) -> Option<ShardId> {
+        let own = "a `#[shard] fn(eta: f64) -> f64` that returns `mu`";
+        let problem = match self.library.callee(self.body, link.callee) {
+            Some((id, shard))
+                if shard.routine.parameters == [Type::Number]
+                    && shard.routine.returns == Type::Number =>
+            {
+                return Some(id);
+            }
+            Some(_) => format!("a link is {own}"),
+            None => {
+                format!("unknown link `{}`: use one of {}, or {own}", link.name, LINKS.join(", "))
+            }
+        };
+        errors.at(link.span, problem);
+        None
+    }
+
+    fn compile(
+        &self,
+        link: &Link,
+        inverse: &ShardId,
+        errors: &mut Diagnostics,
+    ) -> Option<Generated> {
+        let Compiler { declaration, body, conditions, library } = self;
+        let plan = plan::plan(declaration, body, inverse, conditions, library)
+            .map_err(|failures| failures.into_iter().for_each(|failure| errors.push(failure)))
+            .ok()?;
+        if let Some(claim) = link.log_concave
+            && let Some(place) = concavity::counterexample(&plan, declaration, conditions)
+        {
+            let (family, link) = (&declaration.routine.name, &link.name);
+            let advice = "drop the claim, or rule this case out with a condition";
+            errors.at(
+                claim,
+                format!("`{family}` is not log-concave with the link `{link}`: {place}; {advice}"),
+            );
+            return None;
+        }
+        let routine = &declaration.routine;
+        let signature =
+            format!("{}({})", routine.name, routine.locals[..routine.parameters.len()].join(", "));
+        emit::generate(&plan, signature, &link.name, declaration.max_l2)
+            .map_err(|error| {
+                errors.at(link.span, format!("Envelope could not render this family: {error}"))
+            })
+            .ok()
+    }
+}

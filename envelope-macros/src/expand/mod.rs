@@ -1,0 +1,13 @@
+//! The tokens that each macro produces, before and after its callees are looked up.
+
+pub mod family;
+mod family_type;
+pub mod shard;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+/// Generated code is not the author's to tidy.
+fn allow_lints() -> TokenStream {
+    quote!(#[allow(warnings, unused, nonstandard_style, clippy::all, clippy::pedantic, clippy::nursery)])
+}

@@ -1,0 +1,271 @@
+//! The expression graph that both back ends are printed from.
+//!
+//! Equal nodes are stored once, so a value and its derivatives share their work, and operands come
+//! before their users. Rewrites happen as nodes are built.
+
+mod algebra;
+mod call;
+mod differentiate;
+mod finish;
+mod fold;
+mod logarithm;
+mod lower;
+pub mod range;
+pub mod terms;
+
+use crate::interpret;
+use crate::library::{Library, ShardId};
+use crate::op::Op;
+use crate::syntax::Type;
+use proc_macro2::Span;
+use range::Range;
+use std::collections::{BTreeSet, HashMap};
+
+pub use lower::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Eta,
+    /// Eta again, where it is known to lie in the link's domain.
+    EtaInDomain,
+    Observed(usize),
+    Param(usize),
+    /// A parameter of the shard being compiled.
+    Argument {
+        index: usize,
+        is_flag: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// The bits of a double.
+    Number(u64),
+    Flag(bool),
+    Input(Input),
+    Op(Op, Vec<Id>),
+    Call(ShardId, Vec<Id>),
+}
+
+/// How often a node's value changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Constant,
+    Param,
+    Row,
+    Eta,
+}
+
+struct Entry {
+    node: Node,
+    level: Level,
+    range: Range,
+    is_flag: bool,
+    name: Option<String>,
+    site: Site,
+}
+
+/// The call in the declaration that a node stems from.
+#[derive(Clone)]
+pub struct Site {
+    pub span: Span,
+    pub name: std::rc::Rc<str>,
+}
+
+pub struct Graph<'a> {
+    pub library: &'a Library,
+    entries: Vec<Entry>,
+    ids: HashMap<Node, Id>,
+    /// Inside a primitive every rounding is deliberate, so nothing is rearranged.
+    exact: bool,
+    site: Site,
+    depth: usize,
+    iterations: usize,
+    memo: HashMap<(Question, Id), Option<Id>>,
+    pub failures: Vec<syn::Error>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Question {
+    Ln,
+    Complement,
+    LogScale,
+    Derivative,
+    Merged,
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(library: &'a Library, site: Site) -> Self {
+        Graph {
+            library,
+            entries: Vec::new(),
+            ids: HashMap::new(),
+            exact: false,
+            site,
+            depth: 0,
+            iterations: 0,
+            memo: HashMap::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    pub fn node(&self, id: Id) -> &Node {
+        &self.entries[id.0].node
+    }
+
+    pub fn level(&self, id: Id) -> Level {
+        self.entries[id.0].level
+    }
+
+    pub fn varies(&self, id: Id) -> bool {
+        self.level(id) == Level::Eta
+    }
+
+    pub fn is_flag(&self, id: Id) -> bool {
+        self.entries[id.0].is_flag
+    }
+
+    /// The author's name for the node, if a `let` gave it one.
+    pub fn name(&self, id: Id) -> Option<&str> {
+        self.entries[id.0].name.as_deref()
+    }
+
+    pub fn operands(&self, id: Id) -> &[Id] {
+        match self.node(id) {
+            Node::Op(_, operands) | Node::Call(_, operands) => operands,
+            _ => &[],
+        }
+    }
+
+    pub fn constant(&self, id: Id) -> Option<f64> {
+        match self.node(id) {
+            Node::Number(bits) => Some(f64::from_bits(*bits)),
+            Node::Flag(flag) => Some(f64::from(*flag)),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, id: Id, value: f64) -> bool {
+        self.constant(id) == Some(value)
+    }
+
+    pub fn number(&mut self, value: f64) -> Id {
+        self.intern(Node::Number(if value.is_nan() { f64::NAN } else { value }.to_bits()))
+    }
+
+    pub fn flag(&mut self, value: bool) -> Id {
+        self.intern(Node::Flag(value))
+    }
+
+    pub fn input(&mut self, input: Input, range: Range) -> Id {
+        let id = self.intern(Node::Input(input));
+        self.entries[id.0].range = range;
+        id
+    }
+
+    /// The nodes that `roots` need, operands first, looking no further than where `enter` holds.
+    pub fn reachable(&self, roots: &[Id], enter: impl Fn(Id) -> bool) -> BTreeSet<Id> {
+        let mut seen = BTreeSet::new();
+        let mut pending = roots.to_vec();
+        while let Some(id) = pending.pop() {
+            if seen.insert(id) && enter(id) {
+                pending.extend(self.operands(id));
+            }
+        }
+        seen
+    }
+
+    /// The value of one node from those of its operands; NaN if that takes too long.
+    pub fn apply(&self, id: Id, operands: &[f64]) -> f64 {
+        match self.node(id) {
+            Node::Op(op, _) => Some(op.apply(operands)),
+            Node::Call(shard, _) => interpret::number(self.library, shard, operands),
+            _ => self.constant(id),
+        }
+        .unwrap_or(f64::NAN)
+    }
+
+    /// Runs `build` with every operation kept as written.
+    pub fn exactly<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.exact, true);
+        let result = build(self);
+        self.exact = outer;
+        result
+    }
+
+    fn range(&self, id: Id) -> Range {
+        self.entries[id.0].range
+    }
+
+    fn as_op<const N: usize>(&self, id: Id, wanted: Op) -> Option<[Id; N]> {
+        match self.node(id) {
+            Node::Op(op, operands) if *op == wanted => operands.as_slice().try_into().ok(),
+            _ => None,
+        }
+    }
+
+    fn exponent_of(&self, id: Id) -> Option<Id> {
+        self.argument_of(id, "exp")
+    }
+
+    fn argument_of(&self, id: Id, shard: &str) -> Option<Id> {
+        match self.node(id) {
+            Node::Call(called, arguments) if &**called == shard => arguments.first().copied(),
+            _ => None,
+        }
+    }
+
+    fn remember(
+        &mut self,
+        question: Question,
+        id: Id,
+        answer: impl FnOnce(&mut Self) -> Option<Id>,
+    ) -> Option<Id> {
+        if let Some(known) = self.memo.get(&(question, id)) {
+            return *known;
+        }
+        let found = answer(self);
+        self.memo.insert((question, id), found);
+        found
+    }
+
+    /// Records a mistake at the current site, and returns a stand-in for the value.
+    fn fail(&mut self, problem: &str) -> Id {
+        let message = format!("`{}` {problem}", self.site.name);
+        if !self.failures.iter().any(|known| known.to_string() == message) {
+            self.failures.push(syn::Error::new(self.site.span, message));
+        }
+        self.number(f64::NAN)
+    }
+
+    fn intern(&mut self, node: Node) -> Id {
+        if let Some(id) = self.ids.get(&node) {
+            return *id;
+        }
+        let (level, is_flag) = match &node {
+            Node::Number(_) => (Level::Constant, false),
+            Node::Flag(_) => (Level::Constant, true),
+            Node::Input(Input::Param(_)) => (Level::Param, false),
+            Node::Input(Input::Observed(_)) => (Level::Row, false),
+            Node::Input(Input::Argument { is_flag, .. }) => (Level::Eta, *is_flag),
+            Node::Input(_) => (Level::Eta, false),
+            Node::Op(op, operands) => (self.highest_level(operands), op.gives_flag()),
+            Node::Call(shard, arguments) => {
+                let returns = self.library.get(shard).map(|shard| shard.routine.returns);
+                (self.highest_level(arguments), returns == Some(Type::Flag))
+            }
+        };
+        let (id, range, site) = (Id(self.entries.len()), self.range_of(&node), self.site.clone());
+        self.ids.insert(node.clone(), id);
+        self.entries.push(Entry { node, level, range, is_flag, name: None, site });
+        id
+    }
+
+    /// At least `Param`: what could not be folded is computed when the model is built.
+    fn highest_level(&self, operands: &[Id]) -> Level {
+        operands.iter().map(|&id| self.level(id)).fold(Level::Param, Level::max)
+    }
+}

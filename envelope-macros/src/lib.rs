@@ -1,0 +1,61 @@
+//! Envelope's compiler. Use its macros through `envelope-rt`, which documents them.
+//!
+//! A declaration passes through `syntax` (parse), `lookup` (find callees), `check`, `plan` (lower
+//! to a `graph`, differentiate, hoist), `concavity` and `emit`. `expand` strings them together.
+
+mod check;
+mod concavity;
+mod diagnostics;
+mod emit;
+mod expand;
+mod graph;
+mod interpret;
+mod library;
+mod lookup;
+mod op;
+mod plan;
+mod syntax;
+
+use proc_macro::TokenStream;
+use syn::parse_macro_input;
+use syn::punctuated::Punctuated;
+
+/// Implemented in `envelope-macros`; use it as `envelope_rt::family`.
+#[proc_macro_attribute]
+pub fn family(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand::family::start(options.into(), item.into()).into()
+}
+
+/// Implemented in `envelope-macros`; use it as `envelope_rt::shard`.
+#[proc_macro_attribute]
+pub fn shard(options: TokenStream, item: TokenStream) -> TokenStream {
+    let package = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| std::env::var(name).ok());
+    let spans = item.clone().into_iter().map(|token| token.span());
+    let positions: Vec<_> = spans.map(|span| (span.file(), span.line(), span.column())).collect();
+    expand::shard::start(options.into(), item.into(), &format!("{package:?}{positions:?}")).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn finish_family(answer: TokenStream) -> TokenStream {
+    expand::family::finish(parse_macro_input!(answer)).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn check_shard(answer: TokenStream) -> TokenStream {
+    expand::shard::finish(parse_macro_input!(answer)).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn export_shard(answer: TokenStream) -> TokenStream {
+    expand::shard::export(parse_macro_input!(answer)).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn built_in_shards(names: TokenStream) -> TokenStream {
+    type Names = Punctuated<syn::Ident, syn::Token![,]>;
+    expand::shard::built_in(parse_macro_input!(names with Names::parse_terminated)).into()
+}

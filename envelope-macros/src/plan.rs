@@ -1,0 +1,169 @@
+//! From a declaration and one link to what each part of the generated code computes.
+
+use crate::graph::range::Range;
+use crate::graph::terms::Term;
+use crate::graph::{Graph, Id, Input, Level, Site, Value};
+use crate::library::{Library, Shard, ShardId};
+use crate::op::Op;
+use crate::syntax::family::{Declaration, Role, WT};
+use std::collections::BTreeSet;
+
+/// A condition on the data or the parameters, where the compiler understands it.
+pub type Condition = Option<Shard>;
+
+/// What the rows in which `guard` holds add to the negative log-likelihood and its derivatives.
+#[derive(Clone, Copy)]
+pub struct Branch {
+    pub guard: Id,
+    pub value: Id,
+    pub slope: Id,
+    pub curvature: Id,
+}
+
+pub struct Plan<'a> {
+    pub graph: Graph<'a>,
+    /// A row's part that does not depend on eta.
+    pub constant: Id,
+    pub branches: Vec<Branch>,
+    /// What is computed ahead for each row.
+    pub row: Vec<Id>,
+    /// What is computed ahead from the parameters alone.
+    pub shared: Vec<Id>,
+    /// Whether the link rules out some values of eta.
+    pub has_domain: bool,
+}
+
+pub fn plan<'a>(
+    declaration: &Declaration,
+    body: &Shard,
+    link: &ShardId,
+    conditions: &[Condition],
+    library: &'a Library,
+) -> Result<Plan<'a>, Vec<syn::Error>> {
+    let name = &declaration.function.sig.ident;
+    let mut graph = Graph::new(library, Site { span: name.span(), name: name.to_string().into() });
+    let (nll, domain) = lower(&mut graph, declaration, body, link, conditions);
+    let outside = graph.number(f64::INFINITY);
+    let whole = graph.select(domain, nll, outside);
+    let (constant, branches) = differentiate(&mut graph, whole);
+    if graph.failures.is_empty() && !graph.varies(nll) {
+        let message = "this likelihood ignores eta, so no coefficient would matter: use one of the \
+                       arguments `eta`, `mu`, `log_mu` and `log1m_mu`";
+        graph.failures.push(syn::Error::new_spanned(name, message));
+    }
+    if !graph.failures.is_empty() {
+        return Err(graph.failures);
+    }
+    let hoisted = hoisted(&graph, &branches);
+    let (row, shared) = hoisted.into_iter().partition(|&id| graph.level(id) == Level::Row);
+    Ok(Plan { has_domain: graph.varies(domain), graph, constant, branches, row, shared })
+}
+
+/// The range of each of the declaration's variables.
+pub fn ranges(declaration: &Declaration, conditions: &[Condition]) -> Vec<Range> {
+    let range = |slot| {
+        // Rows of weight 0 never reach the generated code.
+        let widest = if slot == WT { Range::POSITIVE } else { Range::FINITE };
+        let known = conditions.iter().flatten();
+        known.fold(widest, |range, condition| range.given(&condition.routine.body, slot))
+    };
+    (0..declaration.variables().count()).map(range).collect()
+}
+
+/// The row's negative log-likelihood, and the condition that eta is in the link's domain.
+fn lower(
+    graph: &mut Graph,
+    declaration: &Declaration,
+    body: &Shard,
+    link: &ShardId,
+    conditions: &[Condition],
+) -> (Id, Id) {
+    let mut eta = graph.input(Input::Eta, Range::FINITE);
+    let mut domain = graph.flag(true);
+    if let Some(link) = graph.library.get(link)
+        && let Some(condition) = &link.stated.domain
+    {
+        domain = graph.instantiate(&link, condition, &[eta]);
+        eta = graph.input(Input::EtaInDomain, Range::FINITE.given(condition, 0));
+    }
+    let mu = graph.call(link, vec![Value::One(eta)]);
+    let mu = graph.single(&mu);
+    let ranges = ranges(declaration, conditions);
+    let mut argument = |role| match role {
+        Role::Eta => eta,
+        Role::Mu => mu,
+        Role::LogMu => graph.ln(mu),
+        Role::Log1mMu => {
+            let negative = graph.neg(mu);
+            graph.built_in("log1p", &[negative])
+        }
+        Role::Observed(index) => graph.input(Input::Observed(index), ranges[index]),
+        Role::Param(index) => {
+            graph.input(Input::Param(index), ranges[declaration.observed.len() + index])
+        }
+    };
+    let arguments: Vec<Id> = declaration.roles.iter().map(|&role| argument(role)).collect();
+    let weight = argument(Role::Observed(WT));
+    let mut log_likelihood = graph.instantiate(body, &body.routine.body, &arguments);
+    if !declaration.roles.contains(&Role::Observed(WT)) {
+        log_likelihood = graph.mul(weight, log_likelihood);
+    }
+    (graph.neg(log_likelihood), domain)
+}
+
+fn differentiate(graph: &mut Graph, nll: Id) -> (Id, Vec<Branch>) {
+    let split = graph.terms(nll, true);
+    let terms: Vec<Term> = split.terms.iter().map(|&term| graph.guard_against_zero(term)).collect();
+    let mut guards: Vec<Id> = terms.iter().map(|term| term.guard).collect();
+    guards.sort_by_key(|&guard| (graph.level(guard) != Level::Constant, guard));
+    guards.dedup();
+    guards.retain(|&guard| !graph.is(guard, 0.0));
+
+    let zero = graph.number(0.0);
+    let mut constant = split.constant;
+    let mut roots = Vec::new();
+    for &guard in &guards {
+        let (mut value, mut slope) = (zero, zero);
+        for term in terms.iter().filter(|term| term.guard == guard) {
+            let (merged, derivative) =
+                (graph.merge_primitives(term.atom), graph.derivative(term.atom));
+            let product = graph.raw(Op::Mul, &[term.coefficient, merged]);
+            value = graph.raw(Op::Add, &[value, product]);
+            let product = graph.mul(term.coefficient, derivative);
+            slope = graph.add(slope, product);
+        }
+        let curvature = graph.derivative(slope);
+        // Merged primitives may have a part in common, as `ln mu` and `ln(1 - mu)` do.
+        let regrouped = graph.terms(value, false);
+        let extra = graph.select(guard, regrouped.constant, zero);
+        constant = graph.raw(Op::Add, &[constant, extra]);
+        let value = regrouped.terms.iter().fold(zero, |sum, term| {
+            let product = graph.raw(Op::Mul, &[term.coefficient, term.atom]);
+            graph.raw(Op::Add, &[sum, product])
+        });
+        roots.extend([value, graph.merge_primitives(slope), graph.merge_primitives(curvature)]);
+    }
+    let roots = graph.expand_products(&roots);
+    // Value and slope are computed together, and the curvature by itself.
+    let first = graph.fuse(&roots.chunks(3).flat_map(|all| [all[0], all[1]]).collect::<Vec<_>>());
+    let second = graph.fuse(&roots.chunks(3).map(|all| all[2]).collect::<Vec<_>>());
+    let branches = (guards.into_iter().zip(first.chunks(2)).zip(second))
+        .map(|((guard, first), curvature)| Branch {
+            guard,
+            value: first[0],
+            slope: first[1],
+            curvature,
+        })
+        .collect();
+    (constant, branches)
+}
+
+/// The fixed values that the code for each point reads. A sign costs nothing, so it is not stored.
+fn hoisted(graph: &Graph, branches: &[Branch]) -> BTreeSet<Id> {
+    let roots: Vec<Id> =
+        branches.iter().flat_map(|b| [b.guard, b.value, b.slope, b.curvature]).collect();
+    let is_computed_late = |id| graph.varies(id) || graph.negated(id).is_some();
+    let mut nodes = graph.reachable(&roots, is_computed_late);
+    nodes.retain(|&id| !is_computed_late(id) && graph.level(id) != Level::Constant);
+    nodes
+}

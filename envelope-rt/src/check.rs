@@ -1,0 +1,234 @@
+//! One call that tests a family against its own declaration.
+
+use crate::definition::Definition;
+use crate::{Data, Engine, Error, ErrorKind, Family, Hessians, Model, Prior};
+use nalgebra::{DMatrix, DVector};
+use std::fmt;
+
+const MOST_ROWS: usize = 32;
+/// Irregular, so as to miss kinks, and small enough for a textbook formula to be accurate.
+const MODERATE_ETAS: [f64; 9] = [-2.31, -1.37, -0.613, -0.117, 0.0713, 0.291, 0.773, 1.39, 2.17];
+const FAR_ETAS: [f64; 8] = [-30.3, -14.1, -7.3, -4.1, 3.9, 7.1, 13.9, 29.9];
+/// Each eta is evaluated at these multiples of a small step from it.
+const STENCIL: [f64; 5] = [0.0, -1.0, 1.0, -2.0, 2.0];
+const AGREEMENT: f64 = 1e-8;
+const DIFFERENCE_AGREEMENT: f64 = 1e-6;
+
+/// What [`check_family`] compared. Its `Display` says so in a line.
+#[derive(Clone, Debug)]
+pub struct FamilyCheck {
+    comparisons: usize,
+    device: Result<String, String>,
+}
+
+impl FamilyCheck {
+    /// The OpenCL device that was compared with the CPU, or `None` if the machine has none.
+    pub fn device(&self) -> Option<&str> {
+        self.device.as_deref().ok()
+    }
+}
+
+impl fmt::Display for FamilyCheck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "value and derivatives agree at {} points; ", self.comparisons)?;
+        match &self.device {
+            Ok(device) => write!(f, "{device} agrees with the CPU"),
+            Err(reason) => write!(f, "no device was checked, because {reason}"),
+        }
+    }
+}
+
+/// Tests a family on up to 32 rows of `data`, for use in your own test suite.
+///
+/// Each row is tried by itself, at values of eta near 0 and near its fit, so the design is ignored.
+/// It compares the generated value with the function that rustc compiled, both derivatives with
+/// finite differences, and an OpenCL device, if there is one, with the CPU. It also tests a
+/// `log_concave` claim, out to eta = ±30.
+///
+/// ```
+/// use envelope_rt::nalgebra::{DMatrix, DVector};
+/// use envelope_rt::{Data, check_family, families::PoissonLog};
+///
+/// let data = Data::new(DMatrix::zeros(3, 1), DVector::from_vec(vec![0.0, 1.0, 40.0]));
+/// assert!(check_family(PoissonLog, &data).is_ok());
+/// ```
+///
+/// # Errors
+///
+/// [`ErrorKind::FaultyFamily`] for the first disagreement, with its row and eta; otherwise as
+/// [`Model::new`] and [`Engine::evaluate`].
+pub fn check_family<F: Family>(family: F, data: &Data) -> Result<FamilyCheck, Error> {
+    check(F::__DEFINITION, &family.__params(), data)
+}
+
+fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<FamilyCheck, Error> {
+    let observed = data.observed(family, params)?;
+    let flat = Prior::normal(DVector::zeros(1), DMatrix::repeat(1, 1, f64::MIN_POSITIVE))?;
+    let device = Engine::opencl();
+    let mut outcome = FamilyCheck { comparisons: 0, device: Ok(String::new()) };
+    let rows: Vec<usize> = data.active_rows().collect();
+    for &row in rows.iter().step_by(rows.len().div_ceil(MOST_ROWS).max(1)) {
+        let mut obs = Vec::new();
+        observed.read(row, &mut obs);
+        let in_row = |error: Error| {
+            let message = format!(
+                "{} ({}), on row {row} of the data by itself: {error}",
+                family.facts.name, family.facts.link
+            );
+            Error::new(error.kind(), message).about("data", Some(row))
+        };
+        let model = Model::build(family, params, &data.single_row(row), &flat).map_err(in_row)?;
+        let trial = Trial { model, params, obs };
+        outcome.comparisons += trial.compare_with_declaration().map_err(in_row)?;
+        trial.test_concavity().map_err(in_row)?;
+        outcome.device = match &device {
+            Ok(engine) => Ok(trial.compare_with_device(engine).map_err(in_row)?),
+            Err(absence) => Err(absence.to_string()),
+        };
+    }
+    if outcome.comparisons == 0 {
+        return Err(Error::invalid(
+            "data",
+            "has no row with a weight and a finite likelihood to check",
+        ));
+    }
+    Ok(outcome)
+}
+
+/// One row, with eta as the only coefficient.
+struct Trial<'a> {
+    model: Model,
+    params: &'a [f64],
+    obs: Vec<f64>,
+}
+
+fn fault(eta: f64, problem: String) -> Result<(), Error> {
+    Err(Error::new(ErrorKind::FaultyFamily, format!("at eta = {eta}, {problem}")))
+}
+
+fn agree(a: f64, b: f64) -> bool {
+    a == b || (a - b).abs() <= AGREEMENT * (1.0 + a.abs().min(b.abs()))
+}
+
+impl Trial<'_> {
+    fn moderate_etas(&self) -> Vec<f64> {
+        let y = self.obs[0];
+        let fits = |&eta: &f64| {
+            eta.is_finite() && ((self.model.family.inverse_link)(eta) - y).abs() < 1e-9 * y.abs()
+        };
+        let fitted = [y, y.ln(), 1.0 / y, y.sqrt()].into_iter().find(fits);
+        MODERATE_ETAS
+            .into_iter()
+            .chain(fitted.into_iter().flat_map(|eta| [0.93 * eta, 1.011 * eta]))
+            .collect()
+    }
+
+    fn all_etas(&self) -> Vec<f64> {
+        let mut etas = [&self.moderate_etas()[..], &FAR_ETAS].concat();
+        etas.sort_by(f64::total_cmp);
+        etas
+    }
+
+    fn on_cpu(&self, etas: &[f64]) -> Result<Hessians, Error> {
+        Engine::cpu().hessians(&self.model, &DMatrix::from_column_slice(etas.len(), 1, etas))
+    }
+
+    /// Returns at how many etas there was something to compare.
+    fn compare_with_declaration(&self) -> Result<usize, Error> {
+        let family = self.model.family;
+        let mut comparisons = 0;
+        for eta in self.moderate_etas() {
+            let step = 1e-4 * eta.abs().max(1e-8);
+            let out = self.on_cpu(&STENCIL.map(|multiple| eta + multiple * step))?;
+            let generated = -out.values()[0];
+            let declared =
+                (family.declared)(self.params, &self.obs, eta, (family.inverse_link)(eta));
+            let is_outside_domain = family.has_domain && generated.is_infinite();
+            if declared.is_finite() && !is_outside_domain && !agree(generated, declared) {
+                fault(
+                    eta,
+                    format!(
+                        "the generated log-likelihood is {generated}, but the function gives {declared}"
+                    ),
+                )?;
+            }
+            if out.values().iter().all(|value| value.is_finite()) {
+                compare_slope(eta, step, "first", out.gradients()[0], out.values().as_slice())?;
+                compare_slope(eta, step, "second", out.matrix(0)[0], out.gradients().as_slice())?;
+                comparisons += usize::from(declared.is_finite());
+            }
+        }
+        Ok(comparisons)
+    }
+
+    /// The slopes are compared too, since the curvature misses a kink.
+    fn test_concavity(&self) -> Result<(), Error> {
+        if !self.model.family.facts.log_concave {
+            return Ok(());
+        }
+        let etas = self.all_etas();
+        let out = self.on_cpu(&etas)?;
+        let mut steepest = f64::NEG_INFINITY;
+        for point in (0..etas.len()).filter(|&point| out.values()[point].is_finite()) {
+            let (slope, curvature) = (out.gradients()[point], out.matrix(point)[0]);
+            if curvature < -AGREEMENT * (1.0 + slope.abs())
+                || (slope < steepest && !agree(slope, steepest))
+            {
+                fault(
+                    etas[point],
+                    "or just before it, the log-likelihood curves upwards: it is not log-concave"
+                        .to_owned(),
+                )?;
+            }
+            steepest = steepest.max(slope);
+        }
+        Ok(())
+    }
+
+    /// Returns the device's name.
+    fn compare_with_device(&self, engine: &Engine) -> Result<String, Error> {
+        let etas = self.all_etas();
+        let cpu = self.on_cpu(&etas)?;
+        let device =
+            engine.evaluate(&self.model, &DMatrix::from_column_slice(etas.len(), 1, &etas))?;
+        let name = device.report().device();
+        for (point, &eta) in etas.iter().enumerate() {
+            let here = (cpu.values()[point], cpu.gradients()[point]);
+            let there = (device.values()[point], device.gradients()[point]);
+            if !agree(here.0, there.0) || !agree(here.1, there.1) {
+                fault(
+                    eta,
+                    format!("value and slope are {here:?} on the CPU, but {there:?} on {name}"),
+                )?;
+            }
+        }
+        Ok(name.to_owned())
+    }
+}
+
+/// `samples` are at the [`STENCIL`]. Two central differences give an estimate and its error.
+fn compare_slope(
+    eta: f64,
+    step: f64,
+    order: &str,
+    generated: f64,
+    samples: &[f64],
+) -> Result<(), Error> {
+    let near = (samples[2] - samples[1]) / (2.0 * step);
+    let far = (samples[4] - samples[3]) / (4.0 * step);
+    let estimate = near + (near - far) / 3.0;
+    let rounding = 1e-13 * (1.0 + samples[0].abs()) / step;
+    if (generated - estimate).abs()
+        <= DIFFERENCE_AGREEMENT * estimate.abs() + 4.0 * (near - far).abs() + rounding
+    {
+        return Ok(());
+    }
+    let (generated, estimate) = (-generated, -estimate);
+    let advice = "check each `#[shard(derivative = ..)]` that it uses";
+    fault(
+        eta,
+        format!(
+            "the {order} derivative is {generated}, but finite differences give {estimate}: {advice}"
+        ),
+    )
+}

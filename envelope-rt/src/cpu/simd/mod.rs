@@ -1,0 +1,141 @@
+//! Vectors of doubles, and the run-time choice of instruction set.
+
+mod pair;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+
+/// The most lanes of any vector: four AVX-512 registers.
+pub const MOST_LANES: usize = 32;
+
+/// Four registers in step, so that their chains of dependent instructions overlap.
+pub type Quad<R> = pair::Pair<pair::Pair<R>>;
+
+/// Several doubles, on which every operation works lane by lane.
+///
+/// Everything between a [`Task`] and these methods must be `#[inline(always)]`: only inlined code
+/// inherits the instruction set.
+pub trait Lanes:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    type Mask: Copy
+        + BitAnd<Output = Self::Mask>
+        + BitOr<Output = Self::Mask>
+        + Not<Output = Self::Mask>;
+    const LANES: usize;
+
+    fn splat(value: f64) -> Self;
+    fn load(source: &[f64]) -> Self;
+    fn store(self, target: &mut [f64]);
+    /// Fused where the hardware does so at no cost.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+    fn floor(self) -> Self;
+    fn scale_binary(self, k: Self) -> Self;
+    fn binary_exponent(self) -> Self;
+    fn less(self, other: Self) -> Self::Mask;
+    fn less_or_equal(self, other: Self) -> Self::Mask;
+    fn equal(self, other: Self) -> Self::Mask;
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    #[inline(always)]
+    fn flag(value: bool) -> Self::Mask {
+        Self::splat(f64::from(value)).equal(Self::splat(1.0))
+    }
+
+    #[inline(always)]
+    fn indicator(mask: Self::Mask) -> Self {
+        Self::select(mask, Self::splat(1.0), Self::splat(0.0))
+    }
+
+    /// Applies a scalar function to one lane after another.
+    #[inline(always)]
+    fn each<const N: usize>(arguments: [Self; N], function: impl Fn([f64; N]) -> f64) -> Self {
+        let mut inputs = [[0.0; MOST_LANES]; N];
+        for index in 0..N {
+            arguments[index].store(&mut inputs[index]);
+        }
+        let mut results = [0.0; MOST_LANES];
+        for_each_lane(&inputs, &function, &mut results[..Self::LANES]);
+        Self::load(&results)
+    }
+}
+
+#[inline(never)]
+fn for_each_lane<const N: usize>(
+    inputs: &[[f64; MOST_LANES]; N],
+    function: &dyn Fn([f64; N]) -> f64,
+    results: &mut [f64],
+) {
+    for (lane, result) in results.iter_mut().enumerate() {
+        *result = function(std::array::from_fn(|index| inputs[index][lane]));
+    }
+}
+
+/// Work that is compiled once for each instruction set. `R` is one register.
+pub trait Task {
+    fn run<R: Lanes>(self);
+}
+
+/// An instruction set. Holding one proves that this CPU has it.
+#[derive(Clone, Copy)]
+pub struct Isa(Kind);
+
+#[derive(Clone, Copy)]
+enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Portable,
+}
+
+impl Isa {
+    pub const PORTABLE: Isa = Isa(Kind::Portable);
+
+    /// The widest first.
+    pub fn available() -> impl Iterator<Item = Isa> {
+        let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            (
+                Kind::Avx512,
+                is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq"),
+            ),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (Kind::Portable, true),
+        ];
+        kinds.into_iter().filter(|(_, is_present)| *is_present).map(|(kind, _)| Isa(kind))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => "AVX2",
+            Kind::Portable => "portable code",
+        }
+    }
+
+    #[inline]
+    pub fn run(self, task: impl Task) {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `available` makes this kind only after detecting its features.
+            Kind::Avx512 => unsafe { x86::with_avx512(task) },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above.
+            Kind::Avx2 => unsafe { x86::with_avx2(task) },
+            Kind::Portable => task.run::<f64>(),
+        }
+    }
+}

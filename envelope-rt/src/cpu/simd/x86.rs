@@ -1,0 +1,150 @@
+//! AVX2 and AVX-512 registers.
+//!
+//! The types are private, and reach other code only as the `R` of a task that `with_avx2` or
+//! `with_avx512` runs. So their methods never execute on a CPU that lacks the instructions.
+
+use super::{Lanes, Task};
+use std::arch::x86_64::*;
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+
+#[target_feature(enable = "avx2,fma")]
+pub fn with_avx2(task: impl Task) {
+    task.run::<Ymm>();
+}
+
+#[target_feature(enable = "avx512f,avx512dq")]
+pub fn with_avx512(task: impl Task) {
+    task.run::<Zmm>();
+}
+
+#[derive(Clone, Copy)]
+struct Ymm(__m256d);
+
+#[derive(Clone, Copy)]
+struct YmmMask(__m256d);
+
+#[derive(Clone, Copy)]
+struct Zmm(__m512d);
+
+macro_rules! methods {
+    ($(fn $name:ident($($parameters:tt)*) $(-> $output:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) $(-> $output)? {
+            // SAFETY: the CPU has these instructions (see the module's comment), and every pointer
+            // comes from a slice that was just cut to one register's length.
+            unsafe { $body }
+        }
+    )*};
+}
+
+macro_rules! operators {
+    ($($operator:ident $name:ident for $register:ident: $intrinsic:ident;)*) => {$(
+        impl $operator for $register {
+            type Output = Self;
+            methods!(fn $name(self, other: Self) -> Self { $register($intrinsic(self.0, other.0)) });
+        }
+    )*};
+}
+
+operators! {
+    Add add for Ymm: _mm256_add_pd;
+    Sub sub for Ymm: _mm256_sub_pd;
+    Mul mul for Ymm: _mm256_mul_pd;
+    Div div for Ymm: _mm256_div_pd;
+    BitAnd bitand for YmmMask: _mm256_and_pd;
+    BitOr bitor for YmmMask: _mm256_or_pd;
+    Add add for Zmm: _mm512_add_pd;
+    Sub sub for Zmm: _mm512_sub_pd;
+    Mul mul for Zmm: _mm512_mul_pd;
+    Div div for Zmm: _mm512_div_pd;
+}
+
+impl Neg for Ymm {
+    type Output = Self;
+    methods!(
+        fn neg(self) -> Self {
+            Ymm(_mm256_xor_pd(self.0, _mm256_set1_pd(-0.0)))
+        }
+    );
+}
+
+impl Not for YmmMask {
+    type Output = Self;
+    methods!(
+        fn not(self) -> Self {
+            YmmMask(_mm256_xor_pd(self.0, _mm256_castsi256_pd(_mm256_set1_epi64x(-1))))
+        }
+    );
+}
+
+impl Neg for Zmm {
+    type Output = Self;
+    methods!(
+        fn neg(self) -> Self {
+            Zmm(_mm512_xor_pd(self.0, _mm512_set1_pd(-0.0)))
+        }
+    );
+}
+
+/// Added to a small whole number, this leaves that number's biased exponent in the low bits.
+const TWO_TO_52_PLUS_BIAS: f64 = TWO_TO_52 + 1023.0;
+const TWO_TO_52: f64 = (1_u64 << 52) as f64;
+
+impl Ymm {
+    methods! {
+        fn power_of_two(self) -> Self {
+            let biased = _mm256_castpd_si256((self + Self::splat(TWO_TO_52_PLUS_BIAS)).0);
+            Ymm(_mm256_castsi256_pd(_mm256_slli_epi64::<52>(biased)))
+        }
+    }
+}
+
+impl Lanes for Ymm {
+    type Mask = YmmMask;
+    const LANES: usize = 4;
+
+    methods! {
+        fn splat(value: f64) -> Self { Ymm(_mm256_set1_pd(value)) }
+        fn load(source: &[f64]) -> Self { Ymm(_mm256_loadu_pd(source[..4].as_ptr())) }
+        fn store(self, target: &mut [f64]) { _mm256_storeu_pd(target[..4].as_mut_ptr(), self.0) }
+        fn mul_add(self, factor: Self, addend: Self) -> Self { Ymm(_mm256_fmadd_pd(self.0, factor.0, addend.0)) }
+        fn abs(self) -> Self { Ymm(_mm256_andnot_pd(_mm256_set1_pd(-0.0), self.0)) }
+        fn sqrt(self) -> Self { Ymm(_mm256_sqrt_pd(self.0)) }
+        fn floor(self) -> Self { Ymm(_mm256_floor_pd(self.0)) }
+        fn less(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_LT_OQ>(self.0, other.0)) }
+        fn less_or_equal(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_LE_OQ>(self.0, other.0)) }
+        fn equal(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0)) }
+        fn select(mask: YmmMask, yes: Self, no: Self) -> Self { Ymm(_mm256_blendv_pd(no.0, yes.0, mask.0)) }
+        fn binary_exponent(self) -> Self {
+            let biased = _mm256_castsi256_pd(_mm256_srli_epi64::<52>(_mm256_castpd_si256(self.0)));
+            Ymm(_mm256_or_pd(biased, _mm256_set1_pd(TWO_TO_52))) - Self::splat(TWO_TO_52_PLUS_BIAS)
+        }
+    }
+
+    #[inline(always)]
+    fn scale_binary(self, k: Self) -> Self {
+        let half = (k * Self::splat(0.5)).floor();
+        self * half.power_of_two() * (k - half).power_of_two()
+    }
+}
+
+impl Lanes for Zmm {
+    type Mask = __mmask8;
+    const LANES: usize = 8;
+
+    methods! {
+        fn splat(value: f64) -> Self { Zmm(_mm512_set1_pd(value)) }
+        fn load(source: &[f64]) -> Self { Zmm(_mm512_loadu_pd(source[..8].as_ptr())) }
+        fn store(self, target: &mut [f64]) { _mm512_storeu_pd(target[..8].as_mut_ptr(), self.0) }
+        fn mul_add(self, factor: Self, addend: Self) -> Self { Zmm(_mm512_fmadd_pd(self.0, factor.0, addend.0)) }
+        fn abs(self) -> Self { Zmm(_mm512_abs_pd(self.0)) }
+        fn sqrt(self) -> Self { Zmm(_mm512_sqrt_pd(self.0)) }
+        fn floor(self) -> Self { Zmm(_mm512_roundscale_pd::<_MM_FROUND_FLOOR>(self.0)) }
+        fn less(self, other: Self) -> u8 { _mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn less_or_equal(self, other: Self) -> u8 { _mm512_cmp_pd_mask::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equal(self, other: Self) -> u8 { _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: u8, yes: Self, no: Self) -> Self { Zmm(_mm512_mask_blend_pd(mask, no.0, yes.0)) }
+        fn scale_binary(self, k: Self) -> Self { Zmm(_mm512_scalef_pd(self.0, k.0)) }
+        fn binary_exponent(self) -> Self { Zmm(_mm512_getexp_pd(self.0)) }
+    }
+}

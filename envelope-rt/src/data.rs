@@ -1,0 +1,124 @@
+//! The observations.
+
+use crate::Error;
+use crate::definition::Definition;
+use crate::error::require_finite;
+use nalgebra::{DMatrix, DVector};
+
+/// A design matrix and what was observed in each of its rows. [`Model::new`](crate::Model::new)
+/// checks it.
+#[derive(Clone, Debug)]
+pub struct Data {
+    pub(crate) x: DMatrix<f64>,
+    pub(crate) offset: DVector<f64>,
+    y: DVector<f64>,
+    weights: DVector<f64>,
+    columns: Vec<(String, DVector<f64>)>,
+}
+
+impl Data {
+    /// The design `x`, with one column per coefficient, and the response `y`. No intercept is added.
+    pub fn new(x: DMatrix<f64>, y: DVector<f64>) -> Self {
+        let (offset, weights) = (DVector::zeros(x.nrows()), DVector::repeat(x.nrows(), 1.0));
+        Data { x, offset, y, weights, columns: Vec::new() }
+    }
+
+    /// Sets the weights, which are 1 otherwise. A row of weight 0 contributes exactly 0.
+    #[must_use]
+    pub fn weights(self, weights: DVector<f64>) -> Self {
+        Data { weights, ..self }
+    }
+
+    /// Sets what is added to each row's linear predictor.
+    #[must_use]
+    pub fn offset(self, offset: DVector<f64>) -> Self {
+        Data { offset, ..self }
+    }
+
+    /// Sets the column for a family's `#[obs]` argument of this name. A family ignores columns that
+    /// it does not declare.
+    #[must_use]
+    pub fn column(mut self, name: impl Into<String>, values: DVector<f64>) -> Self {
+        let name = name.into();
+        self.columns.retain(|(known, _)| *known != name);
+        self.columns.push((name, values));
+        self
+    }
+
+    /// The columns that the family reads, once all of the data has proved valid for it.
+    pub(crate) fn observed(
+        &self,
+        family: &Definition,
+        params: &[f64],
+    ) -> Result<Observed<'_>, Error> {
+        if let Some((name, _)) = self.columns.iter().find(|(name, _)| name == "y" || name == "wt") {
+            return Err(Error::invalid(
+                name,
+                "is not a further column: use `Data::new` or `weights`",
+            ));
+        }
+        let mut columns = vec![("y", &self.y), ("weights", &self.weights)];
+        for variable in family.observed.iter().skip(columns.len()) {
+            let name = variable.name;
+            let Some((_, values)) = self.columns.iter().find(|(known, _)| known == name) else {
+                let problem = format!(
+                    "is missing: the family {} needs `Data::column(\"{name}\", ..)`",
+                    family.facts.name
+                );
+                return Err(Error::invalid(name, problem));
+            };
+            columns.push((name, values));
+        }
+        let rows = self.x.nrows();
+        require_finite("x", self.x.as_slice(), rows)?;
+        for (name, values) in columns.iter().chain([&("offset", &self.offset)]) {
+            if values.len() != rows {
+                return Err(Error::invalid(
+                    name,
+                    format!("has {} rows, but `x` has {rows}", values.len()),
+                ));
+            }
+            require_finite(name, values.as_slice(), rows)?;
+        }
+        if let Some(row) = self.weights.iter().position(|&weight| weight < 0.0) {
+            let problem = format!("is {:?}, but must not be negative", self.weights[row]);
+            return Err(Error::invalid_row("weights", row, problem));
+        }
+        let observed = Observed(columns.iter().map(|(_, values)| values.as_slice()).collect());
+        let mut values = Vec::new();
+        for row in 0..rows {
+            observed.read(row, &mut values);
+            if let Some(broken) =
+                family.observed.iter().position(|column| !(column.holds)(params, &values))
+            {
+                let problem = family.breach(&family.observed[broken], values[broken]);
+                return Err(Error::invalid_row(columns[broken].0, row, problem));
+            }
+        }
+        Ok(observed)
+    }
+
+    /// The rows that have any weight.
+    pub(crate) fn active_rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.weights.len()).filter(|&row| self.weights[row] > 0.0)
+    }
+
+    /// One row by itself, with its linear predictor as the only coefficient.
+    pub(crate) fn single_row(&self, row: usize) -> Data {
+        let one = |values: &DVector<f64>| {
+            DVector::from_iterator(1, [values.get(row).copied().unwrap_or(0.0)])
+        };
+        let data = Data::new(DMatrix::identity(1, 1), one(&self.y)).weights(one(&self.weights));
+        self.columns.iter().fold(data, |data, (name, values)| data.column(name, one(values)))
+    }
+}
+
+/// `y`, the weights, then the family's further columns.
+pub(crate) struct Observed<'a>(Vec<&'a [f64]>);
+
+impl Observed<'_> {
+    pub fn read(&self, row: usize, values: &mut Vec<f64>) {
+        values.clear();
+        values.extend(self.0.iter().map(|column| column[row]));
+    }
+}

@@ -1,0 +1,105 @@
+//! What `#[family]` generates, as the runtime sees it.
+
+use crate::__private::{Impostor, Params};
+use crate::Error;
+use crate::cpu::Code;
+
+/// A likelihood with one link. [`family`](crate::family) implements it; do not do so by hand.
+pub trait Family {
+    /// The name of the declaring function.
+    const NAME: &'static str;
+    /// The name of the link.
+    const LINK: &'static str;
+    /// The most coefficients that the device kernel takes. Wider models run on the CPU.
+    const MAX_L2: usize;
+    /// Whether the log-likelihood is declared concave in eta.
+    const LOG_CONCAVE: bool;
+    /// The shards that are functions of [`PROGRAM`](Self::PROGRAM), each after those it calls.
+    /// Shards that were merged into their caller, or are needed only once per row, are not among them.
+    const SHARDS: &'static [&'static str];
+    /// The whole OpenCL program. Its text and its kernels' arguments may change in any release.
+    const PROGRAM: &'static str;
+
+    #[doc(hidden)]
+    const __RUST: &'static str;
+    #[doc(hidden)]
+    const __DEFINITION: &'static Definition;
+    #[doc(hidden)]
+    fn __params(&self) -> Params;
+}
+
+/// The constants of a [`Family`], as a value.
+#[derive(Clone, Copy)]
+#[doc(hidden)]
+pub struct Facts {
+    pub(crate) name: &'static str,
+    pub(crate) link: &'static str,
+    pub(crate) max_l2: usize,
+    pub(crate) log_concave: bool,
+    pub(crate) program: &'static str,
+}
+
+impl Facts {
+    pub const fn of<F: Family>() -> Facts {
+        Facts {
+            name: F::NAME,
+            link: F::LINK,
+            max_l2: F::MAX_L2,
+            log_concave: F::LOG_CONCAVE,
+            program: F::PROGRAM,
+        }
+    }
+}
+
+/// A parameter or a column.
+#[doc(hidden)]
+pub struct Variable {
+    pub name: &'static str,
+    pub condition: &'static str,
+    /// Takes the parameters and one row's observed values.
+    pub holds: fn(&[f64], &[f64]) -> bool,
+}
+
+#[doc(hidden)]
+pub struct Definition {
+    pub facts: Facts,
+    pub params: &'static [Variable],
+    /// `y`, `wt`, then the further columns.
+    pub observed: &'static [Variable],
+    pub inverse_link: fn(f64) -> f64,
+    /// Whether the link rules out some values of eta.
+    pub has_domain: bool,
+    /// The weighted log-likelihood as rustc compiled it, from parameters, observed values, eta and mu.
+    pub declared: fn(&[f64], &[f64], f64, f64) -> f64,
+    pub impostor: fn() -> Impostor,
+    pub code: Code,
+}
+
+impl Definition {
+    /// Stands in for a family that failed to compile, so it never runs.
+    pub const REJECTED: Definition = Definition {
+        facts: Facts { name: "", link: "", max_l2: 0, log_concave: false, program: "" },
+        params: &[],
+        observed: &[],
+        inverse_link: |eta| eta,
+        has_domain: false,
+        declared: |_, _, _, _| f64::NAN,
+        impostor: || None,
+        code: Code::REJECTED,
+    };
+
+    pub fn check_params(&self, values: &[f64]) -> Result<(), Error> {
+        let named = || self.params.iter().zip(values);
+        if let Some((param, value)) = named().find(|(_, value)| !value.is_finite()) {
+            return Err(Error::invalid(param.name, format!("is {value}, but must be finite")));
+        }
+        match named().find(|(param, _)| !(param.holds)(values, &[])) {
+            Some((param, value)) => Err(Error::invalid(param.name, self.breach(param, *value))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn breach(&self, variable: &Variable, value: f64) -> String {
+        format!("is {value:?}, but the family {} needs `{}`", self.facts.name, variable.condition)
+    }
+}

@@ -1,0 +1,82 @@
+//! The one error type.
+
+use std::fmt;
+
+/// What went wrong, in words that name the cause. Rows and columns count from 0.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    argument: Option<String>,
+    row: Option<usize>,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument has the wrong shape, or a value that it may not have.
+    InvalidInput,
+    /// A table has no such family and link.
+    UnknownFamily,
+    /// The job or its result is past a limit.
+    TooLarge,
+    /// There is no OpenCL device with double precision.
+    NoDevice,
+    /// An OpenCL device failed, or cannot run this model.
+    Device,
+    /// A derivative is undefined where `f` is finite.
+    Undefined,
+    /// A family does not compute what its declaration says.
+    FaultyFamily,
+}
+
+impl Error {
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The argument, column or parameter at fault, if there is one.
+    pub fn argument(&self) -> Option<&str> {
+        self.argument.as_deref()
+    }
+
+    /// The row of that argument, counting from 0.
+    pub fn row(&self) -> Option<usize> {
+        self.row
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Error { kind, message: message.into(), argument: None, row: None }
+    }
+
+    pub(crate) fn invalid(argument: &str, problem: impl fmt::Display) -> Self {
+        Error::new(ErrorKind::InvalidInput, format!("`{argument}` {problem}")).about(argument, None)
+    }
+
+    pub(crate) fn invalid_row(argument: &str, row: usize, problem: impl fmt::Display) -> Self {
+        Error::invalid(argument, format!("at row {row} {problem}")).about(argument, Some(row))
+    }
+
+    pub(crate) fn about(self, argument: &str, row: Option<usize>) -> Self {
+        Error { argument: Some(argument.to_owned()), row, ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Checks a column-major matrix, or a vector, that has this many rows.
+pub(crate) fn require_finite(argument: &str, values: &[f64], rows: usize) -> Result<(), Error> {
+    let Some(index) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
+    let column =
+        if values.len() > rows { format!("and column {} ", index / rows) } else { String::new() };
+    let problem = format!("{column}is {}, but must be finite", values[index]);
+    Err(Error::invalid_row(argument, index % rows, problem))
+}

@@ -1,0 +1,37 @@
+//! Special functions and densities, with R's names, argument order and edge cases.
+//!
+//! Each is plain Rust, and can be called in a [`family`](crate::family) or a
+//! [`shard`](crate::shard). `log` asks for the logarithm of a density or probability, and `lower`
+//! for the lower tail. Invalid parameters give NaN.
+//!
+//! ```
+//! use envelope_rt::nmath::pnorm5;
+//!
+//! let far_tail = pnorm5(-40.0, 0.0, 1.0, true, true);
+//! assert!((far_tail + 804.608442013754).abs() < 1e-11);
+//! ```
+//!
+//! # Error
+//!
+//! Every function `g` of arguments `x` is within `1e-14 |g| + 8 * 2^-53 * sum |x dg/dx|` of the true
+//! value. The second term is what changing the arguments by a few units in the last place would do.
+//! The bound is measured, against 60-digit values at about a hundred arguments per function, on both
+//! back ends; it is not proved.
+//!
+//! # In a declaration
+//!
+//! When an argument depends on eta, a density is compiled from an equivalent sum of logarithms, so
+//! that its constant part is computed once per row. Its error is then about 1e-13 of the largest
+//! term, and a degenerate distribution (`sigma`, `shape` or `size` of 0) counts as undefined.
+//!
+//! Every function has first and second derivatives in its continuous arguments, except [`pgamma`] in
+//! `shape` and [`lchoose`] in `k`. To ask for one of those is a compile error.
+
+envelope_macros::built_in_shards! {
+    log1p, expm1, log1pmx, log1pexp, log1mexp, logspace_add,
+    lgammafn, gammafn, digamma, trigamma, stirlerr, lbeta, lchoose, bd0,
+    dnorm4, pnorm5, pnorm_both, qnorm5,
+    dbinom_raw, dbinom, dpois_raw, dpois, dnbinom_mu, dgamma, pgamma, dbeta, dt,
+    chebyshev_eval,
+    M_LN_2PI, M_LN_SQRT_2PI, M_1_SQRT_2PI, M_LN_PI, DBL_EPSILON, DBL_MIN, DBL_MAX,
+}

@@ -1,0 +1,110 @@
+//! Where to evaluate: given points, or a grid whose points are never stored.
+
+use crate::error::require_finite;
+use crate::{Error, ErrorKind};
+use nalgebra::{DMatrix, DVector};
+
+/// Every combination of one value from each axis. The first axis varies fastest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grid {
+    pub(crate) axes: Vec<Vec<f64>>,
+    count: u64,
+}
+
+impl Grid {
+    /// The product of one axis per coefficient.
+    ///
+    /// ```
+    /// let grid = envelope_rt::Grid::product(vec![vec![1.0, 2.0], vec![10.0, 20.0, 30.0]])?;
+    /// assert_eq!(grid.count(), 6);
+    /// assert_eq!(grid.point(3).unwrap().as_slice(), [2.0, 20.0]);
+    /// # Ok::<(), envelope_rt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no axis, an axis is empty, a value is not finite, or there are 2^64 points or more.
+    pub fn product(axes: Vec<Vec<f64>>) -> Result<Self, Error> {
+        if axes.is_empty() {
+            return Err(Error::invalid(
+                "axes",
+                "is empty, but a grid needs one axis per coefficient",
+            ));
+        }
+        for (index, axis) in axes.iter().enumerate() {
+            let name = format!("axes[{index}]");
+            if axis.is_empty() {
+                return Err(Error::invalid(&name, "is empty, but each axis needs a value"));
+            }
+            require_finite(&name, axis, axis.len())?;
+        }
+        match axes.iter().try_fold(1_u64, |count, axis| count.checked_mul(axis.len() as u64)) {
+            Some(count) => Ok(Grid { axes, count }),
+            None => Err(Error::new(ErrorKind::TooLarge, "`axes` make 2^64 points or more")
+                .about("axes", None)),
+        }
+    }
+
+    /// The number of points.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The point that this row of an evaluation belongs to, or `None` past the end.
+    pub fn point(&self, index: u64) -> Option<DVector<f64>> {
+        let coordinates = self.axes.iter().zip(self.digits(index)).map(|(axis, digit)| axis[digit]);
+        (index < self.count).then(|| DVector::from_iterator(self.axes.len(), coordinates))
+    }
+
+    /// The position of a point on each axis.
+    pub(crate) fn digits(&self, mut index: u64) -> impl Iterator<Item = usize> {
+        self.axes.iter().map(move |axis| {
+            let digit = index % axis.len() as u64;
+            index /= axis.len() as u64;
+            digit as usize
+        })
+    }
+}
+
+/// What an [`Engine`](crate::Engine) takes as points: a `&DMatrix<f64>` with one point per row, or a
+/// `&Grid`.
+#[derive(Clone, Copy, Debug)]
+pub struct Points<'a>(pub(crate) Source<'a>);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source<'a> {
+    Matrix(&'a DMatrix<f64>),
+    Grid(&'a Grid),
+}
+
+impl<'a> From<&'a DMatrix<f64>> for Points<'a> {
+    fn from(matrix: &'a DMatrix<f64>) -> Self {
+        Points(Source::Matrix(matrix))
+    }
+}
+
+impl<'a> From<&'a Grid> for Points<'a> {
+    fn from(grid: &'a Grid) -> Self {
+        Points(Source::Grid(grid))
+    }
+}
+
+impl Source<'_> {
+    /// The number of points, once they have proved valid for a model of this width.
+    pub fn checked_count(self, l2: usize) -> Result<u64, Error> {
+        let (count, width, unit) = match self {
+            Source::Matrix(matrix) => (matrix.nrows() as u64, matrix.ncols(), "columns"),
+            Source::Grid(grid) => (grid.count, grid.axes.len(), "axes"),
+        };
+        if width != l2 {
+            return Err(Error::invalid(
+                "points",
+                format!("has {width} {unit}, but the model has {l2} coefficients"),
+            ));
+        }
+        if let Source::Matrix(matrix) = self {
+            require_finite("points", matrix.as_slice(), matrix.nrows())?;
+        }
+        Ok(count)
+    }
+}

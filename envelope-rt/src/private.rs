@@ -1,0 +1,83 @@
+//! Support for expansions, and hooks for this project's tests and benchmarks.
+
+pub use crate::__envelope_not_a_shard as not_a_shard;
+pub use crate::cpu::simd::Lanes;
+pub use crate::cpu::{Code, Likelihood};
+pub use crate::definition::{Definition, Facts, Family, Variable};
+pub use crate::engine::{cpu_engines, time_resident};
+pub use crate::opencl::kernel::EvaluateArguments;
+pub use crate::table::{dispatch_table, verify_table};
+pub use envelope_macros::{check_shard, export_shard, finish_family};
+pub use envelope_shards as shards;
+use std::any::{Any, TypeId};
+
+/// The companion of whatever has none of its own: it replies that there is no such shard.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __envelope_not_a_shard {
+    ([$($next:tt)*] $([$($rest:tt)*])* ; $($so_far:tt)*) => {
+        $($next)*! { $([$($rest)*])* ; $($so_far)* { "" } }
+    };
+}
+
+pub type Params = Vec<f64>;
+
+pub fn params(values: &[f64]) -> Params {
+    values.to_vec()
+}
+
+/// The name of a function that was compiled as a shard but is not that shard.
+pub type Impostor = Option<&'static str>;
+
+/// Stands for one shard, where the shard itself cannot be named.
+pub struct Key<const HASH: u64>;
+
+/// Implemented once for each key. `Local` is a type of the author's, for the orphan rule.
+pub trait Identity<Local> {
+    fn type_id() -> TypeId;
+    fn impostor_among_callees() -> Impostor;
+
+    fn impostor(function: &dyn Any, name: &'static str) -> Impostor {
+        if function.type_id() == Self::type_id() {
+            Self::impostor_among_callees()
+        } else {
+            Some(name)
+        }
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this function hides the one of that name in `nmath`",
+    label = "not the built-in",
+    note = "rename it and mark it `#[shard]`, or import from `nmath` by name rather than with `*`"
+)]
+pub trait IsBuiltIn<BuiltIn> {}
+
+impl<F> IsBuiltIn<F> for F {}
+// A second implementation keeps rustc from assuming the first, and so lets it print our message.
+impl<F> IsBuiltIn<(F,)> for (F, F) {}
+
+pub fn is_built_in<BuiltIn, F: IsBuiltIn<BuiltIn>>(_: &BuiltIn, _: &F) {}
+
+pub const fn has_bits(values: &[f64], bits: &[u64]) -> bool {
+    let mut index = 0;
+    while index < values.len() && index < bits.len() {
+        let expected = f64::from_bits(bits[index]);
+        if values[index] != expected && !(values[index].is_nan() && expected.is_nan()) {
+            return false;
+        }
+        index += 1;
+    }
+    values.len() == bits.len()
+}
+
+/// An index past the end gives NaN, as it does on a device.
+pub fn element(table: &[f64], index: f64) -> f64 {
+    table.get(index as usize).copied().filter(|_| index >= 0.0).unwrap_or(f64::NAN)
+}
+
+/// The values of a loop's counter.
+pub fn counts(start: f64, end: f64, reversed: bool) -> impl Iterator<Item = f64> {
+    let count = move |step| if reversed { end - 1.0 - step as f64 } else { start + step as f64 };
+    (0..(end - start) as u64).map(count)
+}

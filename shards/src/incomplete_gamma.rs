@@ -1,0 +1,129 @@
+//! The gamma distribution function. Each method returns the logarithm of the tail that it computes
+//! well, and the density over that tail.
+
+use crate::*;
+
+/// Below this shape, the series and the fraction converge in under a thousand terms.
+const TEMME_FROM: f64 = 1e4;
+const MOST_TERMS: i32 = 2000;
+
+/// The lower tail for `x < 1`, in which every term is proportional to `a`: a tiny `a` leaves the
+/// upper tail its digits.
+pub fn lower_gamma_near_zero(x: f64, a: f64) -> (f64, f64) {
+    let (mut power, mut sum) = (1.0, 0.0);
+    for n in 1..22 {
+        power *= -x / n as f64;
+        sum += power / (a + n as f64);
+    }
+    let ln_tail = a * x.ln() - lgamma1p(a) + log1p(a * sum);
+    (ln_tail, a / x * (-x).exp() / (1.0 + a * sum))
+}
+
+/// The lower tail for `x < a`, by its series of positive terms.
+pub fn lower_gamma_series(x: f64, a: f64) -> (f64, f64) {
+    let (mut term, mut sum) = (1.0, 1.0);
+    for n in 1..MOST_TERMS {
+        term *= x / (a + n as f64);
+        sum += term;
+        if term < 1e-18 * sum {
+            break;
+        }
+    }
+    (log_poisson_term(a, x) + sum.ln(), a / x / sum)
+}
+
+/// The upper tail for `x >= max(a, 1)`, by Legendre's continued fraction.
+pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64) {
+    // Steed's form adds corrections rather than multiplying them, so rounding does not build up.
+    let mut denominator = x - a + 3.0;
+    let mut ratio = 1.0 / denominator;
+    let mut correction = (a - 1.0) * ratio;
+    let mut corrections = correction;
+    for k in 2..MOST_TERMS {
+        denominator += 2.0;
+        let numerator = k as f64 * (a - k as f64) * ratio;
+        ratio = 1.0 / (denominator + numerator);
+        correction *= -numerator * ratio;
+        corrections += correction;
+        if correction.abs() < 1e-18 * (x - a + 1.0) {
+            break;
+        }
+    }
+    let fraction = x - a + 1.0 + corrections;
+    (log_poisson_term(a, x) + ln_ratio(a, fraction), fraction / x)
+}
+
+/// The smaller tail for a large `a` and `x` within a quarter of it, by Temme's uniform expansion.
+pub fn gamma_tail_temme(x: f64, a: f64) -> (f64, f64) {
+    let z = (x - a) / a;
+    let half_square = -a * log1pmx(z);
+    let t = (2.0 * half_square).sqrt();
+    let later_terms = (polynomial(z, &TEMME_1) + polynomial(z, &TEMME_2) / a) / a;
+    let series = (polynomial(z, &TEMME_0) + later_terms) / a.sqrt();
+    let mills = 1.0 / (t + hazard_excess(t)) + if x < a { -series } else { series };
+    (mills.ln() - half_square - M_LN_SQRT_2PI, a.sqrt() / x * (-stirlerr_far(a)).exp() / mills)
+}
+
+/// The logarithm of either tail at unit scale, and the density over that tail.
+pub fn gamma_tail_and_hazard(x: f64, a: f64, lower: bool) -> (f64, f64) {
+    if x.is_nan() || a.is_nan() || a < 0.0 {
+        return (f64::NAN, f64::NAN);
+    }
+    let (ln_tail, hazard) = if x <= 0.0 || (a == f64::INFINITY && x < a) {
+        (f64::NEG_INFINITY, 0.0)
+    } else if a == 0.0 && x < 1.0 {
+        (0.0, 0.0)
+    } else if a == 0.0 || x == f64::INFINITY {
+        (f64::NEG_INFINITY, 1.0)
+    } else if x < 1.0 {
+        lower_gamma_near_zero(x, a)
+    } else if a >= TEMME_FROM && (x - a).abs() <= 0.25 * a {
+        gamma_tail_temme(x, a)
+    } else if x < a {
+        lower_gamma_series(x, a)
+    } else {
+        upper_gamma_fraction(x, a)
+    };
+    if lower == (x < 1.0 || x < a) {
+        (ln_tail, hazard)
+    } else {
+        (log1mexp(-ln_tail), hazard / expm1(-ln_tail))
+    }
+}
+
+/// The derivative of [`log_gamma_tail`] in `x`.
+#[cfg_attr(envelope, shard(derivative(x = {
+    let slope = log_gamma_tail_slope(x, shape, lower);
+    times_unless_zero(slope, (shape - 1.0) / x - 1.0 - slope)
+})))]
+pub fn log_gamma_tail_slope(x: f64, shape: f64, lower: bool) -> f64 {
+    let hazard = gamma_tail_and_hazard(x, shape, lower).1;
+    if lower { hazard } else { -hazard }
+}
+
+/// The logarithm of [`gamma_tail`].
+#[cfg_attr(envelope, shard(derivative(x = log_gamma_tail_slope(x, shape, lower))))]
+pub fn log_gamma_tail(x: f64, shape: f64, lower: bool) -> f64 {
+    gamma_tail_and_hazard(x, shape, lower).0
+}
+
+/// Either tail at unit scale.
+#[cfg_attr(envelope, shard(
+    derivative(x = gamma_tail(x, shape, lower) * log_gamma_tail_slope(x, shape, lower)),
+    ln = log_gamma_tail(x, shape, lower),
+    complement = gamma_tail(x, shape, !lower),
+))]
+pub fn gamma_tail(x: f64, shape: f64, lower: bool) -> f64 {
+    log_gamma_tail(x, shape, lower).exp()
+}
+
+/// The gamma distribution function. It has no derivative in `shape`.
+///
+/// A power series below the mean, Legendre's continued fraction above it, and Temme's uniform
+/// expansion near the mean when `shape` is 10,000 or more. All work on the log scale.
+pub fn pgamma(x: f64, shape: f64, scale: f64, lower: bool, log: bool) -> f64 {
+    if scale <= 0.0 {
+        return f64::NAN;
+    }
+    if log { log_gamma_tail(x / scale, shape, lower) } else { gamma_tail(x / scale, shape, lower) }
+}

@@ -1,0 +1,36 @@
+//! Envelope's mathematics, each function written once.
+//!
+//! This crate is internal: depend on `envelope-rt`, which offers these functions as `nmath`.
+//!
+//! rustc compiles the files as plain Rust. The macro crate also reads them as text, through
+//! [`SOURCES`], and prints them as vectorised Rust and as OpenCL C. They are therefore written in
+//! the language of `#[shard]`, with its options inside `#[cfg_attr(envelope, shard(..))]`. Built-in
+//! shards have three more ways to instruct the compiler:
+//!
+//! - `formula = ..` is a log-scale form to see through in place of the accurate body.
+//! - `monotone` lets it bound the result from the bounds of the one argument.
+//! - `#[inline]` merges the body into its caller once derivatives have been taken, so that related
+//!   calls share their work.
+
+mod intrinsics;
+mod order;
+
+pub use intrinsics::*;
+pub use order::load_order;
+
+macro_rules! shard_files {
+    ($($file:ident)*) => {
+        $(
+            mod $file;
+            pub use $file::*;
+        )*
+
+        /// The text of every file of shards.
+        pub const SOURCES: &[&str] = &[$(include_str!(concat!(stringify!($file), ".rs"))),*];
+    };
+}
+
+shard_files! {
+    coefficients constants continuous discrete elementary gamma incomplete_gamma links log_scale
+    methods normal polygamma saddle_point
+}

@@ -1,0 +1,129 @@
+//! Derivatives of the log-gamma function.
+
+use crate::*;
+use std::f64::consts::PI;
+
+const DIGAMMA_ROOT_HEAD: f64 = 1.4616321449683622;
+const DIGAMMA_ROOT_TAIL: f64 = 9.549995429965697e-17;
+/// B(2k)/(2k)! for k = 1 to 8.
+const EULER_MACLAURIN: [f64; 8] = [
+    1.0 / 12.0,
+    -1.0 / 720.0,
+    1.0 / 30240.0,
+    -1.0 / 1209600.0,
+    1.0 / 47900160.0,
+    -691.0 / 1307674368000.0,
+    1.0 / 74724249600.0,
+    -3617.0 / 10670622842880000.0,
+];
+
+/// `π cot(πx)`.
+pub fn pi_cot_pi(x: f64) -> f64 {
+    PI / (PI * (x - x.round())).tan()
+}
+
+/// `ψ(x)` for `x > 0`.
+#[cfg_attr(envelope, shard(derivative = trigamma_positive(x)))]
+pub fn digamma_positive(x: f64) -> f64 {
+    let w = 1.0 / x;
+    let (shifted, recurrence) = if x < 1.0 { (x + 1.0, w) } else { (x, 0.0) };
+    let from_root = shifted - DIGAMMA_ROOT_HEAD - DIGAMMA_ROOT_TAIL;
+    let near = from_root * polynomial(gamma_variable(shifted), &DIGAMMA_MIDDLE) - recurrence;
+    let far = mad(w, mad(w, polynomial(w * w, &DIGAMMA_FAR), -0.5), x.ln());
+    if x < STIRLING_FROM { near } else { far }
+}
+
+/// `ψ(x)` for `x <= 0`.
+#[cfg_attr(envelope, shard(derivative = trigamma_negative(x)))]
+pub fn digamma_negative(x: f64) -> f64 {
+    if x == x.floor() { f64::NAN } else { digamma_positive(1.0 - x) - pi_cot_pi(x) }
+}
+
+/// The derivative of [`lgammafn`].
+///
+/// A fitted polynomial times the distance from the root below 8, the asymptotic series above, and
+/// the reflection formula below 0.
+pub fn digamma(x: f64) -> f64 {
+    if x > 0.0 { digamma_positive(x) } else { digamma_negative(x) }
+}
+
+/// `ψ'(x)` for `x > 0`.
+#[cfg_attr(envelope, shard(derivative = tetragamma(x)))]
+pub fn trigamma_positive(x: f64) -> f64 {
+    let w = 1.0 / x;
+    let (shifted, recurrence) = if x < 1.0 { (x + 1.0, w * w) } else { (x, 0.0) };
+    let leading = (shifted + 1.0) / (shifted * shifted);
+    let near = mad(leading, polynomial(gamma_variable(shifted), &TRIGAMMA_MIDDLE), recurrence);
+    let far = mad(w * w, mad(w, polynomial(w * w, &TRIGAMMA_FAR), 0.5), w);
+    if x < STIRLING_FROM { near } else { far }
+}
+
+/// `ψ'(x)` for `x <= 0`.
+#[cfg_attr(envelope, shard(derivative = tetragamma(x)))]
+pub fn trigamma_negative(x: f64) -> f64 {
+    (PI / sin_pi(x)).powi(2) - trigamma_positive(1.0 - x)
+}
+
+/// The second derivative of [`lgammafn`], by the method of [`digamma`].
+pub fn trigamma(x: f64) -> f64 {
+    if x > 0.0 { trigamma_positive(x) } else { trigamma_negative(x) }
+}
+
+/// The sum of `(x + k)^-s` over `k >= 0`, by Euler-Maclaurin summation after 16 terms.
+pub fn hurwitz_zeta(s: f64, x: f64) -> f64 {
+    let far = x + 16.0;
+    let mut sum = far.powf(1.0 - s) * (1.0 / (s - 1.0) + 0.5 / far);
+    let mut derivative = s * far.powf(-s - 1.0);
+    let mut order = s + 1.0;
+    for weight in EULER_MACLAURIN {
+        sum += weight * derivative;
+        derivative *= order * (order + 1.0) / (far * far);
+        order += 2.0;
+    }
+    for k in (0..16).rev() {
+        sum += (x + k as f64).powf(-s);
+    }
+    sum
+}
+
+/// `ψ''(x)`.
+#[cfg_attr(envelope, shard(derivative = pentagamma(x)))]
+pub fn tetragamma(x: f64) -> f64 {
+    if x > 0.0 {
+        return -2.0 * hurwitz_zeta(3.0, x);
+    }
+    let c = pi_cot_pi(x);
+    -2.0 * (hurwitz_zeta(3.0, 1.0 - x) + c * (PI * PI + c * c))
+}
+
+/// `ψ'''(x)`.
+#[cfg_attr(envelope, shard(derivative()))]
+pub fn pentagamma(x: f64) -> f64 {
+    if x > 0.0 {
+        return 6.0 * hurwitz_zeta(4.0, x);
+    }
+    let c = pi_cot_pi(x);
+    2.0 * (PI * PI + c * c) * (PI * PI + 3.0 * c * c) - 6.0 * hurwitz_zeta(4.0, 1.0 - x)
+}
+
+/// The derivative of [`stirlerr`].
+#[cfg_attr(envelope, shard(derivative = stirlerr_curvature(x)))]
+pub fn stirlerr_slope(x: f64) -> f64 {
+    let w = 1.0 / x;
+    if x < STIRLING_FROM {
+        digamma_positive(x) - x.ln() + 0.5 * w
+    } else {
+        w * w * polynomial(w * w, &DIGAMMA_FAR)
+    }
+}
+
+/// The second derivative of [`stirlerr`].
+#[cfg_attr(envelope, shard(derivative()))]
+pub fn stirlerr_curvature(x: f64) -> f64 {
+    let w = 1.0 / x;
+    if x < STIRLING_FROM {
+        trigamma_positive(x) - w - 0.5 * w * w
+    } else {
+        w * w * w * polynomial(w * w, &TRIGAMMA_FAR)
+    }
+}

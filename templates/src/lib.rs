@@ -1,0 +1,101 @@
+//! The layout of Envelope's generated code. The mathematics arrives as finished lines.
+//!
+//! This crate is internal: depend on `envelope-rt`.
+
+use serde::Serialize;
+use tera::{Context, Tera};
+
+pub use tera::Error;
+
+/// One generated function.
+#[derive(Debug, Default, Serialize)]
+pub struct Function {
+    /// Its name in the generated code.
+    pub name: String,
+    /// Its parameters, each with its type.
+    pub parameters: Vec<String>,
+    /// Its return type.
+    pub returns: String,
+    /// Its statements, indented relative to each other.
+    pub body: Vec<String>,
+}
+
+/// What the opening comment of a generated file says, and the sizes both back ends share.
+#[derive(Debug, Serialize)]
+pub struct Heading {
+    /// The declaration's name and arguments.
+    pub declaration: String,
+    /// The link's name.
+    pub link: String,
+    /// The shards that are functions of the OpenCL program, in load order.
+    pub shards: Vec<String>,
+    /// The operations that value and slope take per point and row, shards included.
+    pub operations: usize,
+    /// How many values are computed ahead for each row.
+    pub row_width: usize,
+    /// How many values are computed ahead from the parameters alone.
+    pub shared_width: usize,
+}
+
+/// A family's OpenCL program.
+#[derive(Debug, Serialize)]
+pub struct OpenCl<'a> {
+    /// The opening comment.
+    pub heading: &'a Heading,
+    /// The widest model that the kernel accepts.
+    pub max_l2: usize,
+    /// Whether anything calls `scale_binary`.
+    pub scales: bool,
+    /// Whether anything calls `binary_exponent`.
+    pub takes_exponents: bool,
+    /// The shards, in load order.
+    pub shards: Vec<Function>,
+    /// Statements that add to `value` and `slope`.
+    pub slope: Vec<String>,
+}
+
+/// A family's Rust code.
+#[derive(Debug, Serialize)]
+pub struct Rust<'a> {
+    /// The opening comment.
+    pub heading: &'a Heading,
+    /// Shards that work on all lanes at once.
+    pub lane_shards: Vec<Function>,
+    /// The author's shards that work on one number at a time.
+    pub scalar_shards: Vec<Function>,
+    /// Statements that fill `shared`.
+    pub share: Vec<String>,
+    /// Statements that fill `row` and return its constant term.
+    pub hoist: Vec<String>,
+    /// Statements that add to `value` and `slope`.
+    pub slope: Vec<String>,
+    /// Statements that add to `curvature`.
+    pub curvature: Vec<String>,
+}
+
+impl OpenCl<'_> {
+    /// The whole program.
+    pub fn render(&self) -> Result<String, Error> {
+        let template = concat!(
+            include_str!("../tera/heading.tera"),
+            include_str!("../tera/likelihood.cl.tera"),
+            include_str!("../tera/evaluate.cl.tera"),
+        );
+        render(template, self)
+    }
+}
+
+impl Rust<'_> {
+    /// The items that implement the family on the CPU.
+    pub fn render(&self) -> Result<String, Error> {
+        let template = concat!(
+            include_str!("../tera/heading.tera"),
+            include_str!("../tera/likelihood.rs.tera"),
+        );
+        render(template, self)
+    }
+}
+
+fn render(template: &str, values: &impl Serialize) -> Result<String, Error> {
+    Tera::one_off(template, &Context::from_serialize(values)?, false)
+}

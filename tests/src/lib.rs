@@ -1,0 +1,82 @@
+//! Support for the tests, and shards that they use from another crate.
+
+pub mod csv;
+pub mod jet;
+pub mod library;
+
+use envelope_rt::nalgebra::{DMatrix, DVector};
+use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior};
+use std::io::Write;
+use std::sync::OnceLock;
+
+/// Says that part of the current test did not run, past the harness's capture of output.
+pub fn skip(what: &str, reason: impl std::fmt::Display) {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    writeln!(std::io::stderr(), "SKIPPED {what} of {test}: {reason}").unwrap();
+}
+
+/// The OpenCL engine. Its absence is a skip, or a failure if `ENVELOPE_REQUIRE_OPENCL` is set.
+pub fn opencl() -> Option<Engine> {
+    static ENGINE: OnceLock<Result<Engine, envelope_rt::Error>> = OnceLock::new();
+    let open = || {
+        Engine::opencl().inspect(|e| writeln!(std::io::stderr(), "OpenCL tests use {e:?}").unwrap())
+    };
+    match ENGINE.get_or_init(open) {
+        Ok(engine) => Some(engine.clone()),
+        Err(error) => {
+            let is_optional = std::env::var_os("ENVELOPE_REQUIRE_OPENCL").is_none();
+            assert!(is_optional && error.kind() == ErrorKind::NoDevice, "{error}");
+            skip("the OpenCL part", error);
+            None
+        }
+    }
+}
+
+/// An engine for each of this CPU's instruction sets, and the OpenCL one.
+pub fn engines() -> Vec<Engine> {
+    __private::cpu_engines().into_iter().chain(opencl()).collect()
+}
+
+/// A column vector.
+pub fn vector(values: &[f64]) -> DVector<f64> {
+    DVector::from_column_slice(values)
+}
+
+/// Points of one coefficient.
+pub fn etas(values: &[f64]) -> DMatrix<f64> {
+    DMatrix::from_column_slice(values.len(), 1, values)
+}
+
+/// Rows whose linear predictor is the one coefficient.
+pub fn responses(y: &[f64]) -> Data {
+    Data::new(DMatrix::repeat(y.len(), 1, 1.0), vector(y))
+}
+
+/// A prior on one coefficient that adds less than 1e-300 to anything tested.
+pub fn flat_prior() -> Prior {
+    Prior::normal(vector(&[0.0]), DMatrix::repeat(1, 1, f64::MIN_POSITIVE)).unwrap()
+}
+
+/// A model whose `f` is the rows' negative log-likelihood at eta.
+pub fn likelihood(family: impl Family, data: Data) -> Model {
+    Model::new(family, data, flat_prior()).unwrap()
+}
+
+/// Whether the two are within `tolerance`, the same infinity, or both NaN.
+pub fn is_within(got: f64, expected: f64, tolerance: f64) -> bool {
+    got == expected || (got.is_nan() && expected.is_nan()) || (got - expected).abs() <= tolerance
+}
+
+/// Asserts that `got` has at most this relative error.
+#[track_caller]
+pub fn assert_close(got: f64, expected: f64, relative: f64, what: impl std::fmt::Debug) {
+    let tolerance = if expected.is_finite() { relative * expected.abs() + 1e-300 } else { 0.0 };
+    assert!(is_within(got, expected, tolerance), "{what:?}: got {got:e}, expected {expected:e}");
+}
+
+/// Fails with all of the messages, if there are any.
+#[track_caller]
+pub fn assert_none(failures: &[String]) {
+    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures.join("\n"));
+}

@@ -1,0 +1,137 @@
+//! `nmath` against 60-digit values: as plain Rust, and as each back end compiles it.
+
+use envelope_rt::nmath::*;
+use envelope_rt::{Data, Model, family, shard};
+use envelope_tests::{
+    assert_close, assert_none, csv, engines, etas, is_within, likelihood, responses, vector,
+};
+
+const ARGUMENTS: [&str; 5] = ["a1", "a2", "a3", "a4", "a5"];
+
+/// Data must be finite, so an argument travels as a finite number and what to divide it by.
+fn as_fraction(value: f64) -> [f64; 2] {
+    match value {
+        _ if value.is_finite() => [value, 1.0],
+        _ if value.is_nan() => [0.0, 0.0],
+        _ => [value.signum(), 0.0],
+    }
+}
+
+struct Subject {
+    name: &'static str,
+    plain: fn([f64; 5]) -> f64,
+    compiled: fn(Data) -> Model,
+}
+
+/// For each call, a family that yields its result at eta = 0, and at eta = 1 whether that is NaN.
+/// The stated derivative makes the compiler keep the accurate bodies, and print them whole.
+macro_rules! subjects {
+    ([$a:ident $b:ident $c:ident $d:ident $e:ident] $($name:ident($($argument:expr),*),)*) => {
+        $(mod $name {
+            use super::*;
+
+            #[shard(derivative(eta = 0.0))]
+            #[allow(unused_variables)]
+            pub fn probe($a: f64, $b: f64, $c: f64, $d: f64, $e: f64, eta: f64) -> f64 {
+                let result = $name($($argument),*);
+                if eta == 0.0 { result } else { f64::from(result.is_nan()) }
+            }
+
+            #[family(link = identity)]
+            #[allow(clippy::too_many_arguments)]
+            pub fn subject(
+                y: f64, #[obs] a2: f64, #[obs] a3: f64, #[obs] a4: f64, #[obs] a5: f64,
+                #[obs] under1: f64, #[obs] under2: f64, #[obs] under3: f64, eta: f64,
+            ) -> f64 {
+                -probe(y / under1, a2 / under2, a3 / under3, a4, a5, eta)
+            }
+        })*
+
+        const SUBJECTS: &[Subject] = &[$(Subject {
+            name: stringify!($name),
+            plain: |[a, b, c, d, e]| $name::probe(a, b, c, d, e, 0.0),
+            compiled: |data| likelihood($name::SubjectIdentity, data),
+        }),*];
+    };
+}
+
+subjects! {
+    [a b c d e]
+    log1p(a),
+    expm1(a),
+    log1pmx(a),
+    log1pexp(a),
+    log1mexp(a),
+    lgammafn(a),
+    gammafn(a),
+    digamma(a),
+    trigamma(a),
+    stirlerr(a),
+    logspace_add(a, b),
+    lbeta(a, b),
+    lchoose(a, b),
+    bd0(a, b),
+    dnorm4(a, b, c, d == 1.0),
+    pnorm5(a, b, c, d == 1.0, e == 1.0),
+    qnorm5(a, b, c, d == 1.0, e == 1.0),
+    dbinom_raw(a, b, c, d, e == 1.0),
+    dbinom(a, b, c, d == 1.0),
+    dpois_raw(a, b, c == 1.0),
+    dpois(a, b, c == 1.0),
+    dgamma(a, b, c, d == 1.0),
+    pgamma(a, b, c, d == 1.0, e == 1.0),
+    dnbinom_mu(a, b, c, d == 1.0),
+    dbeta(a, b, c, d == 1.0),
+    dt(a, b, c == 1.0),
+}
+
+fn check_table(compute: impl Fn(&Subject, [f64; 5]) -> f64) -> Vec<String> {
+    let rows = csv::read("data/nmath.csv");
+    assert!(
+        SUBJECTS.iter().all(|subject| rows.iter().any(|row| row.text("function") == subject.name))
+    );
+    let check = |row: &csv::Row| {
+        let subject = SUBJECTS.iter().find(|subject| subject.name == row.text("function")).unwrap();
+        let got = compute(subject, ARGUMENTS.map(|column| row.number(column)));
+        (!is_within(got, row.number("value"), row.number("tol")))
+            .then(|| format!("got {got:e} for {}", row.line))
+    };
+    rows.iter().filter_map(check).collect()
+}
+
+#[test]
+fn every_row_as_plain_rust() {
+    assert_none(&check_table(|subject, arguments| (subject.plain)(arguments)));
+}
+
+#[test]
+fn every_row_as_compiled_for_each_engine() {
+    for engine in engines() {
+        let failures = check_table(|subject, arguments| {
+            let fractions = arguments.map(as_fraction);
+            let mut data = responses(&fractions[0][..1]);
+            for (index, [over, under]) in fractions.into_iter().enumerate() {
+                data = data.column(ARGUMENTS[index], vector(&[over]));
+                data = data.column(format!("under{}", index + 1), vector(&[under]));
+            }
+            let out = engine.evaluate(&(subject.compiled)(data), &etas(&[0.0, 1.0])).unwrap();
+            if out.values()[1] == 1.0 { f64::NAN } else { out.values()[0] }
+        });
+        assert_none(
+            &failures.iter().map(|failure| format!("{engine:?} {failure}")).collect::<Vec<_>>(),
+        );
+    }
+}
+
+#[test]
+fn the_supporting_shards() {
+    let x: f64 = 0.3;
+    let by_cosines = 0.5 + 2.0 * x + 3.0 * (2.0 * x.acos()).cos() - (3.0 * x.acos()).cos();
+    assert_close(chebyshev_eval(x, &[1.0, 2.0, 3.0, -1.0]), by_cosines, 1e-14, "Chebyshev series");
+    let (lower, upper) = pnorm_both(1.959963984540054, false);
+    assert_close(lower, 0.975, 1e-15, "lower tail");
+    assert_close(upper, 0.025, 1e-14, "upper tail");
+    assert_close(M_LN_SQRT_2PI.exp() * M_1_SQRT_2PI, 1.0, 1e-15, "square root of two pi");
+    assert_close(M_LN_2PI - M_LN_PI, std::f64::consts::LN_2, 1e-15, "logarithms of pi");
+    assert_eq!(gammafn(11.0), 3_628_800.0);
+}
