@@ -102,14 +102,36 @@ impl Answer {
     }
 }
 
-/// Asks the companions at `paths` about `subject`, and hands the [`Answer`] to the macro `finish`.
-pub fn chain(paths: &[TokenStream], finish: &TokenStream, subject: &Entry) -> TokenStream {
-    let first = paths.first().unwrap_or(finish);
-    let rest = paths.iter().chain([finish]).skip(1);
-    quote!(#first! { #([#rest])* ; #subject })
+/// Imports each of the routine's paths under an alias. When rustc cannot find a companion it prints
+/// only the macro's name, so the alias is the advice.
+fn import_callees(routine: &Routine, advice: &str) -> (Vec<syn::Ident>, TokenStream) {
+    let alias = |path: &syn::Path| {
+        let name = path_text(path).replace("r#", "").replace("::", "__");
+        syn::Ident::new(&format!("{name}_{advice}"), path.span())
+    };
+    let import = |path: &syn::Path| {
+        let alias = alias(path);
+        quote_spanned!(path.span()=> #[allow(unused_imports)] use #path as #alias;)
+    };
+    (routine.paths().map(alias).collect(), routine.paths().map(import).collect())
 }
 
-/// A [`chain`] inside blocks, where a name without a companion falls back on one that says so. The
+/// Asks these companions about `subject`, and hands the [`Answer`] to the macro `finish`.
+fn chain(companions: &[syn::Ident], finish: TokenStream, subject: &Entry) -> TokenStream {
+    let mut macros = companions.iter().map(ToTokens::to_token_stream).chain([finish]);
+    let first = macros.next();
+    quote!(#first! { #([#macros])* ; #subject })
+}
+
+/// A chain beside a shard, which ends by defining the shard's own companion there.
+pub fn export_chain(routine: &Routine, runtime: &syn::Path, subject: &Entry) -> TokenStream {
+    let advice = format!("must_be_marked_shard_and_must_not_call_{}", routine.name);
+    let (aliases, imports) = import_callees(routine, &advice);
+    let chain = chain(&aliases, quote!(#runtime::__private::export_shard), subject);
+    quote!(#imports #chain)
+}
+
+/// A chain inside blocks, where a name without a companion falls back on one that says so. The
 /// inner `use` shadows the outer only in those namespaces in which the author's path exists.
 pub fn tolerant_chain(
     routine: &Routine,
@@ -117,19 +139,16 @@ pub fn tolerant_chain(
     finish: &str,
     subject: &Entry,
 ) -> TokenStream {
-    let paths: Vec<_> = routine.paths().collect();
-    let aliases: Vec<_> = (0..paths.len())
-        .map(|index| format_ident!("__callee{index}").into_token_stream())
-        .collect();
+    let (aliases, imports) = import_callees(routine, "must_be_marked_shard");
     let finish = format_ident!("{finish}");
-    let chain = chain(&aliases, &quote!(__envelope::#finish), subject);
+    let chain = chain(&aliases, quote!(__envelope::#finish), subject);
     quote! {
         #[allow(unused_imports)]
         const _: () = {
             use #runtime::__private as __envelope;
             #(use __envelope::not_a_shard as #aliases;)*
             const _: () = {
-                #(use #paths as #aliases;)*
+                #imports
                 const _: () = { #chain };
             };
         };

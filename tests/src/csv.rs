@@ -34,6 +34,15 @@ impl Row {
             .map_or(0.0, |text| text.parse().unwrap())
     }
 
+    /// Whether `got` meets this column of the families table. An empty cell takes anything.
+    pub fn accepts(&self, column: &str, got: f64) -> bool {
+        let expected = self.number(column);
+        // The flat prior adds up to 1e-301.
+        let tolerance = self.number(&format!("tol_{column}")).max(1e-300);
+        let tolerance = if expected.is_finite() { tolerance } else { 0.0 };
+        self.text(column).is_empty() || crate::is_within(got, expected, tolerance)
+    }
+
     /// A cell of the form `name=value;name=value`.
     pub fn pairs(&self, column: &str) -> Vec<(&str, f64)> {
         let pairs = self.text(column).split(';').filter_map(|pair| pair.split_once('='));

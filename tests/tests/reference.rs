@@ -27,10 +27,7 @@ fn every_row_of_the_families_table() {
         let (model, eta) = (row_model(row), etas(&[row.number("eta")]));
         for engine in &engines {
             let mut compare = |column: &str, got: f64| {
-                // The flat prior adds up to 1e-301.
-                let tolerance = row.number(&format!("tol_{column}")).max(1e-300);
-                let tolerance = if row.number(column).is_finite() { tolerance } else { 0.0 };
-                if !row.text(column).is_empty() && !is_within(got, row.number(column), tolerance) {
+                if !row.accepts(column, got) {
                     failures.push(format!("{column} is {got:e} on {engine:?} for {}", row.line));
                 }
             };

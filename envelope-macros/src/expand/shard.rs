@@ -31,8 +31,7 @@ pub fn start(options: TokenStream, tokens: TokenStream, place: &str) -> TokenStr
     // The companion must be defined at this level, where a lookup cannot fall back. So a second
     // chain, inside blocks, explains whatever goes wrong.
     let runtime = &source.runtime;
-    let paths: Vec<_> = source.routine.paths().map(ToTokens::to_token_stream).collect();
-    let export = lookup::chain(&paths, &quote!(#runtime::__private::export_shard), &entry);
+    let export = lookup::export_chain(&source.routine, runtime, &entry);
     let check = lookup::tolerant_chain(&source.routine, runtime, "check_shard", &entry);
     let stated = &source.stated_syntax;
     let stated = match &item {

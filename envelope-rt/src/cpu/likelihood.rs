@@ -7,6 +7,9 @@ use std::marker::PhantomData;
 /// What the Rust template implements. `row` holds a row's hoisted values, and `shared` those that
 /// depend on the parameters alone.
 pub trait Likelihood {
+    /// Of the crate that holds the declaration.
+    const IS_DEBUG_BUILD: bool;
+    const OPERATIONS: usize;
     const ROW_WIDTH: usize;
     const SHARED_WIDTH: usize;
 
@@ -63,13 +66,34 @@ struct Slopes<'a, L> {
     family: PhantomData<L>,
 }
 
+/// Past this many operations, narrower vectors keep compile time and stack use in bounds.
+const LONG_CODE: usize = 300;
+
+/// An unoptimised build gives every temporary its own place on the stack.
+const fn needs_scalars<L: Likelihood>() -> bool {
+    L::IS_DEBUG_BUILD && L::OPERATIONS > LONG_CODE
+}
+
 impl<L: Likelihood> Task for Slopes<'_, L> {
     #[inline(always)]
     fn run<R: Lanes>(self) {
+        if const { needs_scalars::<L>() } {
+            self.on::<f64>();
+        } else if const { L::IS_DEBUG_BUILD || L::OPERATIONS > LONG_CODE } {
+            self.on::<R>();
+        } else {
+            self.on::<Quad<R>>();
+        }
+    }
+}
+
+impl<L: Likelihood> Slopes<'_, L> {
+    #[inline(always)]
+    fn on<V: Lanes>(self) {
         let Slopes { block, etas, values, .. } = self;
         let shared = &block.shared[..L::SHARED_WIDTH];
-        for part in 0..block.parts::<Quad<R>>() {
-            let mut value = Quad::<R>::splat(0.0);
+        for part in 0..block.parts::<V>() {
+            let mut value = V::splat(0.0);
             for (record, eta) in block.records().zip(&mut *etas) {
                 let row = &record[block.l2 + 1..][..L::ROW_WIDTH];
                 let slope;
@@ -91,12 +115,19 @@ impl<L: Likelihood> Task for Curvatures<'_, L> {
     /// One register at a time compiles faster, and the outer products dominate anyway.
     #[inline(always)]
     fn run<R: Lanes>(self) {
+        if const { needs_scalars::<L>() } { self.on::<f64>() } else { self.on::<R>() }
+    }
+}
+
+impl<L: Likelihood> Curvatures<'_, L> {
+    #[inline(always)]
+    fn on<V: Lanes>(self) {
         let Curvatures { block, etas, .. } = self;
         for (record, eta) in block.records().zip(etas) {
-            for part in 0..block.parts::<R>() {
+            for part in 0..block.parts::<V>() {
                 eta.set(
                     part,
-                    L::curvature::<R>(eta.get(part), &record[block.l2 + 1..], block.shared),
+                    L::curvature::<V>(eta.get(part), &record[block.l2 + 1..], block.shared),
                 );
             }
         }
