@@ -6,11 +6,12 @@ Each table is the polynomial that interpolates a function at the Chebyshev nodes
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import mpmath as mp
 
 mp.mp.dps = 120
-Real = mp.mpf
+Real: TypeAlias = mp.mpf
 HALF = mp.mpf(1) / 2
 GAMMA_CENTRE = 3
 HAZARD_CENTRE = 5

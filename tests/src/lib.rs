@@ -9,19 +9,29 @@ use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior};
 use std::io::Write;
 use std::sync::OnceLock;
 
-/// Says that part of the current test did not run, past the harness's capture of output.
+/// The code in the manual runs as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/declaring-families.md")]
+#[doc = include_str!("../../docs/evaluating.md")]
+struct Manual;
+
+/// Unlike `eprintln!`, this gets past the harness's capture of output.
+fn announce(line: String) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
+}
+
+/// Says that part of the current test did not run.
 pub fn skip(what: &str, reason: impl std::fmt::Display) {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");
-    writeln!(std::io::stderr(), "SKIPPED {what} of {test}: {reason}").unwrap();
+    announce(format!("SKIPPED {what} of {test}: {reason}"));
 }
 
 /// The OpenCL engine. Its absence is a skip, or a failure if `ENVELOPE_REQUIRE_OPENCL` is set.
 pub fn opencl() -> Option<Engine> {
     static ENGINE: OnceLock<Result<Engine, envelope_rt::Error>> = OnceLock::new();
-    let open = || {
-        Engine::opencl().inspect(|e| writeln!(std::io::stderr(), "OpenCL tests use {e:?}").unwrap())
-    };
+    let open = || Engine::opencl().inspect(|e| announce(format!("OpenCL tests use {e:?}")));
     match ENGINE.get_or_init(open) {
         Ok(engine) => Some(engine.clone()),
         Err(error) => {

@@ -130,11 +130,27 @@ fn zero_truncated(y: f64, mu: f64) -> f64 {
     dpois(y, mu, true) - (1.0 - (-mu).exp()).ln()
 }
 
+/// Minus half the Poisson deviance, whose first term is 0 * ln 0 at a count of 0.
+#[family(link = log)]
+fn deviance(#[obs(y >= 0.0)] y: f64, mu: f64) -> f64 {
+    y - mu - y * (y / mu).ln()
+}
+
+/// These exponentials are exactly 0 and 1 at y = 0, so neither test can be settled in advance.
+#[family(link = log)]
+fn exact_zeros(#[obs(y >= 0.0)] y: f64, mu: f64) -> f64 {
+    let (power, chance) = ((y / mu).powf(1.5), 1.0 - (-y * mu).exp());
+    (if power > 0.0 { power.ln() } else { -mu }) + if chance > 0.0 { chance.ln() } else { -mu }
+}
+
 #[test]
 fn mixtures_and_truncation_reach_their_limits() {
     let ln = f64::ln;
     let wide_normal = 125_000.0 + ln(2.0) + 0.5 * ln(std::f64::consts::TAU) - ln(0.1);
     let limits = [
+        (likelihood(DevianceLog, responses(&[0.0])), 0.0, [1.0, 1.0]),
+        (likelihood(ExactZerosLog, responses(&[0.0])), 0.0, [2.0, 2.0]),
+        (likelihood(ZeroInflatedLog::new(0.25).unwrap(), responses(&[0.0])), 800.0, [ln(4.0), 0.0]),
         (likelihood(TrialsLoglog, responses(&[1.0])), 800.0, [1600.0 - ln(3.0), 2.0]),
         (likelihood(TrialsLoglog, responses(&[0.0])), -800.0, [0.0, 0.0]),
         (likelihood(ZeroInflatedLog::new(0.25).unwrap(), responses(&[0.0])), 30.0, [ln(4.0), 0.0]),

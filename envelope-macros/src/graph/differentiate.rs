@@ -3,6 +3,9 @@
 use super::{Graph, Id, Node, Question};
 use crate::op::Op;
 
+/// Far below where the logistic function underflows.
+const HOPELESS_LOG_ODDS: f64 = -1e4;
+
 impl Graph<'_> {
     pub fn derivative(&mut self, x: Id) -> Id {
         // Operands first, so that a long chain does not become a deep recursion.
@@ -47,11 +50,25 @@ impl Graph<'_> {
         for (index, slope) in slopes.into_iter().enumerate() {
             if !self.is(slope, 0.0) {
                 let partial = self.partial(x, &operands, index);
-                let term = self.mul(partial, slope);
+                let term = self.weighted(partial, slope);
                 sum = self.add(sum, term);
             }
         }
         sum
+    }
+
+    /// `partial * slope`. A mixture's component that has no weight left adds nothing, even where its
+    /// own slope has overflowed.
+    fn weighted(&mut self, partial: Id, slope: Id) -> Id {
+        let product = self.mul(partial, slope);
+        match self.argument_of(partial, "logistic") {
+            Some(log_odds) if !self.range(slope).is_finite() => {
+                let (floor, zero) = (self.number(HOPELESS_LOG_ODDS), self.number(0.0));
+                let is_hopeless = self.raw(Op::Less, &[log_odds, floor]);
+                self.select(is_hopeless, zero, product)
+            }
+            _ => product,
+        }
     }
 
     fn partial(&mut self, x: Id, operands: &[Id], index: usize) -> Id {

@@ -11,6 +11,7 @@ pub struct Range {
     pub high: f64,
     /// Never 0 in exact arithmetic, though it may underflow.
     pub nonzero: bool,
+    /// May be NaN, or infinite in exact arithmetic, as `ln 0` is.
     pub maybe_nan: bool,
 }
 
@@ -118,7 +119,11 @@ impl Graph<'_> {
             Node::Call(shard, arguments) => (self.range_of_call(shard, arguments), arguments),
         };
         let inherits_nan = operands.iter().any(|&id| !self.is_flag(id) && self.range(id).maybe_nan);
-        Range { maybe_nan: range.maybe_nan || inherits_nan, ..range }
+        if !range.maybe_nan && !inherits_nan {
+            return range;
+        }
+        // `exp(ln 0)` is exactly 0, so only the bounds can still rule that out.
+        Range { maybe_nan: true, ..Range::between(range.low, range.high) }
     }
 
     fn range_of_op(&self, op: Op, operands: &[Id]) -> Range {
@@ -131,11 +136,11 @@ impl Graph<'_> {
                 Range::spanning(&[a.low + b.low, a.high + b.high]).nonzero_if(positive)
             }
             Op::Mul => a.times(b),
-            Op::Div => Range { maybe_nan: !a.nonzero && !b.nonzero, ..a.times(b.reciprocal()) },
+            Op::Div => Range { maybe_nan: !b.nonzero, ..a.times(b.reciprocal()) },
             Op::Power(n) => {
                 let base = if n % 2 == 0 { a.abs() } else { a };
                 let power = base.through(|x| x.powi(n.saturating_abs())).nonzero_if(a.nonzero);
-                if n < 0 { power.reciprocal() } else { power }
+                if n < 0 { Range { maybe_nan: !a.nonzero, ..power.reciprocal() } } else { power }
             }
             Op::Abs => a.abs(),
             Op::Sqrt => {
@@ -148,7 +153,12 @@ impl Graph<'_> {
                 (nan, other) | (other, nan) if self.constant(nan).is_some_and(f64::is_nan) => {
                     self.range(other)
                 }
-                (yes, no) => self.range(yes).hull(self.range(no)),
+                (yes, no) => Range {
+                    maybe_nan: [yes, no]
+                        .iter()
+                        .any(|&arm| self.constant(arm).is_some_and(f64::is_infinite)),
+                    ..self.range(yes).hull(self.range(no))
+                },
             },
             _ => Range::UNKNOWN,
         }
@@ -159,10 +169,15 @@ impl Graph<'_> {
         let has_logarithm = shard.stated.ln.is_some();
         if shard.stated.monotone {
             let at = |x| interpret::number(self.library, id, &[x]).unwrap_or(f64::NAN);
-            let range = self.range(arguments[0]).through(at);
-            range.nonzero_if(has_logarithm && range.low >= 0.0)
+            let argument = self.range(arguments[0]);
+            let range = argument.through(at);
+            let can_be_zero = !argument.nonzero && (argument.low..=argument.high).contains(&0.0);
+            let at_zero = if can_be_zero { at(0.0) } else { 1.0 };
+            let has_pole = at_zero.is_infinite() || (id == "log1p" && argument.low <= -1.0);
+            let range = range.nonzero_if(has_logarithm && range.low >= 0.0 && at_zero != 0.0);
+            Range { maybe_nan: range.maybe_nan || has_pole, ..range }
         } else if has_logarithm {
-            Range { low: 0.0, nonzero: true, ..Range::UNKNOWN }
+            Range { low: 0.0, ..Range::UNKNOWN }
         } else {
             Range::UNKNOWN
         }

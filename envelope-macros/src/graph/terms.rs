@@ -35,7 +35,13 @@ impl Graph<'_> {
         let (coefficient, core) = self.split(x);
         let terms = if core != x {
             let mut inner = self.collect(core, branch, known);
-            inner.constant = self.mul(coefficient, inner.constant);
+            let is_plain =
+                self.range(coefficient).nonzero || self.range(inner.constant).is_finite();
+            inner.constant = if is_plain {
+                self.mul(coefficient, inner.constant)
+            } else {
+                self.built_in("times_unless_zero", &[coefficient, inner.constant])
+            };
             for term in &mut inner.terms {
                 term.coefficient = self.raw(Op::Mul, &[coefficient, term.coefficient]);
             }

@@ -2,7 +2,7 @@
 
 use super::{Callee, Expr, Kind, Routine, Type};
 use crate::diagnostics::Diagnostics;
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -90,7 +90,29 @@ impl<'a> Parser<'a> {
         })
     }
 
-    pub fn block(&mut self, block: &syn::Block) -> Expr {
+    pub fn body(&mut self, block: &syn::Block) -> Expr {
+        self.refuse_cfg(block.to_token_stream());
+        self.block(block)
+    }
+
+    /// rustc would drop what `cfg` rules out, but a macro is handed all of it.
+    fn refuse_cfg(&mut self, tokens: TokenStream) {
+        let mut follows_hash = false;
+        for token in tokens {
+            match &token {
+                TokenTree::Group(group)
+                    if follows_hash && group.stream().to_string().starts_with("cfg") =>
+                {
+                    self.errors.on(group, "`cfg` cannot be used here: put it on a whole shard");
+                }
+                TokenTree::Group(group) => self.refuse_cfg(group.stream()),
+                _ => {}
+            }
+            follows_hash = matches!(token, TokenTree::Punct(mark) if mark.as_char() == '#');
+        }
+    }
+
+    pub(super) fn block(&mut self, block: &syn::Block) -> Expr {
         let outer = self.visible.len();
         let mut steps = Vec::new();
         // Constants are items: visible before their line, and to each other.

@@ -87,7 +87,7 @@ pub fn parse(
     if !matches!(parser.signature(&function.sig), Type::Number | Type::Any) {
         parser.errors.on(&function.sig.output, "return one row's log-likelihood, as `f64`");
     }
-    let body = parser.block(&function.block);
+    let body = parser.body(&function.block);
     let links = read.resolve_links(&mut parser);
     let Arguments { roles, observed, params } = arguments;
     Declaration {

@@ -80,7 +80,7 @@ pub fn parse(
     let body = match item {
         syn::Item::Fn(function) => {
             stated.inline = built_in && function.attrs.iter().any(|a| a.path().is_ident("inline"));
-            parser.block(&function.block)
+            parser.body(&function.block)
         }
         syn::Item::Const(constant) => parser.expr(&constant.expr),
         _ => return None,

@@ -17,6 +17,8 @@ fn many(y: f64, mu: f64) -> f64 {
     }
     for _ in (0..9).step_by(2) {}
     let _ = ("text", 1.0_f32, 1 << 2);
+    #[cfg(any())]
+    let y = 0.0;
     fn nested() {}
     nested();
     sign * twice(total) * mu.next_up()
