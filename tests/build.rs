@@ -41,6 +41,8 @@ const REAL: &[&str] = &[
     "(y * P + P).ln()",
     "(if R <LESS> R { R } else { R })",
     "(if y <LESS> <1.0> { R } else { R })",
+    "(if y <LESS> <0.2> { <1.0> } else { R })",
+    "(y * P + y * P + P).ln()",
 ];
 const POSITIVE: &[&str] = &[
     "(P + P)",

@@ -45,6 +45,18 @@ fn describe(ty: Type) -> &'static str {
     }
 }
 
+/// What to write for the names that R and C have taught people.
+pub fn usual_spelling(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "dnorm" | "pnorm" | "qnorm" => "`nmath` calls these `dnorm4`, `pnorm5` and `qnorm5`",
+        "gamma" | "lgamma" | "ln_gamma" => "use `nmath::gammafn` or `nmath::lgammafn`",
+        "log" | "ln" => "the natural logarithm is the method `x.ln()`",
+        "exp" | "sqrt" | "abs" | "pow" => "write `x.exp()`, `x.sqrt()`, `x.abs()` or `x.powf(y)`",
+        "iter" | "sum" | "map" | "fold" => "iterators work only as the head of a `for` loop",
+        _ => return None,
+    })
+}
+
 impl Checker<'_> {
     fn expect(&mut self, expr: &Expr, wanted: Type) -> Type {
         let found = self.infer(expr);
@@ -145,8 +157,8 @@ impl Checker<'_> {
         match (self.infer(value), target) {
             (Type::Number, Type::Integer) => self.errors.at(
                 value.span,
-                "a number cannot be cast to an integer, since loops need fixed bounds: count to a \
-                 constant, and `break` when `k as f64` reaches this",
+                "a number cannot be cast to an integer, for a loop's bound or for an index: count `k` \
+                 to a constant, and compare `k as f64` with this",
             ),
             (Type::Flag, Type::Number | Type::Integer) => {}
             (found, _) => self.agree(value, found, target),
@@ -180,7 +192,8 @@ impl Checker<'_> {
         };
         let Some((_, target)) = self.library.callee(self.shard, callee) else {
             let advice = match arguments {
-                Some(_) => "call a function of `nmath`, or mark your own `#[shard]`",
+                Some(_) => usual_spelling(name.trim_matches('`'))
+                    .unwrap_or("call a function of `nmath`, or mark your own `#[shard]`"),
                 None => "mark the constant `#[shard]`, or declare it inside this function",
             };
             let note = "a shard is unusable while it has errors or is part of a cycle of calls";

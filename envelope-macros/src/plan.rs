@@ -104,7 +104,8 @@ fn lower(
     };
     let arguments: Vec<Id> = declaration.roles.iter().map(|&role| argument(role)).collect();
     let weight = argument(Role::Observed(WT));
-    let mut log_likelihood = graph.instantiate(body, &body.routine.body, &arguments);
+    let mut log_likelihood =
+        graph.by_cases(&|graph| graph.instantiate(body, &body.routine.body, &arguments));
     if !declaration.roles.contains(&Role::Observed(WT)) {
         log_likelihood = graph.mul(weight, log_likelihood);
     }
@@ -113,7 +114,8 @@ fn lower(
 
 fn differentiate(graph: &mut Graph, nll: Id) -> (Id, Vec<Branch>) {
     let split = graph.terms(nll, true);
-    let terms: Vec<Term> = split.terms.iter().map(|&term| graph.guard_against_zero(term)).collect();
+    let terms: Vec<Term> =
+        split.terms.iter().flat_map(|&term| graph.guard_against_zero(term)).collect();
     let mut guards: Vec<Id> = terms.iter().map(|term| term.guard).collect();
     guards.sort_by_key(|&guard| (graph.level(guard) != Level::Constant, guard));
     guards.dedup();

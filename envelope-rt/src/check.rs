@@ -77,7 +77,8 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
             );
             Error::new(error.kind(), message).about("data", Some(row))
         };
-        let model = Model::build(family, params, &data.single_row(row), &flat).map_err(in_row)?;
+        let model = Model::build(family, params, &data.single_row(row), &flat)
+            .map_err(|error| error.moved_to(row))?;
         let trial = Trial { model, params, obs };
         outcome.comparisons += trial.compare_with_declaration().map_err(in_row)?;
         trial.test_concavity().map_err(in_row)?;

@@ -35,7 +35,7 @@ impl Data {
         Data { offset, ..self }
     }
 
-    /// Sets the column for a family's `#[obs]` argument of this name. A family ignores columns that
+    /// Sets the column for a family's `#[obs]` argument of this name, replacing any earlier one. A family ignores columns that
     /// it does not declare.
     #[must_use]
     pub fn column(mut self, name: impl Into<String>, values: DVector<f64>) -> Self {

@@ -57,7 +57,7 @@ impl Engine {
     /// # Errors
     ///
     /// If the points are of the wrong width or not finite, the result would not fit in memory or
-    /// its gradients in 32 GiB, a gradient is undefined where `f` is finite, or the device of
+    /// its gradients in 32 GiB, `f` is `-inf` or has an undefined gradient at one of them, or the device of
     /// [`Engine::opencl`] fails.
     pub fn evaluate<'a>(
         &self,

@@ -25,7 +25,7 @@ pub enum ErrorKind {
     NoDevice,
     /// An OpenCL device failed, or cannot run this model.
     Device,
-    /// A derivative is undefined where `f` is finite.
+    /// `f` is `-inf`, or a derivative is undefined where `f` is finite.
     Undefined,
     /// A family does not compute what its declaration says.
     FaultyFamily,
@@ -57,6 +57,12 @@ impl Error {
 
     pub(crate) fn invalid_row(argument: &str, row: usize, problem: impl fmt::Display) -> Self {
         Error::invalid(argument, format!("at row {row} {problem}")).about(argument, Some(row))
+    }
+
+    /// An error about a copy of one row, restated for the row's true position.
+    pub(crate) fn moved_to(self, row: usize) -> Self {
+        let message = self.message.replacen("at row 0", &format!("at row {row}"), 1);
+        Error { message, row: self.row.map(|_| row), ..self }
     }
 
     pub(crate) fn about(self, argument: &str, row: Option<usize>) -> Self {

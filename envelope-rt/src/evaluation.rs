@@ -15,7 +15,7 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
-    /// `f` at each point: never NaN, and `+inf` where it overflows, where eta is outside the link's
+    /// `f` at each point: never NaN or `-inf`, and `+inf` where it overflows, where eta is outside the link's
     /// domain, or where the likelihood is undefined.
     pub fn values(&self) -> &DVector<f64> {
         &self.values
@@ -95,6 +95,13 @@ impl Output {
     pub fn finish(self, mut report: Report) -> Result<Evaluation, Error> {
         let Output { mut values, mut gradients, l2 } = self;
         values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::INFINITY);
+        if let Some(point) = values.iter().position(|&value| value == f64::NEG_INFINITY) {
+            let message = format!(
+                "f is -inf at row {point} of `points`: the likelihood has a pole there, or divides by \
+                 a probability that has rounded to 0"
+            );
+            return Err(Error::new(ErrorKind::Undefined, message).about("points", Some(point)));
+        }
         report.points = values.len();
         report.infinite_points = settle(&values, &mut gradients, "gradient")?;
         let gradients = DMatrix::from_vec(values.len(), l2, gradients);
@@ -129,7 +136,7 @@ fn settle(values: &[f64], derivatives: &mut [f64], what: &str) -> Result<usize, 
         if let Some(point) = column.iter().position(|entry| entry.is_nan()) {
             let message = format!(
                 "the {what} at row {point} of `points` is undefined, though f is finite there: the \
-                 likelihood is not differentiable, or its derivative overflows"
+                 likelihood is not differentiable, or its derivative is 0 times an overflow"
             );
             return Err(Error::new(ErrorKind::Undefined, message).about("points", Some(point)));
         }

@@ -3,6 +3,10 @@
 
 use crate::*;
 
+/// A shape that depends on eta can grow without bound. Past this, the plain sum of logarithms loses
+/// digits, and no hoisting makes up for it.
+const LARGE_SHAPE: f64 = 100.0;
+
 /// The gamma density.
 ///
 /// A Poisson term in saddle-point form (see [`dpois_raw`]), times `shape/x`.
@@ -34,6 +38,10 @@ pub fn gamma_log_form(x: f64, shape: f64, scale: f64) -> f64 {
     }
     if x < 0.0 {
         return f64::NEG_INFINITY;
+    }
+    if depends_on_eta(shape) && shape > LARGE_SHAPE {
+        let saddle = -stirlerr(shape) - bd0(shape, x / scale) - M_LN_SQRT_2PI;
+        return saddle + 0.5 * shape.ln() - x.ln();
     }
     times_unless_zero(shape - 1.0, x.ln()) - shape * scale.ln() - x / scale - lgamma_positive(shape)
 }
@@ -83,6 +91,10 @@ pub fn beta_log_form(x: f64, a: f64, b: f64) -> f64 {
     }
     if !(0.0..=1.0).contains(&x) {
         return f64::NEG_INFINITY;
+    }
+    if depends_on_eta(a + b) && a + b > LARGE_SHAPE && a > 0.0 && b > 0.0 {
+        let core = log_binomial_core(a, b, x, 1.0 - x);
+        return core + 0.5 * (a.ln() + b.ln() - (a + b).ln()) - x.ln() - log1p(-x);
     }
     let normaliser = lgamma_positive(a + b) - lgamma_positive(a) - lgamma_positive(b);
     (a - 1.0) * x.ln() + (b - 1.0) * log1p(-x) + normaliser

@@ -52,7 +52,7 @@ pub fn exp(x: f64) -> f64 {
 /// `factor * e^x`, which is finite whenever the product is, even if `e^x` is not.
 pub fn scaled_exp(factor: f64, x: f64) -> f64 {
     let (k, m) = reduce_exponential(x.clamp(-EXP_REACH, EXP_REACH));
-    scale_binary(mad(factor, m, factor), k)
+    scale_binary(factor * (1.0 + m), k)
 }
 
 /// `e^x - 1`, without cancellation near 0.
@@ -97,6 +97,13 @@ pub fn ln(x: f64) -> f64 {
     let (normal, shift) = if x < 1e-300 { (x * TWO_TO_54, 54.0) } else { (x, 0.0) };
     let k = binary_exponent(normal * FRAC_1_SQRT_2) + 1.0;
     with_ln_edges(x, ln_reduced(k - shift, scale_binary(normal, -k) - 1.0))
+}
+
+/// A logarithm that the compiler does not rewrite, for use in a stated `ln`.
+#[cfg_attr(envelope, shard(monotone, derivative = 1.0 / x))]
+#[inline]
+pub fn ln_as_written(x: f64) -> f64 {
+    x.ln()
 }
 
 /// `ln(1 + x)`, without the rounding of `1 + x`.

@@ -111,10 +111,7 @@ pub fn stirlerr(x: f64) -> f64 {
 /// `ln B(a, b)`.
 ///
 /// The log-gammas of large arguments are cancelled by algebra, which leaves their [`stirlerr`]s.
-#[cfg_attr(envelope, shard(derivative(
-    a = digamma_positive(a) - digamma_positive(a + b),
-    b = digamma_positive(b) - digamma_positive(a + b),
-)))]
+#[cfg_attr(envelope, shard(derivative(a = -digamma_rise(a, b), b = -digamma_rise(b, a))))]
 pub fn lbeta(a: f64, b: f64) -> f64 {
     let (small, large) = if a < b { (a, b) } else { (b, a) };
     let sum = a + b;
@@ -148,8 +145,7 @@ pub fn log_binomial(n: f64, x: f64) -> f64 {
 /// The derivative of [`lchoose`] in `n`. The sum runs over the factors `n, n - 1, .., n - k + 1`.
 pub fn lchoose_slope(n: f64, k: f64) -> f64 {
     if n < 0.0 {
-        digamma_positive(-n) - digamma_positive(k - n)
-    } else {
+        -digamma_rise(-n, k) } else if n > k - 1.0 { digamma_rise(n - k + 1.0, k) } else {
         digamma_positive(n + 1.0) - digamma(n - k + 1.0)
     }
 }

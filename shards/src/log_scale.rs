@@ -27,7 +27,11 @@ pub fn log1p_of_fraction(e: f64, s: f64) -> f64 {
 /// `ln(1 + e^x)`, the softplus.
 ///
 /// Computed as `max(x, 0) + ln(1 + e^-|x|)`, so that nothing overflows.
-#[cfg_attr(envelope, shard(monotone, derivative = logistic(x)))]
+#[cfg_attr(envelope, shard(
+    monotone,
+    derivative = logistic(x),
+    ln = if x < -37.0 { x } else { ln_as_written(log1pexp(x)) },
+))]
 #[inline]
 pub fn log1pexp(x: f64) -> f64 {
     let e = exp_of_negative(-x.abs());
@@ -65,6 +69,22 @@ pub fn logspace_add(lx: f64, ly: f64) -> f64 {
     (if lx > ly { lx } else { ly }) + log1pexp(-(lx - ly).abs())
 }
 
+/// `lx - ly`, and 0 between the logarithms of two zeros.
+#[inline]
+pub fn log_odds(lx: f64, ly: f64) -> f64 {
+    if lx == f64::NEG_INFINITY && ly == f64::NEG_INFINITY { 0.0 } else { lx - ly }
+}
+
+/// [`logspace_add`] without R's NaN for a sum of two zeros. The compiler writes sums with this.
+#[cfg_attr(envelope, shard(derivative(
+    lx = logistic(log_odds(lx, ly)),
+    ly = logistic(-log_odds(lx, ly)),
+)))]
+#[inline]
+pub fn log_sum(lx: f64, ly: f64) -> f64 {
+    (if lx > ly { lx } else { ly }) + log1pexp(-log_odds(lx, ly).abs())
+}
+
 /// `ln(1 + x) - x`, without cancellation near 0.
 ///
 /// From -1/2 to 1 it sums the series of atanh with the linear term removed by algebra.
@@ -83,6 +103,11 @@ pub fn log1pmx(x: f64) -> f64 {
 #[inline]
 pub fn times_unless_zero(factor: f64, x: f64) -> f64 {
     if factor == 0.0 { 0.0 } else { factor * x }
+}
+
+/// In a `formula`, whether `x` depends on eta. The compiler answers this itself.
+pub fn depends_on_eta(_x: f64) -> bool {
+    false
 }
 
 /// A value given by its logarithm, on the scale that `log` asks for.

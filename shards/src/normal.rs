@@ -50,7 +50,7 @@ pub fn inverse_mills(z: f64) -> f64 {
 /// `z + φ(z)/Φ(z)`, whose two terms cancel in the left tail.
 #[inline]
 pub fn inverse_mills_excess(z: f64) -> f64 {
-    if z < 0.0 { hazard_excess(z.abs()) } else { z + inverse_mills(z) }
+    if z < 0.0 { hazard_excess(z.abs()) } else { z.min(f64::MAX) + inverse_mills(z) }
 }
 
 /// The normal density.

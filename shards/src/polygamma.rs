@@ -106,14 +106,48 @@ pub fn pentagamma(x: f64) -> f64 {
     2.0 * (PI * PI + c * c) * (PI * PI + 3.0 * c * c) - 6.0 * hurwitz_zeta(4.0, 1.0 - x)
 }
 
+/// `ψ(x + step) - ψ(x)`. At a large `x` the leading terms are cancelled by algebra.
+#[cfg_attr(envelope, shard(derivative(x = trigamma_rise(x, step), step = trigamma_positive(x + step))))]
+pub fn digamma_rise(x: f64, step: f64) -> f64 {
+    let end = x + step;
+    if x < STIRLING_FROM {
+        return digamma_positive(end) - digamma_positive(x);
+    }
+    log1p(step / x) + 0.5 * step / x / end + (stirlerr_slope_far(end) - stirlerr_slope_far(x))
+}
+
+/// `ψ'(x + step) - ψ'(x)`, by the method of [`digamma_rise`].
+#[cfg_attr(envelope, shard(derivative()))]
+pub fn trigamma_rise(x: f64, step: f64) -> f64 {
+    let end = x + step;
+    if x < STIRLING_FROM {
+        return trigamma_positive(end) - trigamma_positive(x);
+    }
+    let leading = -step / end / x * (1.0 + 0.5 / x + 0.5 / end);
+    leading + (stirlerr_curvature_far(end) - stirlerr_curvature_far(x))
+}
+
+/// [`stirlerr_slope`] for `x >= 8`.
+#[inline]
+pub fn stirlerr_slope_far(x: f64) -> f64 {
+    let w = 1.0 / x;
+    w * w * polynomial(w * w, &DIGAMMA_FAR)
+}
+
+/// [`stirlerr_curvature`] for `x >= 8`.
+#[inline]
+pub fn stirlerr_curvature_far(x: f64) -> f64 {
+    let w = 1.0 / x;
+    w * w * w * polynomial(w * w, &TRIGAMMA_FAR)
+}
+
 /// The derivative of [`stirlerr`].
 #[cfg_attr(envelope, shard(derivative = stirlerr_curvature(x)))]
 pub fn stirlerr_slope(x: f64) -> f64 {
     let w = 1.0 / x;
     if x < STIRLING_FROM {
         digamma_positive(x) - x.ln() + 0.5 * w
-    } else {
-        w * w * polynomial(w * w, &DIGAMMA_FAR)
+    } else { stirlerr_slope_far(x)
     }
 }
 
@@ -123,7 +157,6 @@ pub fn stirlerr_curvature(x: f64) -> f64 {
     let w = 1.0 / x;
     if x < STIRLING_FROM {
         trigamma_positive(x) - w - 0.5 * w * w
-    } else {
-        w * w * w * polynomial(w * w, &TRIGAMMA_FAR)
+    } else { stirlerr_curvature_far(x)
     }
 }

@@ -166,6 +166,20 @@ fn an_undefined_gradient_is_not_a_silent_nan() {
     }
 }
 
+#[family(link = identity)]
+fn pole(y: f64, mu: f64) -> f64 {
+    -0.5 * (y - mu).abs().ln()
+}
+
+#[test]
+fn an_infinite_likelihood_is_not_a_silent_minimum() {
+    for engine in engines() {
+        let outcome =
+            engine.evaluate(&likelihood(PoleIdentity, responses(&[1.0])), &etas(&[0.0, 1.0]));
+        assert_blames(outcome, "points", Some(1), "-inf");
+    }
+}
+
 static MIXED: DispatchTable = dispatch_table![UnguardedLog, PoissonLog, GammaLog, BinomialLogit];
 
 #[test]

@@ -23,7 +23,8 @@ struct Subject {
     compiled: fn(Data) -> Model,
 }
 
-/// For each call, a family that yields its result at eta = 0, and at eta = 1 whether that is NaN.
+/// For each call, a family that yields its result at eta = 0 if that is finite. If not, the
+/// value at eta = 1 is its sign, or 2 for NaN.
 /// The stated derivative makes the compiler keep the accurate bodies, and print them whole.
 macro_rules! subjects {
     ([$a:ident $b:ident $c:ident $d:ident $e:ident] $($name:ident($($argument:expr),*),)*) => {
@@ -34,7 +35,8 @@ macro_rules! subjects {
             #[allow(unused_variables)]
             pub fn probe($a: f64, $b: f64, $c: f64, $d: f64, $e: f64, eta: f64) -> f64 {
                 let result = $name($($argument),*);
-                if eta == 0.0 { result } else { f64::from(result.is_nan()) }
+                let code = if result.is_nan() { 2.0 } else { result.signum() };
+                if result.is_finite() { result * (1.0 - eta) } else { code * eta }
             }
 
             #[family(link = identity)]
@@ -49,7 +51,8 @@ macro_rules! subjects {
 
         const SUBJECTS: &[Subject] = &[$(Subject {
             name: stringify!($name),
-            plain: |[a, b, c, d, e]| $name::probe(a, b, c, d, e, 0.0),
+            #[allow(unused_variables)]
+            plain: |[$a, $b, $c, $d, $e]| $name($($argument),*),
             compiled: |data| likelihood($name::SubjectIdentity, data),
         }),*];
     };
@@ -115,7 +118,11 @@ fn every_row_as_compiled_for_each_engine() {
                 data = data.column(format!("under{}", index + 1), vector(&[under]));
             }
             let out = engine.evaluate(&(subject.compiled)(data), &etas(&[0.0, 1.0])).unwrap();
-            if out.values()[1] == 1.0 { f64::NAN } else { out.values()[0] }
+            match out.values()[1].round() {
+                0.0 => out.values()[0],
+                2.0 => f64::NAN,
+                sign => sign * f64::INFINITY,
+            }
         });
         assert_none(
             &failures.iter().map(|failure| format!("{engine:?} {failure}")).collect::<Vec<_>>(),

@@ -22,8 +22,17 @@ fn value_and_derivatives_match_forward_differentiation() {
             let model = (declaration.model)(k, responses(&[y]).weights(vector(&[weight])));
             let points = etas(&[(); 12].map(|()| 4.0 * rng.f64() - 2.0));
             for engine in &engines {
-                let out = engine.evaluate(&model, &points).expect(declaration.text);
-                let hessians = engine.hessians(&model, &points).expect(declaration.text);
+                let (out, hessians) =
+                    match (engine.evaluate(&model, &points), engine.hessians(&model, &points)) {
+                        (Ok(out), Ok(hessians)) => (out, hessians),
+                        (Err(error), _) | (_, Err(error)) => {
+                            failures.push(format!(
+                                "{error} at y = {y}, {engine:?}: {}",
+                                declaration.text
+                            ));
+                            continue;
+                        }
+                    };
                 for (j, &eta) in points.iter().enumerate() {
                     let jet = (declaration.on_jets)(
                         Jet::constant(y),

@@ -1,6 +1,6 @@
 //! Decides, call by call, whether to see through a shard or keep it as a node.
 
-use super::{Graph, Id, Node, Value};
+use super::{Graph, Id, Node, Question, Value};
 use crate::interpret;
 use crate::library::{Shard, ShardId};
 use crate::op::Op;
@@ -45,6 +45,16 @@ impl Graph<'_> {
         }
         let stated = &shard.stated;
         let seen_through = if !arguments.iter().any(|&argument| self.varies(argument)) {
+            match (&**id, arguments) {
+                ("depends_on_eta", _) => return self.flag(false),
+                ("ln", &[x]) if !self.exact => {
+                    if let Some(ln) = self.remember(Question::Ln, x, |graph| graph.ln_of_factors(x))
+                    {
+                        return ln;
+                    }
+                }
+                _ => {}
+            }
             None
         } else if self.exact {
             stated.inline.then_some(&shard.routine.body)

@@ -43,6 +43,11 @@ impl Graph<'_> {
         self.as_op(x, Op::Neg).map(|[inner]| inner)
     }
 
+    /// Whether `x` is an infinity that the author wrote, beside which any overflow is still finite.
+    fn is_infinite(&self, x: Id) -> bool {
+        !self.exact && self.constant(x).is_some_and(f64::is_infinite) && self.depth > 0
+    }
+
     fn simplify(&mut self, op: Op, operands: &[Id]) -> Option<Id> {
         match (op, operands) {
             (Op::Neg | Op::Not, &[x]) => self.as_op(x, op).map(|[inner]| inner),
@@ -56,6 +61,16 @@ impl Graph<'_> {
             }
             (Op::Mul, &[one, x] | &[x, one]) if self.is(one, 1.0) => Some(x),
             (Op::Mul, &[sign, x] | &[x, sign]) if self.is(sign, -1.0) => Some(self.neg(x)),
+            (Op::Mul | Op::Div, &[infinite, x]) | (Op::Mul, &[x, infinite])
+                if self.is_infinite(infinite) && self.range(x).is_positive() =>
+            {
+                Some(infinite)
+            }
+            (Op::Add, &[infinite, x] | &[x, infinite])
+                if self.is_infinite(infinite) && !self.range(x).maybe_nan =>
+            {
+                Some(infinite)
+            }
             (Op::Div, &[x, one]) if self.is(one, 1.0) => Some(x),
             (Op::Div, &[a, b]) if a == b && self.range(a).nonzero && self.range(a).is_finite() => {
                 Some(self.number(1.0))

@@ -18,9 +18,18 @@ impl Graph<'_> {
                 let ln = self.ln(x);
                 Some(self.built_in("log_cloglog", &[ln]))
             }
+            ("depends_on_eta", _) => Some(self.flag(true)),
             ("f64_powf", &[base, power]) => self.stable_power(base, power),
             ("times_unless_zero", &[factor, x]) if self.range(x).is_finite() => {
                 Some(self.mul(factor, x))
+            }
+            // A factor that only passes through 0 has a slope there, which a constant 0 would lose.
+            ("times_unless_zero", &[factor, x]) if self.varies(factor) => {
+                let (zero, product) = (self.number(0.0), self.mul(factor, x));
+                let tests =
+                    [self.raw(Op::Equal, &[factor, zero]), self.built_in("f64_is_infinite", &[x])];
+                let is_indeterminate = self.raw(Op::And, &tests);
+                Some(self.select(is_indeterminate, zero, product))
             }
             _ => None,
         }
@@ -39,6 +48,10 @@ impl Graph<'_> {
                 let one = graph.number(1.0);
                 let (yes, no) = (graph.sub(one, parts[1]), graph.sub(one, parts[2]));
                 Some(graph.select(parts[0], yes, no))
+            }
+            Node::Op(Op::Mul | Op::Power(_) | Op::Sqrt, _) if graph.is_on_log_scale(x) => {
+                let ln = graph.ln(x);
+                Some(graph.built_in("one_minus_exp", &[ln]))
             }
             _ => None,
         })
@@ -104,6 +117,15 @@ impl Graph<'_> {
             if self.range(core).low >= 0.0 || self.range(coefficient).is_positive() {
                 return Some(self.ln_of_product(coefficient, core));
             }
+            let condition = self.log_scale_if(core).or_else(|| {
+                let (condition, zero) = (self.factors_in_logs(coefficient)?.0, self.number(0.0));
+                let sign = self.raw(Op::LessEq, &[zero, coefficient]);
+                Some(self.and(condition, sign))
+            });
+            if let Some(condition) = condition {
+                let stable = self.ln_of_product(coefficient, core);
+                return Some(self.ln_where(condition, stable, x));
+            }
             // e^u - 1 = e^u (1 - e^-u)
             let u =
                 self.argument_of(core, "one_minus_exp").filter(|_| self.is(coefficient, -1.0))?;
@@ -111,6 +133,7 @@ impl Graph<'_> {
             return Some(self.add(u, correction));
         }
         match self.node(x).clone() {
+            Node::Call(shard, _) if &*shard == "f64_powf" => self.ln_of_factors(x),
             Node::Call(..) => self.stated(x, |stated| stated.ln.as_ref()),
             Node::Op(Op::Mul, parts) if parts.iter().any(|&part| self.is_on_log_scale(part)) => {
                 Some(self.ln_of_product(parts[0], parts[1]))
@@ -144,7 +167,7 @@ impl Graph<'_> {
             let softplus = self.built_in("log1pexp", &[log_odds]);
             self.add(ln_a, softplus)
         } else {
-            self.built_in("logspace_add", &[ln_a, ln_b])
+            self.built_in("log_sum", &[ln_a, ln_b])
         };
         Some(self.select(condition, stable, plain))
     }

@@ -214,6 +214,11 @@ impl Graph<'_> {
         if let Some(known) = self.constant(condition) {
             return self.eval(if known != 0.0 { yes } else { no }, frame);
         }
+        if !frame.shard.routine.built_in
+            && let Some(outcome) = self.outcome(condition)
+        {
+            return self.eval(if outcome { yes } else { no }, frame);
+        }
         let (path, before) = (frame.path, frame.locals.clone());
         frame.path = self.and(path, condition);
         let first = self.eval(yes, frame);

@@ -5,7 +5,9 @@
 
 mod algebra;
 mod call;
+mod cases;
 mod differentiate;
+mod factors;
 mod finish;
 mod fold;
 mod logarithm;
@@ -85,6 +87,10 @@ pub struct Graph<'a> {
     depth: usize,
     iterations: usize,
     memo: HashMap<(Question, Id), Option<Id>>,
+    /// The conditions on the row that the author's code has branched on.
+    row_conditions: Vec<Id>,
+    /// The outcomes of some of them, in the case being lowered.
+    assumed: Vec<(Id, bool)>,
     pub failures: Vec<syn::Error>,
 }
 
@@ -93,6 +99,7 @@ enum Question {
     Ln,
     Complement,
     LogScale,
+    Factors,
     Derivative,
     Merged,
 }
@@ -108,6 +115,8 @@ impl<'a> Graph<'a> {
             depth: 0,
             iterations: 0,
             memo: HashMap::new(),
+            row_conditions: Vec::new(),
+            assumed: Vec::new(),
             failures: Vec::new(),
         }
     }

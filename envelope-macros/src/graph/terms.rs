@@ -115,15 +115,25 @@ impl Graph<'_> {
         all
     }
 
-    /// Skips the term where its coefficient is 0 and its atom may overflow: `0 * ln 0` is 0.
-    pub fn guard_against_zero(&mut self, term: Term) -> Term {
+    /// Skips the term where its coefficient is 0 and its atom may overflow: `0 * ln 0` is 0. A second
+    /// term keeps `0 * ln(-1)` undefined.
+    pub fn guard_against_zero(&mut self, term: Term) -> Vec<Term> {
         if self.range(term.atom).is_finite() || self.range(term.coefficient).nonzero {
-            return term;
+            return vec![term];
         }
         let (factor, zero) = (self.vanishing_factor(term.coefficient), self.number(0.0));
         let vanishes = self.raw(Op::Equal, &[factor, zero]);
         let counts = self.not(vanishes);
-        Term { guard: self.and(term.guard, counts), ..term }
+        let mut terms = vec![Term { guard: self.and(term.guard, counts), ..term }];
+        if terms[0].guard != term.guard {
+            let (is_defined, undefined) =
+                (self.raw(Op::Equal, &[term.atom, term.atom]), self.number(f64::NAN));
+            let atom = self.select(is_defined, zero, undefined);
+            if self.varies(atom) {
+                terms.push(Term { guard: self.and(term.guard, vanishes), ..self.term(atom) });
+            }
+        }
+        terms
     }
 
     /// `x` without the factors that cannot be 0.

@@ -43,8 +43,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn finish(self, body: Expr, returns: Type) -> Routine {
-        let Parser { name, parameters, locals, callees, standard_constants, .. } = self;
-        Routine { name, parameters, returns, locals, callees, standard_constants, body }
+        let Parser { name, built_in, parameters, locals, callees, standard_constants, .. } = self;
+        Routine { name, built_in, parameters, returns, locals, callees, standard_constants, body }
     }
 
     /// Declares the parameters and returns the type of the result.

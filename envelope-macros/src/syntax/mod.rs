@@ -114,6 +114,7 @@ pub enum Callee {
 /// A parsed function or constant.
 pub struct Routine {
     pub name: String,
+    pub built_in: bool,
     pub parameters: Vec<Type>,
     pub returns: Type,
     /// The names of the parameters, then of every other local.

@@ -3,6 +3,7 @@
 use super::body::Parser;
 use super::expression::{to_number, without_parentheses};
 use super::{Callee, Expr, Kind, path_text};
+use crate::check::usual_spelling;
 use crate::library;
 use crate::op::{NATIVE, Op};
 use proc_macro2::Span;
@@ -113,6 +114,7 @@ impl Parser<'_> {
             _ => {
                 let advice = "use the arithmetic methods of `f64` (ln, ln_1p, exp, exp_m1, sqrt, \
                               powi, powf, abs, min, max, tanh, atan, ..) or `nmath`";
+                let advice = usual_spelling(method).unwrap_or(advice);
                 let count = arguments.len().saturating_sub(1);
                 let message = format!("no supported method `{method}` takes {count} argument(s)");
                 self.errors.at(span, format!("{message}: {advice}"));
