@@ -15,7 +15,7 @@ const LINKS: [(&str, &str); 5] = [
 ];
 
 /// `R` stands for any expression, `P` for a positive one, and `<..>` for a constant. Many of these
-/// are the shapes that the compiler rewrites.
+/// are the shapes that the compiler rewrites. An odd margin keeps comparisons clear of exact ties.
 const REAL: &[&str] = &[
     "(R + R)",
     "(R - R)",
@@ -39,7 +39,7 @@ const REAL: &[&str] = &[
     "(y * P.ln())",
     "P",
     "(y * P + P).ln()",
-    "(if R <LESS> R { R } else { R })",
+    "(if R <LESS> R + <0.0137> { R } else { R })",
     "(if y <LESS> <1.0> { R } else { R })",
     "(if y <LESS> <0.2> { <1.0> } else { R })",
     "(y * P + y * P + P).ln()",
@@ -62,7 +62,7 @@ const POSITIVE: &[&str] = &[
     "(eta.exp() / (k + eta.exp()))",
     "(<1.0> - (-P).exp())",
     "((k - eta.exp()).powi(2) / eta.exp().powi(2) + k)",
-    "(if R <LESS> R { P } else { P })",
+    "(if R <LESS> R + <0.0137> { P } else { P })",
 ];
 
 fn expression(rng: &mut Rng, is_positive: bool, depth: u32, locals: &[&str]) -> String {

@@ -136,6 +136,7 @@ fn definition(
             declared: #declared,
             impostor: || #impostor,
             code: {
+                use ::core::convert::From as _;
                 use ::core::primitive::{bool, f64, usize};
                 use __envelope as rt;
                 #code
