@@ -111,9 +111,15 @@ pub fn ln_as_written(x: f64) -> f64 {
 /// Scales `x` and 1 by a power of two apart from each other, then sums the series of atanh.
 #[cfg_attr(envelope, shard(monotone, derivative = 1.0 / (1.0 + x)))]
 pub fn log1p(x: f64) -> f64 {
+    with_ln_edges(1.0 + x, log1p_of_finite(x))
+}
+
+/// [`log1p`] for a finite `x > -1`.
+#[inline]
+pub fn log1p_of_finite(x: f64) -> f64 {
     let k = binary_exponent((1.0 + x) * FRAC_1_SQRT_2) + 1.0;
-    let f = scale_binary(x, -k) + (scale_binary(1.0, -k) - 1.0);
-    with_ln_edges(1.0 + x, ln_reduced(k, f))
+    let scale = scale_binary(1.0, -k);
+    ln_reduced(k, mad(x, scale, scale - 1.0))
 }
 
 /// The arc tangent. Arguments above 1 are inverted.

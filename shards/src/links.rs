@@ -73,7 +73,7 @@ pub fn cauchy_cdf(x: f64) -> f64 {
 #[cfg_attr(envelope, shard(monotone, derivative = FRAC_1_PI / (1.0 + x * x) / cauchy_cdf(x)))]
 #[inline]
 pub fn log_cauchy_cdf(x: f64) -> f64 {
-    if x < 0.0 { cauchy_tail(x).ln() } else { log1p(-cauchy_tail(x)) }
+    if x < 0.0 { cauchy_tail(x).ln() } else { log1p_of_finite(-cauchy_tail(x)) }
 }
 
 /// `t = e^x`, `e^-t` and `(1 - e^-t)/t`. Beyond the clamp the last two no longer change.
@@ -90,7 +90,7 @@ pub fn cloglog_parts(x: f64) -> (f64, f64, f64) {
 pub fn log_cloglog(x: f64) -> f64 {
     let (t, survival, ratio) = cloglog_parts(x);
     let (start, argument) = if t < LN_2 { (x, ratio - 1.0) } else { (0.0, -survival) };
-    start + log1p(argument)
+    start + log1p_of_finite(argument)
 }
 
 /// The derivative of [`log_cloglog`].

@@ -9,10 +9,20 @@ pub fn hazard_excess(t: f64) -> f64 {
     w * polynomial(mad(w, -10.0, 1.0), &HAZARD_EXCESS)
 }
 
-/// The hazard and the density at `|z|`.
-pub fn hazard_and_density(z: f64) -> (f64, f64) {
-    let t = z.abs();
-    (t + hazard_excess(t), M_1_SQRT_2PI * exp_of_negative(-0.5 * t * t))
+/// `|z|`, capped so that no product of it is 0 * inf.
+#[inline]
+pub fn finite_size(z: f64) -> f64 {
+    if z.abs() > f64::MAX { f64::MAX } else { z.abs() }
+}
+
+/// At `t = |z|`: the hazard, the tail `Φ(-t)`, and `φ(t)/Φ(t)`. The last two share one division.
+pub fn normal_parts(z: f64) -> (f64, f64, f64) {
+    let t = finite_size(z);
+    let hazard = t + hazard_excess(t);
+    let density = M_1_SQRT_2PI * exp_of_negative(-0.5 * t * t);
+    let rest = hazard - density;
+    let reciprocal = 1.0 / (hazard * rest);
+    (hazard, density * (rest * reciprocal), density * (hazard * reciprocal * hazard))
 }
 
 /// `Φ(z)`.
@@ -24,8 +34,7 @@ pub fn hazard_and_density(z: f64) -> (f64, f64) {
 ))]
 #[inline]
 pub fn normal_cdf(z: f64) -> f64 {
-    let (hazard, density) = hazard_and_density(z);
-    let tail = if z == 0.0 { 0.5 } else { density / hazard };
+    let tail = if z == 0.0 { 0.5 } else { normal_parts(z).1 };
     if z < 0.0 { tail } else { 1.0 - tail }
 }
 
@@ -33,9 +42,9 @@ pub fn normal_cdf(z: f64) -> f64 {
 #[cfg_attr(envelope, shard(monotone, derivative = inverse_mills(z)))]
 #[inline]
 pub fn log_normal_cdf(z: f64) -> f64 {
-    let (hazard, density) = hazard_and_density(z);
-    // One logarithm serves both sides.
-    let ln = log1p(if z < 0.0 { hazard - 1.0 } else { -density / hazard });
+    let (hazard, tail, _) = normal_parts(z);
+// One logarithm serves both sides.
+    let ln = log1p_of_finite(if z < 0.0 { hazard - 1.0 } else { -tail });
     if z < 0.0 { -0.5 * z * z - M_LN_SQRT_2PI - ln } else { ln }
 }
 
@@ -43,14 +52,15 @@ pub fn log_normal_cdf(z: f64) -> f64 {
 #[cfg_attr(envelope, shard(derivative = -inverse_mills(z) * inverse_mills_excess(z)))]
 #[inline]
 pub fn inverse_mills(z: f64) -> f64 {
-    let (hazard, density) = hazard_and_density(z);
-    if z < 0.0 { hazard } else { density / (1.0 - density / hazard) }
+    let (hazard, _, ratio) = normal_parts(z);
+ if z < 0.0 { hazard } else { ratio }
 }
 
 /// `z + φ(z)/Φ(z)`, whose two terms cancel in the left tail.
 #[inline]
 pub fn inverse_mills_excess(z: f64) -> f64 {
-    if z < 0.0 { hazard_excess(z.abs()) } else { z.min(f64::MAX) + inverse_mills(z) }
+    let t = finite_size(z);
+ if z < 0.0 { hazard_excess(t) } else { t + inverse_mills(z) }
 }
 
 /// The normal density.
