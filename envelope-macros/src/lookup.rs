@@ -111,7 +111,7 @@ fn import_callees(routine: &Routine, advice: &str) -> (Vec<syn::Ident>, TokenStr
     };
     let import = |path: &syn::Path| {
         let alias = alias(path);
-        quote_spanned!(path.span()=> #[allow(unused_imports)] use #path as #alias;)
+        quote_spanned!(path.span()=> #[allow(unused_imports, unused_qualifications)] use #path as #alias;)
     };
     (routine.paths().map(alias).collect(), routine.paths().map(import).collect())
 }

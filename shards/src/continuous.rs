@@ -97,7 +97,7 @@ pub fn beta_log_form(x: f64, a: f64, b: f64) -> f64 {
         return core + 0.5 * (a.ln() + b.ln() - (a + b).ln()) - x.ln() - log1p(-x);
     }
     let normaliser = lgamma_positive(a + b) - lgamma_positive(a) - lgamma_positive(b);
-    (a - 1.0) * x.ln() + (b - 1.0) * log1p(-x) + normaliser
+    times_unless_zero(a - 1.0, x.ln()) + times_unless_zero(b - 1.0, log1p(-x)) + normaliser
 }
 
 /// The log density of Student's t at 0, in which the log-gammas are cancelled by algebra.

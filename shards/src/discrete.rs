@@ -123,6 +123,6 @@ pub fn negative_binomial_log_form(x: f64, size: f64, mu: f64) -> f64 {
     }
     // lgamma(x + size) - lgamma(size) would cancel at a huge size.
     let constant = if x == 0.0 { 0.0 } else { -x.ln() - lbeta(size, x) };
-    let log_odds = mu.ln() - size.ln();
-    constant - size * log1pexp(log_odds) - times_unless_zero(x, log1pexp(-log_odds))
+    let odds = mu / size;
+    constant - size * log1p(odds) - times_unless_zero(x, log1pexp(-odds.ln()))
 }

@@ -240,6 +240,30 @@ fn declarations_inside_a_function() {
     passes(LocalIdentity, &reals());
 }
 
+macro_rules! from_fragments {
+    ($mu:ident, $local:ident, $sum:expr, $bound:expr) => {
+        #[shard(derivative = 2.0 * ($mu - $sum) + 4.0)]
+        fn fragment($mu: f64) -> f64 {
+            2.0 * $sum
+        }
+
+        #[family(link = identity)]
+        fn assembled(#[obs(y > -2.0 * $bound)] y: f64, $mu: f64) -> f64 {
+            let $local = $mu;
+            let a = 3.0;
+            a * $local + y * $sum + fragment($mu)
+        }
+    };
+}
+
+from_fragments!(mu, a, mu + 1.0, 0.5 + 0.5);
+
+#[test]
+fn a_declaration_from_a_macro_keeps_its_grouping_and_hygiene() {
+    assert_eq!(assembled(2.0, 3.0), 25.0);
+    passes(AssembledIdentity, &reals());
+}
+
 #[allow(dead_code, non_camel_case_types, non_snake_case, unused_macros)]
 mod hostile_names {
     use ::envelope_rt as rt;

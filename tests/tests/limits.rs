@@ -159,6 +159,19 @@ fn a_zero_coefficient_does_not_hide_an_undefined_mean() {
 }
 
 #[test]
+fn smooth_at_a_mean_of_zero() {
+    let counts = declare!(identity as PassingIdentity, |y, mu| dnbinom_mu(y, 2.0, mu, true));
+    at(counts, 0.0, 0.0, &[0.0, 1.0, -0.5]);
+    at(counts, 0.0, 1e-300, &[0.0, 1.0, -0.5]);
+    at(
+        declare!(identity as PassingIdentity, |y, mu| mu - (y * mu).sqrt()),
+        0.0,
+        2.0,
+        &[-2.0, -1.0, 0.0],
+    );
+}
+
+#[test]
 fn a_mixture_with_two_empty_components() {
     let mixture = declare!(log as PassingLog, |y, mu| (y * mu + y * mu * mu + 1.0 / mu).ln());
     at(mixture, 0.0, 0.7, &[0.7, 1.0, 0.0]);

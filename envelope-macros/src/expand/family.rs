@@ -10,11 +10,13 @@ use crate::lookup::{self, Answer, Entry};
 use crate::plan::{self, Condition};
 use crate::syntax::Type;
 use crate::syntax::family::{self, Declaration, LINKS, Link};
+use crate::syntax::tokens::with_visible_groups;
 use proc_macro2::TokenStream;
 use quote::quote;
 use std::rc::Rc;
 
 pub fn start(options: TokenStream, item: TokenStream) -> TokenStream {
+    let item = with_visible_groups(item);
     let mut errors = Diagnostics::default();
     let Ok(function) = syn::parse2::<syn::ItemFn>(item.clone()) else {
         errors.on(&item, "`#[family]` goes on a function that returns one row's log-likelihood");

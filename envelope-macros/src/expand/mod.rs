@@ -9,5 +9,5 @@ use quote::quote;
 
 /// Generated code is not the author's to tidy.
 fn allow_lints() -> TokenStream {
-    quote!(#[allow(warnings, unused, nonstandard_style, clippy::all, clippy::pedantic, clippy::nursery)])
+    quote!(#[allow(warnings, unused, unused_qualifications, nonstandard_style, clippy::all, clippy::pedantic, clippy::nursery)])
 }

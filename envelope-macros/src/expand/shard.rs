@@ -5,6 +5,7 @@ use crate::check::check;
 use crate::diagnostics::Diagnostics;
 use crate::lookup::{self, Answer, Entry};
 use crate::syntax::shard;
+use crate::syntax::tokens::with_visible_groups;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,8 +13,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 /// `place` tells this shard from another with the same text.
 pub fn start(options: TokenStream, tokens: TokenStream, place: &str) -> TokenStream {
     let mut errors = Diagnostics::default();
+    let options = with_visible_groups(options);
     // rustc reports what does not parse.
-    let Ok(mut item) = syn::parse2::<syn::Item>(tokens.clone()) else { return tokens };
+    let Ok(mut item) = syn::parse2::<syn::Item>(with_visible_groups(tokens.clone())) else {
+        return tokens;
+    };
     let Some(source) = shard::parse(options.clone(), &item, false, &mut errors) else {
         errors.on(&tokens, "`#[shard]` goes on a function or a constant");
         return [tokens, errors.into_tokens()].into_iter().collect();

@@ -58,9 +58,14 @@ impl Graph<'_> {
     }
 
     /// `partial * slope`. A mixture's component that has no weight left adds nothing, even where its
-    /// own slope has overflowed.
+    /// own slope has overflowed; nor does a row that multiplies eta by 0, even at a pole.
     fn weighted(&mut self, partial: Id, slope: Id) -> Id {
-        let product = self.mul(partial, slope);
+        let mut product = self.mul(partial, slope);
+        if self.range(partial).maybe_nan {
+            let (coefficient, zero) = (self.split(slope).0, self.number(0.0));
+            let is_flat = self.raw(Op::Equal, &[coefficient, zero]);
+            product = self.select(is_flat, zero, product);
+        }
         match self.argument_of(partial, "logistic") {
             Some(log_odds) if !self.range(slope).is_finite() => {
                 let (floor, zero) = (self.number(HOPELESS_LOG_ODDS), self.number(0.0));

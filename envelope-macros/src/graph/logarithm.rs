@@ -107,7 +107,15 @@ impl Graph<'_> {
     }
 
     fn ln_of_product(&mut self, a: Id, b: Id) -> Id {
-        let (first, second) = (self.ln(a), self.ln(b));
+        // A reciprocal may overflow where its logarithm does not.
+        let first = match self.as_op(a, Op::Div) {
+            Some([one, divisor]) if self.is(one, 1.0) => {
+                let ln = self.ln(divisor);
+                self.neg(ln)
+            }
+            _ => self.ln(a),
+        };
+        let second = self.ln(b);
         self.add(first, second)
     }
 

@@ -1,5 +1,6 @@
 //! Signatures, blocks, statements and the scopes of locals.
 
+use super::tokens::hygiene;
 use super::{Callee, Expr, Kind, Routine, Type};
 use crate::diagnostics::Diagnostics;
 use proc_macro2::{Span, TokenStream, TokenTree};
@@ -21,6 +22,8 @@ pub struct Parser<'a> {
     pub(super) locals: Vec<String>,
     /// The locals in scope, innermost last.
     pub(super) visible: Vec<usize>,
+    /// The macro expansion that each local's name comes from.
+    hygiene: Vec<Option<u64>>,
     pub(super) callees: Vec<Callee>,
     pub(super) standard_constants: Vec<(syn::Path, f64)>,
     parameters: Vec<Type>,
@@ -36,6 +39,7 @@ impl<'a> Parser<'a> {
             loop_depth: 0,
             locals: Vec::new(),
             visible: Vec::new(),
+            hygiene: Vec::new(),
             callees: Vec::new(),
             standard_constants: Vec::new(),
             parameters: Vec::new(),
@@ -63,7 +67,7 @@ impl<'a> Parser<'a> {
             if name.is_none() {
                 self.errors.on(input, "give each argument a plain name, as in `x: f64`");
             }
-            self.parameter(name.map_or_else(String::new, |name| name.unraw().to_string()), ty);
+            self.parameter(name, ty);
         }
         match &signature.output {
             syn::ReturnType::Type(_, ty) => self.ty(ty),
@@ -74,7 +78,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn parameter(&mut self, name: String, ty: Type) {
+    pub fn parameter(&mut self, name: Option<&syn::Ident>, ty: Type) {
         self.declare(name);
         self.parameters.push(ty);
     }
@@ -119,7 +123,7 @@ impl<'a> Parser<'a> {
         for constant in constants_in_order(block) {
             self.ty(&constant.ty);
             let value = self.expr(&constant.expr);
-            let slot = self.declare(constant.ident.unraw().to_string());
+            let slot = self.declare(Some(&constant.ident));
             steps.push(assign(slot, value));
         }
         for statement in &block.stmts {
@@ -168,7 +172,7 @@ impl<'a> Parser<'a> {
                 }
             }
             _ => match simple_name(pattern) {
-                Some(name) => steps.push(assign(self.declare(name.unraw().to_string()), value)),
+                Some(name) => steps.push(assign(self.declare(Some(name)), value)),
                 None => self.errors.on(pattern, "unsupported pattern: bind a name or a tuple"),
             },
         }
@@ -176,20 +180,25 @@ impl<'a> Parser<'a> {
 
     /// Evaluates `value` once, into a local that the author cannot name.
     pub(super) fn store(&mut self, value: Expr, steps: &mut Vec<Expr>) -> Expr {
-        let (slot, span) = (self.declare(String::new()), value.span);
+        let (slot, span) = (self.declare(None), value.span);
         steps.push(assign(slot, value));
         Kind::Local(slot).at(span)
     }
 
-    pub(super) fn declare(&mut self, name: String) -> usize {
-        self.locals.push(name);
+    pub(super) fn declare(&mut self, name: Option<&syn::Ident>) -> usize {
+        self.locals.push(name.map_or_else(String::new, |name| name.unraw().to_string()));
+        self.hygiene.push(name.and_then(|name| hygiene(name.span())));
         self.visible.push(self.locals.len() - 1);
         self.locals.len() - 1
     }
 
     pub(super) fn local(&self, path: &syn::Path) -> Option<usize> {
-        let name = path.get_ident()?.unraw().to_string();
-        self.visible.iter().rev().copied().find(|&slot| self.locals[slot] == name)
+        let ident = path.get_ident()?;
+        let (name, origin) = (ident.unraw().to_string(), hygiene(ident.span()));
+        let namesakes =
+            || self.visible.iter().rev().copied().filter(|&slot| self.locals[slot] == name);
+        // Constants have no hygiene.
+        namesakes().find(|&slot| self.hygiene[slot] == origin).or_else(|| namesakes().next())
     }
 
     pub(super) fn refuse(&mut self, tokens: impl ToTokens, advice: &str) -> Expr {

@@ -67,6 +67,9 @@ impl Parser<'_> {
             syn::Expr::Match(choice) => {
                 self.refuse(choice.match_token, "`match` is not supported: write `if` and `else`")
             }
+            syn::Expr::ForLoop(syn::ExprForLoop { label: Some(label), .. }) => {
+                self.refuse(label, "loops cannot have labels: set a flag, or `return` from a shard")
+            }
             syn::Expr::Closure(_) => {
                 self.refuse(expr, "closures are not supported: write a `#[shard]` function")
             }
@@ -110,7 +113,14 @@ impl Parser<'_> {
 
     fn binary(&mut self, binary: &syn::ExprBinary) -> Expr {
         let span = binary.op.span();
+        let outer_locals = self.locals.len();
         let (left, right) = (self.expr(&binary.left), self.expr(&binary.right));
+        // Operands are not always evaluated in Rust's order.
+        let assigns = |kind: &Kind| matches!(kind, Kind::Assign(slot, _) if *slot < outer_locals);
+        if left.contains(&assigns) || right.contains(&assigns) {
+            self.errors
+                .at(span, "an operand cannot assign to a variable: do that on a line before");
+        }
         let op = |op, first, second| Kind::Op(op, vec![first, second]).at(span);
         let flag = |value| Kind::Flag(value).at(span);
         let value = match binary.op {

@@ -113,7 +113,7 @@ impl Declaration {
         let mut errors = Diagnostics::default();
         let mut parser = Parser::new(&self.function.sig.ident, false, &mut errors);
         for variable in self.variables() {
-            parser.parameter(variable.name.unraw().to_string(), Type::Number);
+            parser.parameter(Some(&variable.name), Type::Number);
         }
         let body: Expr = parser.expr(&syn::parse2(condition.clone()).ok()?);
         let routine = parser.finish(body, Type::Flag);

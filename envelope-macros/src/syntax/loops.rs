@@ -27,7 +27,7 @@ impl Parser<'_> {
                  directly on a table, `.enumerate()`",
             );
         };
-        let counter = self.declare(String::new());
+        let counter = self.declare(None);
         let position = Kind::Local(counter).at(span);
         let item = match sequence.table {
             Some(table) => Kind::Index(Box::new(table), Box::new(position.clone())).at(span),

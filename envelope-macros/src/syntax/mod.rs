@@ -6,6 +6,7 @@ pub mod family;
 mod loops;
 mod names;
 pub mod shard;
+pub mod tokens;
 
 use crate::op::Op;
 use proc_macro2::Span;

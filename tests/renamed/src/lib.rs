@@ -2,6 +2,7 @@
 
 #![no_implicit_prelude]
 #![forbid(unsafe_code)]
+#![deny(unused_qualifications)]
 
 use ::glm::nmath::dpois;
 
@@ -10,8 +11,14 @@ fn poisson(y: f64, mu: f64) -> f64 {
     dpois(y, mu, true)
 }
 
+/// Shares its name with a keyword.
+#[::glm::shard(crate = ::glm)]
+fn identity(eta: f64) -> f64 {
+    eta
+}
+
 /// Counts.
-#[::glm::family(link = [log, identity], crate = ::glm)]
+#[::glm::family(link = [log, self::identity], crate = ::glm)]
 pub fn scaled(#[obs(y >= 0.0)] y: f64, mu: f64, #[param(k > 0.0)] k: f64) -> f64 {
     poisson(y, k * mu)
 }

@@ -16,6 +16,13 @@ fn many(y: f64, mu: f64) -> f64 {
         total += (k / 2) as f64;
     }
     for _ in (0..9).step_by(2) {}
+    'outer: for _ in 0..9 {
+        break 'outer;
+    }
+    total += {
+        total = mu;
+        1.0
+    };
     let _ = ("text", 1.0_f32, 1 << 2);
     #[cfg(any())]
     let y = 0.0;
