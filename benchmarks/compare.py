@@ -28,7 +28,7 @@ ROWS, COEFFICIENTS, RUNS, SAMPLE = 297, 14, 7, 2000
 # Of the 14 axes, this many have three values, and the others one.
 FULL_AXES = {"cpu": 12, "gpu": 14}
 # JAX's block sizes, as powers of three.
-BLOCK_POWERS = {"cpu": range(4, 11), "gpu": range(8, 15)}
+BLOCK_POWERS = {"cpu": range(5, 13), "gpu": range(8, 15)}
 Array = NDArray[np.float64]
 
 
@@ -179,7 +179,7 @@ def report_memory(command: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=FULL_AXES, default="cpu")
-    parser.add_argument("--families", nargs="+", choices=LIKELIHOODS, default=list(LIKELIHOODS))
+    parser.add_argument("--families", nargs="+", choices=LIKELIHOODS, default=["logit"])
     parser.add_argument("--binary", type=Path, help="a built envelope-benchmarks, to skip cargo")
     options = parser.parse_args()
     by_cargo = ["cargo", "run", "--quiet", "--release", "--package", "envelope-benchmarks"]
