@@ -15,7 +15,7 @@ pub type Quad<R> = pair::Pair<pair::Pair<R>>;
 
 /// Several doubles, on which every operation works lane by lane.
 ///
-/// Everything between a [`Task`] and these methods must be `#[inline(always)]`: only inlined code
+/// Everything between a task and these methods must be `#[inline(always)]`: only inlined code
 /// inherits the instruction set.
 pub trait Lanes:
     Copy
