@@ -89,10 +89,8 @@ impl Interpreter<'_> {
     }
 
     fn eval(&mut self, shard: &Shard, expr: &Expr, locals: &mut [Datum]) -> Result<Datum, Exit> {
-        let element = |all: Datum, index: f64| {
-            let found = all.numbers().get(index as usize).filter(|_| index >= 0.0);
-            Datum::One(found.copied().unwrap_or(f64::NAN))
-        };
+        let element =
+            |all: Datum, index: f64| Datum::One(envelope_shards::element(all.numbers(), index));
         Ok(match &expr.kind {
             Kind::Number(value) | Kind::Integer(value) => Datum::One(*value),
             Kind::Flag(value) => Datum::One(f64::from(*value)),
@@ -150,7 +148,7 @@ impl Interpreter<'_> {
     fn repeat(&mut self, shard: &Shard, each: &Loop, locals: &mut [Datum]) -> Result<Datum, Exit> {
         let start = self.one(shard, &each.start, locals)?;
         let end = self.one(shard, &each.end, locals)?;
-        for count in each.counts(start, end) {
+        for count in envelope_shards::counts(start, end, each.reversed) {
             self.iterations += 1;
             if self.iterations > MOST_ITERATIONS {
                 return Err(Exit::GiveUp);

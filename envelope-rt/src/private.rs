@@ -8,7 +8,7 @@ pub use crate::engine::{cpu_engines, time_resident};
 pub use crate::opencl::kernel::EvaluateArguments;
 pub use crate::table::{dispatch_table, verify_table};
 pub use envelope_macros::{check_shard, export_shard, finish_family};
-pub use envelope_shards as shards;
+pub use envelope_shards::{self as shards, counts, element};
 use std::any::{Any, TypeId};
 
 /// The companion of whatever has none of its own: it replies that there is no such shard.
@@ -69,15 +69,4 @@ pub const fn has_bits(values: &[f64], bits: &[u64]) -> bool {
         index += 1;
     }
     values.len() == bits.len()
-}
-
-/// An index past the end gives NaN, as it does on a device.
-pub fn element(table: &[f64], index: f64) -> f64 {
-    table.get(index as usize).copied().filter(|_| index >= 0.0).unwrap_or(f64::NAN)
-}
-
-/// The values of a loop's counter.
-pub fn counts(start: f64, end: f64, reversed: bool) -> impl Iterator<Item = f64> {
-    let count = move |step| if reversed { end - 1.0 - step as f64 } else { start + step as f64 };
-    (0..(end - start) as u64).map(count)
 }

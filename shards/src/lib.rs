@@ -12,9 +12,11 @@
 //! - `#[inline]` merges the body into its caller once derivatives have been taken, so that related
 //!   calls share their work.
 
+mod counting;
 mod intrinsics;
 mod order;
 
+pub use counting::{counts, element, entry};
 pub use intrinsics::*;
 pub use order::load_order;
 

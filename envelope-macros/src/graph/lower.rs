@@ -176,7 +176,7 @@ impl Graph<'_> {
     fn element(&mut self, all: &[Id], index: Id) -> Id {
         let missing = self.number(f64::NAN);
         if let Some(index) = self.constant(index) {
-            return all.get(index as usize).copied().filter(|_| index >= 0.0).unwrap_or(missing);
+            return envelope_shards::entry(all, index).unwrap_or(missing);
         }
         all.iter().enumerate().fold(missing, |others, (position, &element)| {
             let position = self.number(position as f64);
@@ -251,7 +251,7 @@ impl Graph<'_> {
         let outer = (std::mem::take(&mut frame.breaks), std::mem::take(&mut frame.continues));
         let skipped_outside = frame.skipped;
         let mut state = Some(frame.locals.clone());
-        for count in each.counts(start, end) {
+        for count in envelope_shards::counts(start, end, each.reversed) {
             let Some(locals) = state.take() else { break };
             self.iterations += 1;
             if self.iterations > MOST_ITERATIONS {

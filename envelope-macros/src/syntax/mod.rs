@@ -68,15 +68,6 @@ pub struct Loop {
     pub body: Expr,
 }
 
-impl Loop {
-    /// The counter's values, in order.
-    pub fn counts(&self, start: f64, end: f64) -> impl Iterator<Item = f64> + use<> {
-        let reversed = self.reversed;
-        (0..(end - start) as u64)
-            .map(move |step| if reversed { end - 1.0 - step as f64 } else { start + step as f64 })
-    }
-}
-
 impl Kind {
     pub fn at(self, span: Span) -> Expr {
         Expr { kind: self, span }
