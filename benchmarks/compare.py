@@ -7,10 +7,8 @@ outputs stay on the device for both.
 """
 
 import argparse
-import json
 import math
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,10 +18,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import rust_side
 from jax.scipy.special import gammaln, log_ndtr
 from numpy.typing import NDArray
 
-ROOT = Path(__file__).resolve().parent.parent
 ROWS, COEFFICIENTS, RUNS, SAMPLE = 297, 14, 7, 2000
 # Of the 14 axes, this many have three values, and the others one.
 FULL_AXES = {"cpu": 12, "gpu": 14}
@@ -133,30 +131,30 @@ def run_jax(work: Workload, device: str) -> Result:
     return min(results, key=lambda result: result.seconds)
 
 
-def run_envelope(work: Workload, device: str, points: str, command: list[str]) -> Result:
+def run_envelope(work: Workload, device: str, points: str, binary: Path | None) -> Result:
     family, link, _ = LIKELIHOODS[work.name]
     job = {
         "family": family,
         "link": link,
         "x": work.x.tolist(),
         "y": work.y.tolist(),
-        "precision": work.precision.ravel().tolist(),
+        "mean": [0.0] * COEFFICIENTS,
+        "precision": work.precision.tolist(),
         "axes": work.axes,
         "device": device,
         "points": points,
         "runs": RUNS,
         "sample": work.sample(),
     }
-    output = subprocess.check_output(command, input=json.dumps(job), text=True, cwd=ROOT)
-    answer = json.loads(output)
+    answer = rust_side.run(job, binary)
     values, gradients = np.array(answer["values"]), np.array(answer["gradients"])
     seconds = statistics.median(answer["seconds"])
     return Result(seconds, values, gradients, answer["device"], answer["peak_bytes"])
 
 
-def compare(name: str, device: str, command: list[str]) -> None:
+def compare(name: str, device: str, binary: Path | None) -> None:
     work = simulate(name, FULL_AXES[device])
-    ours = {points: run_envelope(work, device, points, command) for points in ("given", "grid")}
+    ours = {points: run_envelope(work, device, points, binary) for points in ("given", "grid")}
     peer = run_jax(work, device)
     print(f"{name}, {work.count():,} points: JAX {peer.seconds * 1e3:.1f} ms ({peer.note})")
     for points, result in ours.items():
@@ -166,10 +164,10 @@ def compare(name: str, device: str, command: list[str]) -> None:
         print(f"  Envelope, {points:5}: {timing}; answers agree ({result.note})", flush=True)
 
 
-def report_memory(command: list[str]) -> None:
+def report_memory(binary: Path | None) -> None:
     for rows in (ROWS, 10 * ROWS):
         work = simulate("logit", 11, rows)
-        peak = run_envelope(work, "cpu", "grid", command).peak_bytes
+        peak = run_envelope(work, "cpu", "grid", binary).peak_bytes
         if peak is not None:
             results = work.count() * (COEFFICIENTS + 1) * 8
             sizes = f"peak {peak / 1e6:.0f} MB, of which results {results / 1e6:.0f} MB"
@@ -180,17 +178,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=FULL_AXES, default="cpu")
     parser.add_argument("--families", nargs="+", choices=LIKELIHOODS, default=["logit"])
-    parser.add_argument("--binary", type=Path, help="a built envelope-benchmarks, to skip cargo")
+    rust_side.add_option(parser)
     options = parser.parse_args()
-    by_cargo = ["cargo", "run", "--quiet", "--release", "--package", "envelope-benchmarks"]
-    command = [str(options.binary.resolve())] if options.binary else by_cargo
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_platforms", "cuda" if options.device == "gpu" else "cpu")
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; median of {RUNS} runs")
     for name in options.families:
-        compare(name, options.device, command)
+        compare(name, options.device, options.binary)
     if options.device == "cpu":
-        report_memory(command)
+        report_memory(options.binary)
 
 
 if __name__ == "__main__":

@@ -59,3 +59,14 @@ pub fn built_in_shards(names: TokenStream) -> TokenStream {
     type Names = Punctuated<syn::Ident, syn::Token![,]>;
     expand::shard::built_in(parse_macro_input!(names with Names::parse_terminated)).into()
 }
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn sampler_kernels(_: TokenStream) -> TokenStream {
+    match emit::sampler() {
+        Ok(text) => quote::quote!(#text).into(),
+        Err(error) => {
+            syn::Error::new(proc_macro2::Span::call_site(), error).into_compile_error().into()
+        }
+    }
+}

@@ -1,10 +1,10 @@
-//! Declares a family, and evaluates its posterior over a grid of a million points.
+//! Declares a family, evaluates its posterior over a grid of a million points, and draws from it.
 //!
 //! The data are 944 voters of the 1996 American National Election Studies (public domain, as
 //! distributed by statsmodels): a vote for Dole, party identification (0-6) and ideology (1-7).
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Engine, Grid, Model, Prior, family};
+use envelope_rt::{Data, Engine, Grid, Model, Prior, Sampler, family};
 use std::error::Error;
 
 /// A yes or a no, as the textbook has it. The compiler keeps the tails accurate.
@@ -24,7 +24,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         |(_, low, high)| (0..100).map(|i| low + (high - low) * f64::from(i) / 99.0).collect();
     let grid = Grid::product(COEFFICIENTS.map(axis).to_vec())?;
 
-    let out = Engine::auto().evaluate(&model, &grid)?;
+    let engine = Engine::auto();
+    let out = engine.evaluate(&model, &grid)?;
     println!("{}", out.report());
 
     let (best, value) = out.values().argmin();
@@ -33,6 +34,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (k, (name, ..)) in COEFFICIENTS.iter().enumerate() {
         println!("  {name:10} {:7.3}   gradient {:7.3}", point[k], out.gradients()[(best, k)]);
     }
+
+    let posterior = Sampler::new(10_000).seed(1).run(&engine, &model)?;
+    println!("\nThe posterior, from exact and independent draws:\n");
+    println!("{}", posterior.table(&COEFFICIENTS.map(|(name, ..)| name)));
     Ok(())
 }
 

@@ -66,7 +66,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
     let flat = Prior::normal(DVector::zeros(1), DMatrix::repeat(1, 1, f64::MIN_POSITIVE))?;
     let device = Engine::opencl();
     let mut outcome = FamilyCheck { comparisons: 0, device: Ok(String::new()) };
-    let rows: Vec<usize> = data.active_rows().collect();
+    let rows: Vec<usize> = observed.active_rows().collect();
     for &row in rows.iter().step_by(rows.len().div_ceil(MOST_ROWS).max(1)) {
         let mut obs = Vec::new();
         observed.read(row, &mut obs);

@@ -46,11 +46,7 @@ impl Data {
     }
 
     /// The columns that the family reads, once all of the data has proved valid for it.
-    pub(crate) fn observed(
-        &self,
-        family: &Definition,
-        params: &[f64],
-    ) -> Result<Observed<'_>, Error> {
+    pub(crate) fn observed(&self, family: &Definition, params: &[f64]) -> Result<Observed, Error> {
         if let Some((name, _)) = self.columns.iter().find(|(name, _)| name == "y" || name == "wt") {
             return Err(Error::invalid(
                 name,
@@ -84,7 +80,8 @@ impl Data {
             let problem = format!("is {:?}, but must not be negative", self.weights[row]);
             return Err(Error::invalid_row("weights", row, problem));
         }
-        let observed = Observed(columns.iter().map(|(_, values)| values.as_slice()).collect());
+        let observed =
+            Observed(columns.iter().map(|(_, values)| values.as_slice().to_vec()).collect());
         let mut values = Vec::new();
         for row in 0..rows {
             observed.read(row, &mut values);
@@ -98,11 +95,6 @@ impl Data {
         Ok(observed)
     }
 
-    /// The rows that have any weight.
-    pub(crate) fn active_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.weights.len()).filter(|&row| self.weights[row] > 0.0)
-    }
-
     /// One row by itself, with its linear predictor as the only coefficient.
     pub(crate) fn single_row(&self, row: usize) -> Data {
         let one = |values: &DVector<f64>| {
@@ -114,9 +106,26 @@ impl Data {
 }
 
 /// `y`, the weights, then the family's further columns.
-pub(crate) struct Observed<'a>(Vec<&'a [f64]>);
+pub(crate) struct Observed(Vec<Vec<f64>>);
 
-impl Observed<'_> {
+impl Observed {
+    pub fn rows(&self) -> usize {
+        self.y().len()
+    }
+
+    pub fn y(&self) -> &[f64] {
+        &self.0[0]
+    }
+
+    pub fn weights(&self) -> &[f64] {
+        &self.0[1]
+    }
+
+    /// The rows that have any weight.
+    pub fn active_rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.rows()).filter(|&row| self.weights()[row] > 0.0)
+    }
+
     pub fn read(&self, row: usize, values: &mut Vec<f64>) {
         values.clear();
         values.extend(self.0.iter().map(|column| column[row]));

@@ -80,6 +80,24 @@ impl Engine {
         self.hessians_at_points(model, points.into())
     }
 
+    pub(crate) fn host(&self) -> Cpu {
+        self.cpu
+    }
+
+    pub(crate) fn host_site(&self, reason: &str) -> Site {
+        Site { cpu: self.cpu, device: None, falls_back: false, reason: reason.to_owned() }
+    }
+
+    /// Where this model's work starts.
+    pub(crate) fn site(&self, model: &Model) -> Result<Site, Error> {
+        let Engine { cpu, device, falls_back, reason } = self.clone();
+        let mut site = Site { cpu, device, falls_back, reason };
+        if let (Some(_), Err(failure)) = (&site.device, Device::check_width(model)) {
+            site.fall_back(failure)?;
+        }
+        Ok(site)
+    }
+
     fn evaluate_points(&self, model: &Model, Points(source): Points) -> Result<Evaluation, Error> {
         let mut output = Output::new(source.checked_count(model.l2)?, model.l2)?;
         let mut reason = self.reason.clone();
@@ -108,6 +126,37 @@ impl Engine {
         let first_order = on_cpu.evaluate_points(model, points)?;
         self.cpu.hessians(model, points.0, &mut triangles);
         Hessians::new(first_order, triangles)
+    }
+}
+
+/// Where one job runs, which may change if its device fails.
+pub(crate) struct Site {
+    cpu: Cpu,
+    pub device: Option<Arc<Device>>,
+    falls_back: bool,
+    reason: String,
+}
+
+impl Site {
+    pub fn is_gpu(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| device.is_gpu())
+    }
+
+    /// Moves to the CPU, or returns the failure if that is forbidden.
+    pub fn fall_back(&mut self, failure: Error) -> Result<(), Error> {
+        if !self.falls_back {
+            return Err(failure);
+        }
+        (self.device, self.reason) = (None, failure.to_string());
+        Ok(())
+    }
+
+    pub fn report(&self, model: &Model) -> Report {
+        let (backend, name) = match &self.device {
+            Some(device) => (Backend::OpenCl, device.name()),
+            None => (Backend::Cpu, self.cpu.name()),
+        };
+        Report::new(model, backend, name, self.reason.clone())
     }
 }
 

@@ -29,6 +29,12 @@ pub enum ErrorKind {
     Undefined,
     /// A family does not compute what its declaration says.
     FaultyFamily,
+    /// The sampler needs a log-concave family, and this one is not declared so or proves not to be.
+    NotLogConcave,
+    /// The draws would take more evaluations than the sampler's budget.
+    OverBudget,
+    /// Rounding would make the draws inexact.
+    Imprecise,
 }
 
 impl Error {

@@ -1,10 +1,10 @@
 //! The layout of each buffer, as a type, so that one cannot be passed for another.
 
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 pub trait Layout {
-    type Element: Copy;
+    type Element: Copy + Default;
 }
 
 macro_rules! layouts {
@@ -34,6 +34,32 @@ layouts! {
     Values: f64;
     /// A column-major matrix with one gradient per row.
     Gradients: f64;
+    /// For each axis of an envelope: the prior's slope and precision, its pieces' count, and the first.
+    Axes: f64;
+    /// For each piece of each axis: its low edge, its high edge and its tangent.
+    Pieces: f64;
+    /// For each cell: a constant and the slopes of a plane under the negative log-likelihood.
+    Planes: f64;
+    /// For each cell: its log weight, and later the sum of the weights so far in its block.
+    Weights: f64;
+    /// The weight of each block of cells.
+    Totals: f64;
+    /// One number, which work items add to.
+    Counter: u32;
+    /// For each heavy cell: its index and its log weight.
+    HeavyCells: f64;
+    /// For each repaired cell: its index, its log weight and its plane.
+    Repairs: f64;
+    /// For each run of candidates: its block, its first candidate, and its first work item.
+    Runs: u64;
+    /// Three columns: each candidate's bound and later its log ratio, the bound's size, and a uniform.
+    Trials: f64;
+    /// For each segment of candidates: the number accepted, the worst excess, and two sums.
+    Tallies: u64;
+    /// For each segment of candidates: the number accepted before it.
+    Offsets: u64;
+    /// Accepted points, one after another.
+    Accepted: f64;
 }
 
 /// The length of a record, padded to be even so that a device can load pairs.
@@ -56,5 +82,11 @@ impl<L: Layout> Deref for Packed<L> {
 
     fn deref(&self) -> &Self::Target {
         &self.0
+    }
+}
+
+impl<L: Layout> DerefMut for Packed<L> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
     }
 }

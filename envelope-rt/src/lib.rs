@@ -1,5 +1,5 @@
-//! Bayesian GLMs: declare one row's log-likelihood, and evaluate the log posterior at millions of
-//! points, on a GPU if there is one.
+//! Bayesian GLMs: declare one row's log-likelihood, evaluate the log posterior at millions of points,
+//! on a GPU if there is one, and make exact, independent draws from it.
 //!
 //! For coefficients `b`, a [`Model`] with design `X`, offset `alpha` and a normal [`Prior`] of mean
 //! `m` and precision `P` defines
@@ -8,8 +8,8 @@
 //! f(b) = (b - m)'P(b - m)/2 - sum of the rows' log-likelihoods at eta = alpha + X b
 //! ```
 //!
-//! An [`Engine`] computes `f` and its derivatives. Take a likelihood from [`families`], or declare
-//! your own with [`family`]:
+//! An [`Engine`] computes `f` and its derivatives, and a [`Sampler`] draws from `exp(-f)`. Take a
+//! likelihood from [`families`], or declare your own with [`family`]:
 //!
 //! ```
 //! use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -49,6 +49,7 @@ mod opencl;
 mod points;
 mod prior;
 mod report;
+mod sampler;
 mod table;
 
 pub use check::{FamilyCheck, check_family};
@@ -62,6 +63,7 @@ pub use nalgebra;
 pub use points::{Grid, Points};
 pub use prior::Prior;
 pub use report::{Backend, Report};
+pub use sampler::{Cost, DispersionPrior, Envelope, Posterior, Sampler, Summary};
 pub use table::DispatchTable;
 
 /// Compiles one row's log-likelihood into a [`Family`] for the CPU and for OpenCL.

@@ -1,9 +1,11 @@
 //! A family, data and a prior, checked and packed for the back ends.
 
+use crate::data::Observed;
 use crate::definition::Definition;
 use crate::layout::{Packed, PriorTerms, Records, Scalars, record_length};
 use crate::{Data, Error, ErrorKind, Family, Prior};
 use std::fmt;
+use std::sync::Arc;
 
 /// A posterior to evaluate. Building it does all the work that does not depend on the coefficients.
 #[derive(Clone)]
@@ -15,7 +17,9 @@ pub struct Model {
     pub(crate) records: Packed<Records>,
     pub(crate) scalars: Packed<Scalars>,
     pub(crate) prior: Packed<PriorTerms>,
-    rows: usize,
+    pub(crate) params: Vec<f64>,
+    /// `y`, the weights, then the family's further columns, for all rows.
+    pub(crate) observed: Arc<Observed>,
 }
 
 impl Model {
@@ -31,7 +35,7 @@ impl Model {
 
     /// The number of rows of data, those of weight 0 included.
     pub fn rows(&self) -> usize {
-        self.rows
+        self.observed.rows()
     }
 
     /// The number of coefficients.
@@ -54,22 +58,32 @@ impl Model {
                 format!("`{impostor}`, in the family {name}, {problem}"),
             ));
         }
-        let (rows, l2) = data.x.shape();
+        let l2 = data.x.ncols();
         if l2 != prior.width() {
             let problem = format!("has {} coefficients, but `x` has {l2} columns", prior.width());
             return Err(Error::invalid("prior", problem));
         }
-        let observed = data.observed(family, params)?;
-        let code = &family.code;
-        let record_length = record_length(l2, code.row_width);
-        let mut records = vec![0.0; data.active_rows().count() * record_length];
-        let mut constant = CompensatedSum::default();
-        let mut values = Vec::new();
-        for (row, record) in data.active_rows().zip(records.chunks_exact_mut(record_length)) {
+        let observed = Arc::new(data.observed(family, params)?);
+        let record_length = record_length(l2, family.code.row_width);
+        let mut records = vec![0.0; observed.active_rows().count() * record_length];
+        for (row, record) in observed.active_rows().zip(records.chunks_exact_mut(record_length)) {
             record.iter_mut().zip(data.x.row(row).iter()).for_each(|(slot, x)| *slot = *x);
             record[l2] = data.offset[row];
+        }
+        let (records, scalars) = (Packed::new(records), Packed::new(Vec::new()));
+        let (prior, params) = (prior.pack(), params.to_vec());
+        Model { family, l2, record_length, records, scalars, prior, params, observed }.hoisted()
+    }
+
+    /// Computes what depends on the parameters and the observations, but not on the coefficients.
+    pub(crate) fn hoisted(mut self) -> Result<Self, Error> {
+        let Model { family, l2, record_length, records, params, observed, .. } = &mut self;
+        let (name, code) = (family.facts.name, &family.code);
+        let mut constant = CompensatedSum::default();
+        let mut values = Vec::new();
+        for (row, record) in observed.active_rows().zip(records.chunks_exact_mut(*record_length)) {
             observed.read(row, &mut values);
-            constant.add((code.hoist)(params, &values, &mut record[l2 + 1..]));
+            constant.add((code.hoist)(params, &values, &mut record[*l2 + 1..]));
             if !constant.total().is_finite() {
                 let problem = format!(
                     "is {:?}, where the family {name} has no finite log-likelihood for any \
@@ -81,8 +95,8 @@ impl Model {
         }
         let mut scalars = vec![constant.total(); 1 + code.shared_width];
         (code.share)(params, &mut scalars[1..]);
-        let (records, scalars) = (Packed::new(records), Packed::new(scalars));
-        Ok(Model { family, l2, record_length, records, scalars, prior: prior.pack(), rows })
+        self.scalars = Packed::new(scalars);
+        Ok(self)
     }
 
     pub(crate) fn active_rows(&self) -> usize {
@@ -95,7 +109,7 @@ impl fmt::Debug for Model {
         f.debug_struct("Model")
             .field("family", &self.family.facts.name)
             .field("link", &self.family.facts.link)
-            .field("rows", &self.rows)
+            .field("rows", &self.rows())
             .field("coefficients", &self.l2)
             .finish_non_exhaustive()
     }

@@ -34,5 +34,5 @@ macro_rules! shard_files {
 
 shard_files! {
     coefficients constants continuous discrete elementary gamma incomplete_gamma links log_scale
-    methods normal polygamma saddle_point
+    methods normal polygamma saddle_point truncated
 }

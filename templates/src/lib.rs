@@ -54,6 +54,17 @@ pub struct OpenCl<'a> {
     pub slope: Vec<String>,
 }
 
+/// The sampler's kernels, which are the same for every family and follow its program.
+#[derive(Debug, Serialize)]
+pub struct Sampler {
+    /// Whether anything calls `scale_binary`.
+    pub scales: bool,
+    /// Whether anything calls `binary_exponent`.
+    pub takes_exponents: bool,
+    /// The shards, in load order.
+    pub shards: Vec<Function>,
+}
+
 /// A family's Rust code.
 #[derive(Debug, Serialize)]
 pub struct Rust<'a> {
@@ -78,8 +89,22 @@ impl OpenCl<'_> {
     pub fn render(&self) -> Result<String, Error> {
         let template = concat!(
             include_str!("../tera/heading.tera"),
+            include_str!("../tera/prelude.cl.tera"),
+            include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/likelihood.cl.tera"),
             include_str!("../tera/evaluate.cl.tera"),
+        );
+        render(template, self)
+    }
+}
+
+impl Sampler {
+    /// The kernels and their shards.
+    pub fn render(&self) -> Result<String, Error> {
+        let template = concat!(
+            include_str!("../tera/sampler_prelude.cl.tera"),
+            include_str!("../tera/shards.cl.tera"),
+            include_str!("../tera/sampler.cl.tera"),
         );
         render(template, self)
     }

@@ -1,8 +1,10 @@
 //! Support for the tests, and shards that they use from another crate.
 
+pub mod cases;
 pub mod csv;
 pub mod jet;
 pub mod library;
+pub mod posterior;
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior};
@@ -14,6 +16,7 @@ use std::sync::OnceLock;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/declaring-families.md")]
 #[doc = include_str!("../../docs/evaluating.md")]
+#[doc = include_str!("../../docs/sampling.md")]
 struct Manual;
 
 /// Unlike `eprintln!`, this gets past the harness's capture of output.
@@ -41,6 +44,16 @@ pub fn opencl() -> Option<Engine> {
             None
         }
     }
+}
+
+/// Whether the OpenCL engine is a GPU, and so can take the large jobs.
+pub fn has_gpu() -> bool {
+    opencl().is_some_and(|engine| format!("{engine:?}") == format!("{:?}", Engine::auto()))
+}
+
+/// The CPU and the OpenCL engine.
+pub fn back_ends() -> Vec<Engine> {
+    [Engine::cpu()].into_iter().chain(opencl()).collect()
 }
 
 /// An engine for each of this CPU's instruction sets, and the OpenCL one.

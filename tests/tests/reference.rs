@@ -1,12 +1,11 @@
 //! The built-in families against values computed independently, in high precision.
 
-use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Engine, Model, Prior, families};
+use envelope_rt::{Engine, Model, families};
+use envelope_tests::cases::{self, Case, matrix, numbers};
 use envelope_tests::{
-    assert_close, assert_none, csv, engines, etas, flat_prior, is_within, responses, skip, vector,
+    assert_close, assert_none, csv, engines, etas, flat_prior, is_within, responses, vector,
 };
 use serde_json::Value;
-use std::path::Path;
 
 fn row_model(row: &csv::Row) -> Model {
     let data = responses(&[row.number("y")]).weights(vector(&[row.number("wt")]));
@@ -71,55 +70,16 @@ fn the_faults_that_other_packages_have_had() {
     }
 }
 
-fn numbers(list: &Value) -> Vec<f64> {
-    list.as_array().unwrap().iter().map(|number| number.as_f64().unwrap()).collect()
-}
-
-fn matrix(rows: &Value) -> DMatrix<f64> {
-    let rows: Vec<_> = rows.as_array().unwrap().iter().map(numbers).collect();
-    DMatrix::from_fn(rows.len(), rows[0].len(), |i, j| rows[i][j])
-}
-
-fn names(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().unwrap().iter().map(|name| name.as_str().unwrap())
-}
-
-fn case_model(case: &Value, rows: &[csv::Row]) -> Model {
-    let column =
-        |name: &str| DVector::from_iterator(rows.len(), rows.iter().map(|row| row.number(name)));
-    let x = DMatrix::from_columns(&names(&case["predictors"]).map(column).collect::<Vec<_>>());
-    let data = Data::new(x, column("y")).weights(column("wt")).offset(column("offset"));
-    let data = names(&case["extra"]).fold(data, |data, name| data.column(name, column(name)));
-    let prior = Prior::normal(
-        vector(&numbers(&case["prior"]["mean"])),
-        matrix(&case["prior"]["precision"]),
-    )
-    .unwrap();
-    let params = case["params"].as_object().unwrap().iter();
-    let params: Vec<_> =
-        params.map(|(name, value)| (name.as_str(), value.as_f64().unwrap())).collect();
-    let (family, link) = (case["family"].as_str().unwrap(), case["link"].as_str().unwrap());
-    families::TABLE.model(family, link, &params, data, prior).unwrap()
-}
-
 /// Returns how many cases had values to compare.
-fn check_cases(folder: &Path) -> usize {
-    let engines = engines();
-    let mut count = 0;
-    for entry in std::fs::read_dir(folder).unwrap() {
-        let path = entry.unwrap().path();
-        let Ok(text) = std::fs::read_to_string(path.join("case.json")) else { continue };
-        let case: Value = serde_json::from_str(&text).unwrap();
-        if case["points"].is_array() {
-            let model = case_model(&case, &csv::read(path.join("data.csv")));
-            engines.iter().for_each(|engine| check_case(engine, &case, &model, &path));
-            count += 1;
-        }
+fn check_cases(mut cases: Vec<Case>) -> usize {
+    cases.retain(|case| case.facts["points"].is_array());
+    for engine in engines() {
+        cases.iter().for_each(|case| check_case(&engine, &case.facts, &case.model(), &case.name));
     }
-    count
+    cases.len()
 }
 
-fn check_case(engine: &Engine, case: &Value, model: &Model, path: &Path) {
+fn check_case(engine: &Engine, case: &Value, model: &Model, name: &str) {
     let (points, gradients, hessian) =
         (matrix(&case["points"]), matrix(&case["gradients"]), matrix(&case["hessian"]));
     let out = engine.evaluate(model, &points).unwrap();
@@ -128,31 +88,29 @@ fn check_case(engine: &Engine, case: &Value, model: &Model, path: &Path) {
     for (j, value) in numbers(&case["values"]).into_iter().enumerate() {
         // The terms of a grouped gamma likelihood reach 1e7 times their sum.
         let relative = if case["family"] == "gamma" { 1e-9 } else { 1e-12 };
-        assert_close(out.values()[j], value, relative, (engine, path, j));
+        assert_close(out.values()[j], value, relative, (engine, name, j));
         for k in 0..points.ncols() {
             let (got, expected) = (out.gradients()[(j, k)], gradients[(j, k)]);
             let tolerance = 1e-12 * expected.abs() + 1e-13 * term_sizes[k];
             assert!(
                 is_within(got, expected, tolerance),
-                "{engine:?} {path:?} {j} {k}: {got} for {expected}"
+                "{engine:?} {name:?} {j} {k}: {got} for {expected}"
             );
         }
     }
     let got = engine.hessians(model, &points).unwrap().matrix(0);
     let scale = hessian.diagonal().map(f64::sqrt);
     let worst = (got - &hessian).component_div(&(&scale * scale.transpose())).amax();
-    assert!(worst < 1e-12, "{engine:?} {path:?}: the Hessian is off by {worst:e}");
+    assert!(worst < 1e-12, "{engine:?} {name:?}: the Hessian is off by {worst:e}");
 }
 
 #[test]
 fn the_cases_that_ship() {
-    assert_eq!(check_cases(Path::new("data/cases")), 3);
+    assert_eq!(check_cases(cases::shipped()), 3);
 }
 
 #[test]
 fn the_cases_in_the_folder_named_by_envelope_cases() {
-    match std::env::var_os("ENVELOPE_CASES") {
-        Some(folder) => assert!(check_cases(Path::new(&folder)) > 0),
-        None => skip("all", "ENVELOPE_CASES names no folder of further cases"),
-    }
+    let further = cases::further();
+    assert!(further.is_empty() || check_cases(further) > 0);
 }

@@ -63,9 +63,10 @@ snapshots! {
 }
 
 #[test]
-fn the_kernel_that_all_families_share() {
+fn the_kernels_that_all_families_share() {
     let program = PoissonLog::PROGRAM;
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("kernel.cl", &program[program.find(KERNEL_START).unwrap()..]);
+        insta::assert_snapshot!("sampler.cl", envelope_rt::__private::SAMPLER_KERNELS);
     });
 }

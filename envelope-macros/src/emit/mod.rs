@@ -6,10 +6,10 @@ mod nodes;
 mod statements;
 
 use crate::graph::{Graph, Id, Input, Level, Node};
-use crate::library::ShardId;
+use crate::library::{Library, ShardId};
 use crate::plan::{Branch, Plan};
 use dialect::Dialect;
-use envelope_templates::{Heading, OpenCl, Rust};
+use envelope_templates::{Function, Heading, OpenCl, Rust, Sampler};
 use functions::Functions;
 use nodes::Printer;
 use std::collections::BTreeSet;
@@ -34,7 +34,7 @@ pub fn generate(
     max_l2: usize,
 ) -> Result<Generated, envelope_templates::Error> {
     let graph = &plan.graph;
-    let functions = Functions::new(graph.library);
+    let functions = Functions::new(graph.library, "shard");
     let varying_nodes = |outputs: &[Output]| {
         let roots: Vec<Id> = plan.branches.iter().flat_map(|b| parts(b, outputs)).collect();
         varying(graph, &roots)
@@ -55,9 +55,7 @@ pub fn generate(
     };
     let shards: Vec<_> = on_device.iter().map(|id| functions.print(id, Dialect::OpenCl)).collect();
     let slope = per_point(plan, &functions, Dialect::OpenCl, SLOPE);
-    let lines = || shards.iter().flat_map(|shard| &shard.body).chain(&slope);
-    let scales = lines().any(|line| line.contains("scale_binary("));
-    let takes_exponents = lines().any(|line| line.contains("binary_exponent("));
+    let [scales, takes_exponents] = intrinsics_used(&shards, &slope);
     let program =
         OpenCl { heading: &heading, max_l2, scales, takes_exponents, shards, slope }.render()?;
 
@@ -76,6 +74,22 @@ pub fn generate(
     }
     .render()?;
     Ok(Generated { program, rust, shards: heading.shards, has_domain: plan.has_domain })
+}
+
+/// The sampler's kernels. Their shards have a prefix of their own, since the family may have them too.
+pub fn sampler() -> Result<String, envelope_templates::Error> {
+    let library = Library::default();
+    let functions = Functions::new(&library, "sampler");
+    let roots = ["exp", "truncated_log_mass", "truncated_trial", "log_acceptance"];
+    let order = functions.load_order(roots.map(ShardId::from).to_vec());
+    let shards: Vec<_> = order.iter().map(|id| functions.print(id, Dialect::OpenCl)).collect();
+    let [scales, takes_exponents] = intrinsics_used(&shards, &[]);
+    Sampler { scales, takes_exponents, shards }.render()
+}
+
+fn intrinsics_used(shards: &[Function], other_lines: &[String]) -> [bool; 2] {
+    let lines = || shards.iter().flat_map(|shard| &shard.body).chain(other_lines);
+    ["scale_binary(", "binary_exponent("].map(|call| lines().any(|line| line.contains(call)))
 }
 
 fn parts(branch: &Branch, outputs: &[Output]) -> Vec<Id> {

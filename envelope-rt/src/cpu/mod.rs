@@ -1,12 +1,16 @@
 //! The CPU back end: shares tiles of points among threads. Each point's sums run in one fixed order,
 //! so results do not depend on the number of threads.
 
+mod cells;
 mod likelihood;
+mod rows;
 pub mod simd;
 mod tile;
 mod worker;
 
+pub(crate) use cells::CpuTable;
 pub use likelihood::{Code, Likelihood};
+pub use rows::Probes;
 
 use crate::Model;
 use crate::evaluation::{Output, triangle};
@@ -63,20 +67,18 @@ impl Cpu {
         compute: fn(&mut Worker<'a>),
     ) {
         let (count, width) = (columns[0].len(), columns.len());
-        let cost = (model.active_rows() + 1) * (width + model.l2 + LIKELIHOOD_COST);
-        let even_share = count.div_ceil(SHARES_PER_THREAD * rayon::current_num_threads());
-        let share = even_share.max(LEAST_SHARE / cost).next_multiple_of(TILE_POINTS);
+        let share = share(model, width, count);
         let mut shares: Vec<Vec<&mut [f64]>> =
             (0..count.div_ceil(share)).map(|_| Vec::new()).collect();
         for column in columns {
             shares.iter_mut().zip(column.chunks_mut(share)).for_each(|(all, part)| all.push(part));
         }
         shares.into_par_iter().enumerate().for_each(|(index, mut columns)| {
-            let mut worker = Worker::new(self.0, model, source, width);
+            let mut worker = Worker::new(self.0, model, width);
             let length = columns[0].len();
             for start in (0..length).step_by(TILE_POINTS) {
                 let points = TILE_POINTS.min(length - start);
-                worker.load(index * share + start, points);
+                worker.load(source, index * share + start, points);
                 compute(&mut worker);
                 for (column, sum) in columns.iter_mut().zip(&worker.sums) {
                     column[start..start + points].copy_from_slice(&sum.0[..points]);
@@ -84,4 +86,11 @@ impl Cpu {
             }
         });
     }
+}
+
+/// How many of `count` points, with `width` results each, a thread takes at a time.
+fn share(model: &Model, width: usize, count: usize) -> usize {
+    let cost = (model.active_rows() + 1) * (width + model.l2 + LIKELIHOOD_COST);
+    let even_share = count.div_ceil(SHARES_PER_THREAD * rayon::current_num_threads());
+    even_share.max(LEAST_SHARE / cost).max(1).next_multiple_of(TILE_POINTS)
 }

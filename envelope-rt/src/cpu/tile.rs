@@ -1,6 +1,8 @@
 //! A tile of points by a block of rows, and the two matrix products on it. Lanes run across points.
 
 use super::simd::{Lanes, MOST_LANES, Quad, Task};
+use crate::Model;
+use std::ops::Range;
 
 pub const TILE_POINTS: usize = MOST_LANES;
 /// The etas of a block, 16 KiB, stay in the first-level cache through all three passes.
@@ -34,6 +36,12 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    pub fn of(model: &'a Model, rows: Range<usize>, points: usize) -> Self {
+        let Model { l2, record_length, .. } = *model;
+        let records = &model.records[rows.start * record_length..rows.end * record_length];
+        Block { records, record_length, l2, shared: &model.scalars[1..], points }
+    }
+
     #[inline(always)]
     pub fn records(self) -> std::slice::ChunksExact<'a, f64> {
         self.records.chunks_exact(self.record_length)

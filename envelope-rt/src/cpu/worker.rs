@@ -9,26 +9,30 @@ use crate::points::Source;
 pub struct Worker<'a> {
     isa: Isa,
     model: &'a Model,
-    source: Source<'a>,
     points: usize,
-    b: Vec<Column>,
+    pub b: Vec<Column>,
     etas: Vec<Column>,
     spare: Vec<Column>,
     pub sums: Vec<Column>,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(isa: Isa, model: &'a Model, source: Source<'a>, sums: usize) -> Self {
+    pub fn new(isa: Isa, model: &'a Model, sums: usize) -> Self {
         let [b, etas, spare, sums] = [model.l2, BLOCK_ROWS, BLOCK_ROWS.max(model.l2), sums]
             .map(|length| vec![Column::default(); length]);
-        Worker { isa, model, source, points: 0, b, etas, spare, sums }
+        Worker { isa, model, points: 0, b, etas, spare, sums }
+    }
+
+    /// Makes ready for this many points.
+    pub fn clear(&mut self, points: usize) {
+        self.points = points;
+        self.sums.fill(Column::default());
     }
 
     /// Fetches or generates the points from `first` on, and clears the sums.
-    pub fn load(&mut self, first: usize, points: usize) {
-        self.points = points;
-        self.sums.fill(Column::default());
-        match self.source {
+    pub fn load(&mut self, source: Source, first: usize, points: usize) {
+        self.clear(points);
+        match source {
             Source::Matrix(matrix) => {
                 for (b, column) in
                     self.b.iter_mut().zip(matrix.as_slice().chunks_exact(matrix.nrows()))
@@ -58,25 +62,31 @@ impl<'a> Worker<'a> {
     }
 
     fn blocks(&self) -> impl Iterator<Item = Block<'a>> + use<'a> {
-        let (Model { records, record_length, l2, scalars, .. }, points) = (self.model, self.points);
-        let (record_length, l2, shared) = (*record_length, *l2, &scalars[1..]);
-        let block = move |records| Block { records, record_length, l2, shared, points };
-        records.chunks(BLOCK_ROWS * record_length).map(block)
+        let (model, points, rows) = (self.model, self.points, self.model.active_rows());
+        let block =
+            move |first: usize| Block::of(model, first..rows.min(first + BLOCK_ROWS), points);
+        (0..rows).step_by(BLOCK_ROWS).map(block)
     }
 
     /// Leaves the gradient in the sums, followed by the value.
     pub fn gradients_and_value(&mut self) {
+        let (from_prior, from_rows) = (self.prior(), self.likelihood(true));
+        self.sums[self.model.l2].0 =
+            std::array::from_fn(|lane| from_prior.0[lane] + from_rows.0[lane]);
+    }
+
+    /// Returns the rows' part of `f`, and may add their gradient to the sums.
+    pub fn likelihood(&mut self, with_gradient: bool) -> Column {
         let (isa, l2) = (self.isa, self.model.l2);
-        let from_prior = self.prior();
         let mut values = Column::default();
         for block in self.blocks() {
             isa.run(Predict { block, b: &self.b, etas: &mut self.etas });
             (self.model.family.code.slopes)(isa, block, &mut self.etas, &mut values);
-            isa.run(Accumulate { block, weights: &self.etas, sums: &mut self.sums[..l2] });
+            if with_gradient {
+                isa.run(Accumulate { block, weights: &self.etas, sums: &mut self.sums[..l2] });
+            }
         }
-        let constant = self.model.scalars[0];
-        self.sums[l2].0 =
-            std::array::from_fn(|lane| from_prior.0[lane] + (values.0[lane] + constant));
+        Column(values.0.map(|value| value + self.model.scalars[0]))
     }
 
     /// Adds the prior's gradient to the sums, and returns its value.

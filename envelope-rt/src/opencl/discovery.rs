@@ -18,6 +18,12 @@ pub struct Found {
     traits: Traits,
 }
 
+impl Found {
+    pub fn is_gpu(&self) -> bool {
+        self.traits.is_gpu
+    }
+}
+
 /// In order of importance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Traits {

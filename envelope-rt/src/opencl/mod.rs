@@ -1,9 +1,11 @@
 //! The OpenCL back end. This layer knows models; the runner beneath it knows the API.
 
+mod cells;
 mod discovery;
 pub mod kernel;
 mod runner;
 
+pub use cells::KERNELS as SAMPLER_KERNELS;
 pub use discovery::Preference;
 
 use crate::evaluation::Output;
@@ -11,7 +13,7 @@ use crate::layout::{Layout, Packed};
 use crate::points::Source;
 use crate::{Error, ErrorKind, Model};
 use kernel::EvaluateArguments;
-use runner::{Buffer, KernelSource, Runner};
+use runner::{Buffer, ProgramSource, Runner};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -24,7 +26,7 @@ pub struct Device(Runner);
 struct Job<'a> {
     runner: &'a Runner,
     source: Source<'a>,
-    kernel: KernelSource,
+    program: ProgramSource,
     arguments: EvaluateArguments,
     capacity: usize,
 }
@@ -36,6 +38,24 @@ impl Device {
 
     pub fn name(&self) -> String {
         self.0.device.name.clone()
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        self.0.device.is_gpu()
+    }
+
+    /// How many numbers a table of the sampler's may hold.
+    pub fn table_numbers(&self) -> usize {
+        BATCH_BYTES.min(self.0.largest_buffer / 2) / size_of::<f64>()
+    }
+
+    pub(crate) fn check_width(model: &Model) -> Result<(), Error> {
+        let (l2, facts) = (model.l2, &model.family.facts);
+        if l2 <= facts.max_l2 {
+            return Ok(());
+        }
+        let limit = format!("the family {} has max_l2 = {} on a device", facts.name, facts.max_l2);
+        Err(Error::new(ErrorKind::Device, format!("the model has {l2} coefficients, and {limit}")))
     }
 
     pub(crate) fn evaluate(
@@ -91,14 +111,7 @@ impl Device {
         capacity: usize,
     ) -> Result<Job<'a>, Error> {
         let (runner, l2, facts) = (&self.0, model.l2, &model.family.facts);
-        if l2 > facts.max_l2 {
-            let limit =
-                format!("the family {} has max_l2 = {} on a device", facts.name, facts.max_l2);
-            return Err(Error::new(
-                ErrorKind::Device,
-                format!("the model has {l2} coefficients, and {limit}"),
-            ));
-        }
+        Device::check_width(model)?;
         let (coordinates, lengths) = match source {
             Source::Matrix(_) => (runner.buffer(capacity * l2)?, vec![0]),
             Source::Grid(grid) => (
@@ -116,12 +129,8 @@ impl Device {
             values: runner.buffer(capacity)?,
             gradients: runner.buffer(capacity * l2)?,
         };
-        let kernel = KernelSource {
-            program: facts.program,
-            options: format!("-D L2={l2}"),
-            name: "evaluate",
-        };
-        Ok(Job { runner, source, kernel, arguments, capacity })
+        let program = ProgramSource { parts: [facts.program, ""], options: format!("-D L2={l2}") };
+        Ok(Job { runner, source, program, arguments, capacity })
     }
 }
 
@@ -143,7 +152,7 @@ impl Job<'_> {
         let arguments = self.arguments.list(points.start, points.len());
         // SAFETY: the list follows the template's signature. `job` sized the buffers for this model
         // and at least this many points, and surplus work items repeat the last point and write nothing.
-        unsafe { self.runner.launch(&self.kernel, &arguments, points.len()) }
+        unsafe { self.runner.launch(&self.program, "evaluate", &arguments, points.len()) }
     }
 
     fn fetch(&self, points: &Range<usize>, output: &mut Output) -> Result<(), Error> {

@@ -24,24 +24,31 @@ pub struct Runner {
     /// The size of the largest buffer, in bytes.
     pub largest_buffer: usize,
     // Declared first, so that they are released before their context.
-    kernels: Mutex<HashMap<KernelSource, Result<Kernel, Error>>>,
+    programs: Mutex<HashMap<ProgramSource, Result<Built, Error>>>,
     queue: CommandQueue,
     context: Context,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct KernelSource {
-    pub program: &'static str,
+pub struct ProgramSource {
+    /// The text, in two parts.
+    pub parts: [&'static str; 2],
     pub options: String,
-    pub name: &'static str,
+}
+
+struct Built {
+    kernels: HashMap<&'static str, Kernel>,
+    program: Program,
 }
 
 /// Device memory in the layout `L`.
 pub struct Buffer<L: Layout>(opencl3::memory::Buffer<L::Element>);
 
+#[derive(Clone, Copy)]
 pub enum Argument {
     Memory(cl_mem),
     Count(u64),
+    Number(f64),
 }
 
 impl<L: Layout> Buffer<L> {
@@ -62,7 +69,7 @@ impl Runner {
             let queue = CommandQueue::create_default(&context, 0)?;
             let largest_buffer =
                 device.device.max_mem_alloc_size()?.try_into().unwrap_or(usize::MAX);
-            Ok(Runner { device, largest_buffer, kernels: Mutex::default(), queue, context })
+            Ok(Runner { device, largest_buffer, programs: Mutex::default(), queue, context })
         };
         open().map_err(|cause| failure(device, "start", cause))
     }
@@ -113,6 +120,9 @@ impl Runner {
         start: usize,
         target: &mut [L::Element],
     ) -> Result<(), Error> {
+        if target.is_empty() {
+            return Ok(());
+        }
         let offset = start * size_of::<L::Element>();
         // SAFETY: the call blocks, so `target` outlives the copy; the driver checks the bounds.
         let done =
@@ -128,23 +138,31 @@ impl Runner {
     /// for all it reads and writes, also in the work items past `items` that fill the last group.
     pub unsafe fn launch(
         &self,
-        source: &KernelSource,
+        source: &ProgramSource,
+        name: &'static str,
         arguments: &[Argument],
         items: usize,
     ) -> Result<(), Error> {
         // A kernel's arguments are shared state until it is enqueued.
-        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-        let built = match kernels.entry(source.clone()) {
+        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        let built = match programs.entry(source.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => unknown.insert(self.build(source)),
         };
-        let kernel = built.as_ref().map_err(Error::clone)?;
+        let Built { kernels, program } = built.as_mut().map_err(|error| error.clone())?;
+        let kernel = match kernels.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                unknown.insert(self.attempt("find a kernel", Kernel::create(program, name))?)
+            }
+        };
         for (index, argument) in (0..).zip(arguments) {
             // SAFETY: the caller vouches for the arguments' types.
             let set = unsafe {
                 match argument {
                     Argument::Memory(memory) => kernel.set_arg(index, memory),
                     Argument::Count(count) => kernel.set_arg(index, count),
+                    Argument::Number(number) => kernel.set_arg(index, number),
                 }
             };
             self.attempt("accept an argument", set)?;
@@ -157,14 +175,17 @@ impl Runner {
         let event = unsafe {
             self.queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &all, &group, &[])
         };
-        drop(kernels);
+        drop(programs);
         self.attempt("run a kernel", event.and_then(|event| event.wait()))
     }
 
-    fn build(&self, source: &KernelSource) -> Result<Kernel, Error> {
-        let program =
-            Program::create_and_build_from_source(&self.context, source.program, &source.options)
-                .map_err(|log| failure(self.device, "build a program", log))?;
-        self.attempt("find a kernel", Kernel::create(&program, source.name))
+    fn build(&self, source: &ProgramSource) -> Result<Built, Error> {
+        let program = Program::create_and_build_from_source(
+            &self.context,
+            &source.parts.concat(),
+            &source.options,
+        )
+        .map_err(|log| failure(self.device, "build a program", log))?;
+        Ok(Built { kernels: HashMap::new(), program })
     }
 }

@@ -1,0 +1,166 @@
+//! The sampler's cells and candidates on the CPU. `templates/tera/sampler.cl.tera` is its twin.
+
+use super::tile::TILE_POINTS;
+use super::worker::Worker;
+use super::{Cpu, share};
+use crate::Error;
+use crate::sampler::back_end::*;
+use envelope_shards::{log_acceptance, truncated_trial};
+use rayon::prelude::*;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub struct CpuTable {
+    cpu: Cpu,
+    standard: Arc<Standard>,
+    partition: Arc<Partition>,
+    first_block: u32,
+    cells: Vec<u64>,
+    planes: Vec<f64>,
+    /// Logarithms until the table is finished, and then running sums within each block.
+    weights: Vec<f64>,
+}
+
+impl CpuTable {
+    pub fn new(standard: Arc<Standard>, partition: Arc<Partition>) -> Self {
+        let (cells, planes, weights) = Default::default();
+        let cpu = standard.rows.cpu;
+        CpuTable { cpu, standard, partition, first_block: 0, cells, planes, weights }
+    }
+
+    /// As [`Table::weigh`], for any list of cells.
+    pub fn weigh_list(&mut self, cells: Vec<u64>, limit: f64) -> Vec<(usize, f64)> {
+        let (model, partition) = (&self.standard.model, &self.partition);
+        let (width, share) = (model.l2 + 1, share(model, model.l2 + 1, cells.len()));
+        self.planes.resize(cells.len() * width, 0.0);
+        self.weights.resize(cells.len(), 0.0);
+        let results =
+            self.planes.par_chunks_mut(share * width).zip(self.weights.par_chunks_mut(share));
+        results.zip(cells.par_chunks(share)).for_each(|((planes, weights), cells)| {
+            let mut worker = Worker::new(self.cpu.0, model, width);
+            let tiles = planes.chunks_mut(TILE_POINTS * width).zip(cells.chunks(TILE_POINTS));
+            tiles.for_each(|(planes, cells)| touch(&mut worker, partition, cells, planes));
+            for ((weight, plane), &cell) in weights.iter_mut().zip(planes.chunks(width)).zip(cells)
+            {
+                *weight = partition.log_weight(cell, plane);
+            }
+        });
+        self.cells = cells;
+        let all = self.weights.iter().copied().enumerate();
+        all.filter(|(_, weight)| weight.is_nan() || *weight > limit).collect()
+    }
+
+    pub fn repair(&mut self, repairs: &[(usize, Repair)]) {
+        for (index, Repair { log_weight, plane }) in repairs {
+            self.weights[*index] = *log_weight;
+            self.planes[index * plane.len()..][..plane.len()].copy_from_slice(plane);
+        }
+    }
+
+    /// Each cell and its log weight, before the table is finished.
+    pub fn log_weights(&mut self) -> impl Iterator<Item = (u64, &mut f64)> {
+        self.cells.iter().copied().zip(&mut self.weights)
+    }
+
+    /// Puts a candidate in a lane, and returns its bound, the size of that, and its hurdle.
+    fn propose(&self, batch: &Batch, item: usize, worker: &mut Worker, lane: usize) -> [f64; 3] {
+        let run = batch.runs[batch.runs.partition_point(|run| run.start <= item) - 1];
+        let candidate = Purpose::Candidate(run.first_candidate + (item - run.start) as u32);
+        let mut stream = Stream::new(batch.seed, batch.pass, run.block, candidate);
+        let [choice, hurdle] = stream.uniforms();
+
+        let start = (run.block - self.first_block) as usize * BLOCK_CELLS;
+        let sums = &self.weights[start..self.weights.len().min(start + BLOCK_CELLS)];
+        let target = choice * sums[sums.len() - 1];
+        let index = start + sums.partition_point(|&sum| sum < target);
+        let (cell, width) = (self.cells[index], self.partition.axes.len() + 1);
+        let plane = &self.planes[index * width..][..width];
+
+        let (mut bound, mut size) = (plane[0], plane[0].abs());
+        for (((axis, piece), slope), column) in
+            self.partition.pieces_of(cell).zip(&plane[1..]).zip(&mut worker.b)
+        {
+            let trial = |_| {
+                let ([u, v], slope) = (stream.uniforms(), slope + axis.prior_slope);
+                truncated_trial(slope, axis.precision, piece.low, piece.high, u, v)
+            };
+            let z = (0..MOST_TRIALS).map(trial).find(|z| !z.is_nan()).unwrap_or(f64::NAN);
+            column.0[lane] = z;
+            bound += slope * z;
+            size += (slope * z).abs();
+        }
+        [bound, size, if batch.wanted.contains(&cell) { hurdle } else { f64::INFINITY }]
+    }
+
+    fn try_share(&self, batch: &Batch, items: Range<usize>) -> Harvest {
+        let mut worker = Worker::new(self.cpu.0, &self.standard.model, 0);
+        let (mut harvest, mut trials) = (Harvest::default(), Vec::new());
+        let tolerance = self.standard.tolerance();
+        for first in items.clone().step_by(TILE_POINTS) {
+            let points = TILE_POINTS.min(items.end - first);
+            worker.clear(points);
+            trials.clear();
+            trials.extend(
+                (0..points).map(|lane| self.propose(batch, first + lane, &mut worker, lane)),
+            );
+            let values = worker.likelihood(false);
+            for (lane, &[bound, size, hurdle]) in trials.iter().enumerate() {
+                let log_ratio = log_acceptance(bound, size, values.0[lane], tolerance);
+                let tally = Tally::of_one(log_ratio, hurdle);
+                if tally.accepted == 1 {
+                    harvest.points.extend(worker.b.iter().map(|column| column.0[lane]));
+                }
+                harvest.tally.add(tally);
+            }
+        }
+        harvest
+    }
+}
+
+/// Fills in the planes at the grid tangents of one tile of cells.
+fn touch(worker: &mut Worker, partition: &Partition, cells: &[u64], planes: &mut [f64]) {
+    worker.clear(cells.len());
+    for (lane, &cell) in cells.iter().enumerate() {
+        let pieces = partition.pieces_of(cell).zip(&mut worker.b);
+        pieces.for_each(|((_, piece), column)| column.0[lane] = piece.tangent);
+    }
+    let values = worker.likelihood(true);
+    for (lane, plane) in planes.chunks_mut(worker.b.len() + 1).enumerate() {
+        let mut constant = values.0[lane];
+        for ((slope, sum), tangent) in plane[1..].iter_mut().zip(&worker.sums).zip(&worker.b) {
+            *slope = sum.0[lane];
+            constant -= *slope * tangent.0[lane];
+        }
+        let is_usable = values.0[lane].abs() + constant.abs() < LARGEST_PLANE;
+        plane[0] = if is_usable { constant } else { f64::NAN };
+    }
+}
+
+impl Table for CpuTable {
+    fn weigh(&mut self, cells: Range<u64>, limit: f64) -> Result<Vec<(usize, f64)>, Error> {
+        self.first_block = (cells.start / BLOCK_CELLS as u64) as u32;
+        Ok(self.weigh_list(cells.collect(), limit))
+    }
+
+    fn finish(&mut self, repairs: &[(usize, Repair)], log_unit: f64) -> Result<Vec<f64>, Error> {
+        self.repair(repairs);
+        let total = |block: &mut [f64]| {
+            block.iter_mut().fold(0.0, |sum, weight| {
+                *weight = sum + (*weight - log_unit).exp();
+                *weight
+            })
+        };
+        Ok(self.weights.chunks_mut(BLOCK_CELLS).map(total).collect())
+    }
+
+    fn try_candidates(&mut self, batch: &Batch, harvest: &mut Harvest) -> Result<(), Error> {
+        let share = share(&self.standard.model, 1, batch.count);
+        let shares = (0..batch.count.div_ceil(share)).into_par_iter();
+        let items = |index: usize| index * share..batch.count.min((index + 1) * share);
+        for part in shares.map(|index| self.try_share(batch, items(index))).collect::<Vec<_>>() {
+            harvest.points.extend(part.points);
+            harvest.tally.add(part.tally);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! The likelihood row by row, at linear predictors that the caller chooses.
+
+use super::Cpu;
+use super::tile::{BLOCK_ROWS, Block, Column, TILE_POINTS};
+use crate::Model;
+
+/// One linear predictor, value or slope for each lane.
+pub type Probes = [f64; TILE_POINTS];
+
+impl Cpu {
+    /// One row's values, less its constant, and slopes.
+    pub(crate) fn probe(self, model: &Model, row: usize, etas: Probes) -> (Probes, Probes) {
+        let (mut slopes, mut values) = ([Column(etas)], Column::default());
+        let block = Block::of(model, row..row + 1, TILE_POINTS);
+        (model.family.code.slopes)(self.0, block, &mut slopes, &mut values);
+        (values.0, slopes[0].0)
+    }
+
+    /// The sum of the rows' values, averaged over the first `lanes` of each row's `etas`. `each` gets
+    /// a row and its slopes.
+    pub(crate) fn row_slopes(
+        self,
+        model: &Model,
+        lanes: usize,
+        etas: impl Fn(usize) -> Probes,
+        each: impl FnMut(usize, &[f64]),
+    ) -> f64 {
+        let mut values = Column::default();
+        let slopes = model.family.code.slopes;
+        by_blocks(model, lanes, etas, |block, etas| slopes(self.0, block, etas, &mut values), each);
+        values.0[..lanes].iter().sum::<f64>() / lanes as f64
+    }
+
+    pub(crate) fn row_curvatures(self, model: &Model, etas: &[f64], curvatures: &mut [f64]) {
+        by_blocks(
+            model,
+            1,
+            |row| [etas[row]; TILE_POINTS],
+            |block, etas| (model.family.code.curvatures)(self.0, block, etas),
+            |row, lanes| curvatures[row] = lanes[0],
+        );
+    }
+}
+
+fn by_blocks(
+    model: &Model,
+    lanes: usize,
+    etas: impl Fn(usize) -> Probes,
+    mut replace: impl FnMut(Block, &mut [Column]),
+    mut each: impl FnMut(usize, &[f64]),
+) {
+    let mut columns = Vec::new();
+    for first in (0..model.active_rows()).step_by(BLOCK_ROWS) {
+        let rows = first..model.active_rows().min(first + BLOCK_ROWS);
+        columns.clear();
+        columns.extend(rows.clone().map(|row| Column(etas(row))));
+        replace(Block::of(model, rows.clone(), lanes), &mut columns);
+        rows.zip(&columns).for_each(|(row, column)| each(row, &column.0[..lanes]));
+    }
+}

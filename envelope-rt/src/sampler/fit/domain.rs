@@ -1,0 +1,130 @@
+//! Finds the interval of eta in which each row's likelihood is positive.
+//!
+//! It searches rather than reading the link's `domain`, since a likelihood can end by itself, and at
+//! a place that depends on the row.
+
+use super::newton::{RowTerms, Terms};
+use super::rows::Rows;
+use crate::cpu::Probes;
+use crate::{Error, ErrorKind};
+use nalgebra::DVector;
+
+/// With both signs, the linear predictors among which one should be inside.
+const LADDER: [f64; 11] = [0.0, 1e-6, 1e-3, 0.03, 0.25, 0.5, 1.0, 3.0, 30.0, 1e3, 1e6];
+/// An edge further out than this is no edge.
+const REACH: f64 = 1e100;
+
+/// One end of one row's interval.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub row: usize,
+    /// The first eta outside.
+    at: f64,
+    /// 1 at a lower end, and -1 at an upper one.
+    pub inwards: f64,
+    /// The distance to an eta that suits the row.
+    comfort: f64,
+}
+
+impl Edge {
+    pub fn distance(&self, etas: &DVector<f64>) -> f64 {
+        self.inwards * (etas[self.row] - self.at)
+    }
+}
+
+pub fn edges(rows: &Rows) -> Result<Vec<Edge>, Error> {
+    let (mut edges, mut probes) = (Vec::new(), 0);
+    // Rows tend to share their edges, so each first tries those of the row before.
+    let mut last = [-REACH, REACH];
+    for row in 0..rows.offset.len() {
+        let mut values = |etas: Probes| {
+            probes += etas.len();
+            rows.cpu.probe(&rows.model, row, etas).0
+        };
+        let ladder = ladder(rows, row);
+        let finite = ladder.into_iter().zip(values(ladder)).filter(|(_, value)| value.is_finite());
+        let Some((inside, _)) = finite.min_by(|a, b| a.1.total_cmp(&b.1)) else {
+            let row = rows.data_row(row);
+            let message = format!("no linear predictor was found at which row {row} is possible");
+            return Err(Error::new(ErrorKind::Undefined, message).about("y", Some(row)));
+        };
+        for (guess, inwards) in last.iter_mut().zip([1.0, -1.0]) {
+            *guess = first_outside(inside, -inwards * REACH, *guess, &mut values);
+            if guess.abs() < REACH {
+                edges.push(Edge { row, at: *guess, inwards, comfort: (inside - *guess).abs() });
+            }
+        }
+    }
+    rows.count(probes / rows.offset.len().max(1));
+    Ok(edges)
+}
+
+/// A narrow interval tends to lie around the response or a value hoisted from it.
+fn ladder(rows: &Rows, row: usize) -> Probes {
+    let model = &rows.model;
+    let own = &model.records[row * model.record_length..][model.l2..model.record_length];
+    let mut sizes = LADDER.iter().chain(own).filter(|size| size.abs() < REACH);
+    let mut probes = Probes::default();
+    for (pair, &size) in probes.chunks_exact_mut(2).zip(&mut sizes) {
+        pair.copy_from_slice(&[size, -size]);
+    }
+    probes
+}
+
+/// Doubles in order, as whole numbers. The map is its own inverse.
+fn ordered(bits: i64) -> i64 {
+    if bits < 0 { i64::MIN - bits } else { bits }
+}
+
+/// The first double from `inside` towards `far` whose value is not finite, or `far`.
+fn first_outside(
+    inside: f64,
+    far: f64,
+    guess: f64,
+    values: &mut impl FnMut(Probes) -> Probes,
+) -> f64 {
+    let rank = |eta: f64| i128::from(ordered(eta.to_bits() as i64));
+    let eta = |rank: i128| f64::from_bits(ordered(rank as i64) as u64);
+    let (mut good, mut bad) = (rank(inside), rank(far));
+    let outwards = (bad - good).signum();
+    let guess = if (rank(guess) - good).signum() == outwards { rank(guess) } else { bad };
+    let mut ranks = [guess; _];
+    ranks[0] -= outwards;
+    while (bad - good).abs() > 1 {
+        for (rank, value) in ranks.into_iter().zip(values(ranks.map(eta))) {
+            if !value.is_finite() {
+                bad = rank;
+                break;
+            }
+            good = rank;
+        }
+        let parts = ranks.len() as i128 + 1;
+        ranks = std::array::from_fn(|lane| good + (bad - good) * (lane as i128 + 1) / parts);
+    }
+    eta(bad)
+}
+
+/// Pulls every linear predictor to a `margin`, as a share of its comfort, inside its edges.
+pub struct Pull<'a> {
+    pub edges: &'a [Edge],
+    pub margin: f64,
+    pub strength: f64,
+}
+
+impl Terms for Pull<'_> {
+    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
+        let (mut slopes, mut curvatures) = (DVector::zeros(etas.len()), DVector::zeros(etas.len()));
+        let mut value = 0.0;
+        for edge in self.edges {
+            // The best probe may lie on the edge itself.
+            let scale = if edge.comfort > 1e-30 { edge.comfort } else { LADDER[2] };
+            let shortfall = self.margin - edge.distance(etas) / scale;
+            if shortfall > 0.0 {
+                value += 0.5 * self.strength * shortfall * shortfall;
+                slopes[edge.row] -= edge.inwards * self.strength * shortfall / scale;
+                curvatures[edge.row] += self.strength / (scale * scale);
+            }
+        }
+        RowTerms { value, floor: value, slopes, curvatures }
+    }
+}

@@ -1,0 +1,177 @@
+//! The likelihood as a function of each row's linear predictor, for work on one point at a time.
+
+use super::domain::{self, Edge};
+use super::newton::{RowTerms, Terms};
+use crate::cpu::{Cpu, Probes};
+use crate::{Error, ErrorKind, Model};
+use nalgebra::{DMatrix, DVector};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The midpoints of 16 slices of equal normal probability, scaled to variance 1. Half of them.
+const NODES: [f64; 8] =
+    [0.081588, 0.246807, 0.418538, 0.602583, 0.807861, 1.050887, 1.371381, 1.938159];
+/// A fall in a row's slope refutes log-concavity if it is worth this much of the log-likelihood.
+const REAL_FALL: f64 = 1e-6;
+
+/// A model unpacked for linear algebra, with a count of the evaluations spent on it.
+pub struct Rows {
+    pub cpu: Cpu,
+    pub model: Model,
+    pub design: DMatrix<f64>,
+    pub offset: DVector<f64>,
+    pub prior_mean: DVector<f64>,
+    /// The upper triangular `R` whose `R'R` is the prior's precision.
+    pub prior_root: DMatrix<f64>,
+    edges: OnceLock<Result<Vec<Edge>, Error>>,
+    evaluations: AtomicU64,
+}
+
+impl Rows {
+    pub fn new(cpu: Cpu, model: Model) -> Result<Self, Error> {
+        let (l2, rows) = (model.l2, model.active_rows());
+        let entry = |row: usize, k: usize| model.records[row * model.record_length + k];
+        let (mean, precision) = model.prior.split_at(l2);
+        let factor = DMatrix::from_column_slice(l2, l2, precision).cholesky();
+        let factor =
+            factor.ok_or_else(|| Error::invalid("precision", "is not positive definite"))?;
+        Ok(Rows {
+            design: DMatrix::from_fn(rows, l2, entry),
+            offset: DVector::from_fn(rows, |row, _| entry(row, l2)),
+            prior_mean: DVector::from_column_slice(mean),
+            prior_root: factor.l().transpose(),
+            edges: OnceLock::new(),
+            evaluations: AtomicU64::new(0),
+            cpu,
+            model,
+        })
+    }
+
+    pub fn count(&self, evaluations: usize) {
+        self.evaluations.fetch_add(evaluations as u64, Ordering::Relaxed);
+    }
+
+    pub fn evaluations(&self) -> u64 {
+        self.evaluations.load(Ordering::Relaxed)
+    }
+
+    /// Where the rows' likelihoods end. Most models never need to know.
+    pub fn edges(&self) -> Result<&[Edge], Error> {
+        self.edges.get_or_init(|| domain::edges(self)).as_deref().map_err(Error::clone)
+    }
+
+    /// The position in the user's data of a row that has weight.
+    pub fn data_row(&self, row: usize) -> usize {
+        self.model.observed.active_rows().nth(row).unwrap_or(row)
+    }
+
+    /// Checks that each row's slope rises through six of its `spreads` either side of its eta.
+    pub fn check_concavity(
+        &self,
+        etas: &DVector<f64>,
+        spreads: &DVector<f64>,
+    ) -> Result<(), Error> {
+        let lanes = Probes::default().len();
+        self.count(lanes);
+        for (row, (eta, spread)) in etas.iter().zip(spreads).enumerate() {
+            let step = 12.0 * spread / (lanes - 1) as f64;
+            let at: Probes = std::array::from_fn(|lane| eta - 6.0 * spread + step * lane as f64);
+            let (values, slopes) = self.cpu.probe(&self.model, row, at);
+            let falls = |&lane: &usize| {
+                let fall = slopes[lane - 1] - slopes[lane];
+                let size = values[lane].abs() + values[lane - 1].abs() + slopes[lane].abs() * step;
+                fall * step > REAL_FALL + 1e-9 * size
+            };
+            if let Some(lane) = (1..lanes).find(falls) {
+                let row = self.data_row(row);
+                let place = format!("row {row} curves upwards near eta = {:.4}", at[lane]);
+                return Err(false_claim(&self.model, &format!("the log-likelihood of {place}"))
+                    .about("y", Some(row)));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn false_claim(model: &Model, evidence: &str) -> Error {
+    let facts = &model.family.facts;
+    let message = format!(
+        "the claim that the family {} ({}) is log-concave is false: {evidence}. Exact draws are \
+         impossible; correct the declaration, or use a Markov chain sampler",
+        facts.name, facts.link
+    );
+    Error::new(ErrorKind::NotLogConcave, message)
+}
+
+/// The negative log-likelihood less its constant, made smooth where Newton's method needs that.
+#[derive(Clone, Copy)]
+pub struct Likelihood<'a> {
+    pub rows: &'a Rows,
+    /// Each row is averaged over a normal of this spread, which rounds off kinks.
+    pub blur: Option<&'a DVector<f64>>,
+    /// Each edge adds `-barrier * ln(distance to it)`.
+    pub edges: &'a [Edge],
+    pub barrier: f64,
+}
+
+impl<'a> Likelihood<'a> {
+    pub fn plain(rows: &'a Rows) -> Self {
+        Likelihood { rows, blur: None, edges: &[], barrier: 0.0 }
+    }
+
+    fn run(&self, etas: &DVector<f64>, each: impl FnMut(usize, &[f64])) -> f64 {
+        let Rows { cpu, model, .. } = self.rows;
+        let lanes = if self.blur.is_some() { 2 * NODES.len() } else { 1 };
+        self.rows.count(lanes);
+        let at = |row: usize| match self.blur {
+            Some(blur) => std::array::from_fn(|lane| etas[row] + blur[row] * node(lane)),
+            None => [etas[row]; _],
+        };
+        cpu.row_slopes(model, lanes, at, each)
+    }
+
+    fn barrier_at(&self, etas: &DVector<f64>) -> f64 {
+        -self.barrier * self.edges.iter().map(|edge| edge.distance(etas).ln()).sum::<f64>()
+    }
+}
+
+fn node(lane: usize) -> f64 {
+    NODES[lane / 2 % NODES.len()] * if lane.is_multiple_of(2) { 1.0 } else { -1.0 }
+}
+
+impl Terms for Likelihood<'_> {
+    fn value(&self, etas: &DVector<f64>) -> f64 {
+        self.run(etas, |_, _| {}) + self.barrier_at(etas)
+    }
+
+    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
+        let (mut slopes, mut curvatures) = (DVector::zeros(etas.len()), DVector::zeros(etas.len()));
+        // The mean of the nodes' tangents lies this far below the mean of their values.
+        let mut sag = 0.0;
+        let value = self.run(etas, |row, lanes| {
+            slopes[row] = lanes.iter().sum::<f64>() / lanes.len() as f64;
+            if let Some(spread) = self.blur.map(|blur| blur[row]) {
+                // Stein's lemma gives the mean curvature from slopes alone, kinks included.
+                let moments = lanes.iter().enumerate().map(|(lane, slope)| slope * node(lane));
+                let moment = moments.sum::<f64>() / lanes.len() as f64;
+                curvatures[row] = moment / spread;
+                sag += moment * spread;
+            }
+        });
+        if self.blur.is_none() {
+            let Rows { cpu, model, .. } = self.rows;
+            cpu.row_curvatures(model, etas.as_slice(), curvatures.as_mut_slice());
+        }
+        // Curvature only steers, so what is unusable can be dropped.
+        curvatures.apply(|c: &mut f64| *c = if c.is_finite() { c.max(0.0) } else { 0.0 });
+        for edge in self.edges {
+            let distance = edge.distance(etas);
+            slopes[edge.row] -= edge.inwards * self.barrier / distance;
+            curvatures[edge.row] += self.barrier / (distance * distance);
+        }
+        // A barrier's slope times the distance to its edge is negative throughout the domain, so
+        // the plane that includes it is still a bound there.
+        let floor = value - sag - self.barrier * self.edges.len() as f64;
+        RowTerms { value: value + self.barrier_at(etas), floor, slopes, curvatures }
+    }
+}

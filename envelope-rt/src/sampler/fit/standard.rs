@@ -1,0 +1,137 @@
+//! The posterior in coordinates where it is about standard normal and the prior's axes are independent.
+
+use super::newton::{Terms, View};
+use super::rows::{Likelihood, Rows, false_claim};
+use super::{Fit, Scale};
+use crate::layout::Packed;
+use crate::sampler::grid::table::Tally;
+use crate::{Error, ErrorKind, Model};
+use envelope_shards::M_LN_SQRT_2PI;
+use nalgebra::{DMatrix, DVector};
+use std::sync::Arc;
+
+/// The most rounding error in `f` under which draws still count as exact.
+const MOST_NOISE: f64 = 1e-3;
+/// The most that the prior's precision may have off its diagonal, where the posterior's is 1.
+const MOST_COUPLING: f64 = 1e-13;
+/// Beyond this many of the fit's standard deviations, that coupling would show.
+const FURTHEST_DRAW: f64 = 1e5;
+
+pub struct Standard {
+    pub rows: Arc<Rows>,
+    pub fit: Fit,
+    /// Its axes run from the one that the data inform most to the one that they inform least.
+    pub view: View,
+    /// The prior's precision on each axis, between 0 and about 1.
+    pub precisions: Vec<f64>,
+    /// The model whose `f` is the negative log-likelihood at `z`, less that at the centre.
+    pub model: Model,
+    /// The slopes of that at the centre.
+    pub slopes: DVector<f64>,
+    /// The mode, if it is off centre among walls. Only there does the Hessian know of them all.
+    pub corner: Option<DVector<f64>>,
+    /// The log evidence, less the log of the integral over `z` of the density that is 1 at the centre.
+    pub log_scale: f64,
+    /// About the rounding error of `f`.
+    noise: f64,
+}
+
+impl Standard {
+    pub fn new(rows: Arc<Rows>, mut fit: Fit) -> Result<Self, Error> {
+        let view = rotate(&rows, &mut fit)?;
+        let terms = Likelihood::plain(&rows).derivatives(&view.offset);
+        rows.check_concavity(&view.offset, &view.spreads())?;
+        let (l2, constant) = (rows.model.l2, rows.model.scalars[0]);
+
+        let reach = fit.frame.centre.abs() + fit.frame.basis.abs().column_sum();
+        let eta_sizes = rows.offset.abs() + rows.design.abs() * reach;
+        let sensitivities = terms.slopes.abs() + terms.curvatures.map(f64::sqrt);
+        let from_etas = eta_sizes.component_mul(&sensitivities).norm();
+        let noise = f64::EPSILON * (terms.value.abs() + from_etas);
+        if noise.is_nan() || noise > MOST_NOISE {
+            return Err(imprecise(&format!("f has a rounding error of about {noise:.1e}")));
+        }
+
+        let mut model = rows.model.clone();
+        for (row, record) in model.records.chunks_exact_mut(model.record_length).enumerate() {
+            record.iter_mut().zip(view.design.row(row).iter()).for_each(|(slot, x)| *slot = *x);
+            record[l2] = view.offset[row];
+        }
+        model.scalars[0] = -terms.value;
+        model.prior = Packed::new(vec![0.0; model.prior.len()]);
+        let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum() - l2 as f64 * M_LN_SQRT_2PI;
+        let at_centre = terms.value + constant + view.prior_value;
+        let is_walled = fit.scale == Scale::Moments && !fit.has_edges;
+        let locate =
+            || fit.frame.basis.clone().full_piv_lu().solve(&(&fit.mode - &fit.frame.centre));
+        Ok(Standard {
+            corner: is_walled.then(locate).flatten(),
+            precisions: view.prior_precision.diagonal().iter().map(|p| p.max(1e-300)).collect(),
+            slopes: view.design.tr_mul(&terms.slopes),
+            log_scale: prior_scale + fit.frame.log_determinant - at_centre,
+            rows,
+            fit,
+            view,
+            model,
+            noise,
+        })
+    }
+
+    /// The logarithm of that integral if the posterior is normal.
+    pub fn log_normal_mass(&self) -> f64 {
+        self.model.l2 as f64 * M_LN_SQRT_2PI
+    }
+
+    /// How far a candidate may be above the envelope by rounding alone.
+    pub fn tolerance(&self) -> f64 {
+        1e-6 + self.noise * (16.0 + 0.25 * (self.model.active_rows() as f64).sqrt())
+    }
+
+    pub fn check_tally(&self, tally: &Tally) -> Result<(), Error> {
+        if tally.excess > 0.0 {
+            let evidence =
+                format!("a candidate lies above the envelope, by {:.2e} in f", tally.excess);
+            return Err(false_claim(&self.model, &evidence));
+        }
+        Ok(())
+    }
+
+    /// Rounding grows with the distance from the centre, and a posterior can reach far beyond its fit.
+    pub fn check_reach(&self, points: &[f64]) -> Result<(), Error> {
+        let limit = FURTHEST_DRAW.min(100.0 * MOST_NOISE / self.noise);
+        if points.iter().fold(false, |is_far, z| is_far | (z.abs() > limit)) {
+            return Err(imprecise("the posterior is far wider than its curvature at the mode"));
+        }
+        Ok(())
+    }
+}
+
+/// Turns the frame to the prior's principal axes, which leaves the Hessian the identity.
+fn rotate(rows: &Rows, fit: &mut Fit) -> Result<View, Error> {
+    let l2 = rows.model.l2;
+    let mut view = View::new(rows, &fit.frame);
+    for _ in 0..4 {
+        let is_finite = view.prior_precision.iter().all(|entry| entry.is_finite());
+        let eigen =
+            is_finite.then(|| view.prior_precision.try_symmetric_eigen(f64::EPSILON, 100 * l2));
+        let Some(Some(eigen)) = eigen else { break };
+        let mut order: Vec<usize> = (0..l2).collect();
+        order.sort_by(|&j, &k| eigen.eigenvalues[j].total_cmp(&eigen.eigenvalues[k]));
+        fit.frame.basis *= eigen.eigenvectors.select_columns(&order);
+        view = View::new(rows, &fit.frame);
+        let coupling =
+            &view.prior_precision - DMatrix::from_diagonal(&view.prior_precision.diagonal());
+        if coupling.amax() <= MOST_COUPLING {
+            return Ok(view);
+        }
+    }
+    Err(imprecise("the prior's precision is too nearly singular to be diagonalised"))
+}
+
+pub fn imprecise(symptom: &str) -> Error {
+    let message = format!(
+        "double precision cannot resolve this posterior: {symptom}. Centre and scale the data, drop \
+         collinear columns, or use a less vague prior"
+    );
+    Error::new(ErrorKind::Imprecise, message)
+}

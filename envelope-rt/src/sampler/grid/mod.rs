@@ -1,0 +1,11 @@
+//! The likelihood-subgradient envelope: a grid of cells, each with a plane under the negative
+//! log-likelihood.
+
+pub mod partition;
+mod pilot;
+pub mod plan;
+mod pool;
+pub mod process;
+pub mod repair;
+pub mod sizing;
+pub mod table;

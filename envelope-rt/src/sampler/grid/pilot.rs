@@ -1,0 +1,191 @@
+//! Estimates the posterior's mass and an envelope's weight from small samples, on the CPU.
+//!
+//! The estimates size the passes and predict their cost. No draw comes from them.
+
+use super::partition::Partition;
+use super::repair::Policy;
+use super::table::{Batch, Harvest, Run, Table};
+use crate::Error;
+use crate::cpu::CpuTable;
+use crate::evaluation::Output;
+use crate::points::Source;
+use crate::sampler::fit::standard::{Standard, imprecise};
+use crate::sampler::random::{PILOT_PASS, Purpose, Stream};
+use nalgebra::DMatrix;
+use std::sync::Arc;
+
+/// An estimate of the mass with this relative error is good enough.
+const GOOD_ERROR: f64 = 0.12;
+/// With fewer candidates per draw than this, the envelope's own estimate is always worth having.
+const CHEAP_CANDIDATES: f64 = 16.0;
+/// One with a larger error rests on a handful of points.
+const USELESS_ERROR: f64 = 0.6;
+
+#[derive(Clone, Copy)]
+pub struct Estimate {
+    pub log: f64,
+    /// The standard error, as a share of the estimate.
+    pub error: f64,
+}
+
+impl Estimate {
+    /// The mean of numbers that are given by their logarithms.
+    fn mean(logs: &[f64]) -> Estimate {
+        let top = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        if !top.is_finite() {
+            return Estimate { log: top, error: 1.0 };
+        }
+        let sum = |power: f64| logs.iter().map(|log| (power * (log - top)).exp()).sum::<f64>();
+        let count = logs.len() as f64;
+        let variance = sum(2.0) / (sum(1.0) * sum(1.0)) - 1.0 / count;
+        Estimate { log: top + (sum(1.0) / count).ln(), error: variance.max(0.0).sqrt() }
+    }
+
+    pub fn is_useless(self) -> bool {
+        self.error > USELESS_ERROR
+    }
+}
+
+/// The posterior's mass, by importance sampling from a normal a little wider than the fit.
+pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estimate, Error> {
+    let l2 = standard.model.l2;
+    let variance = 1.0 + 0.5 / (l2 as f64).sqrt();
+    let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotPoints);
+    let z = DMatrix::from_fn(points, l2, |_, _| variance.sqrt() * stream.normal());
+    let mut output = Output::new(points as u64, l2)?;
+    standard.rows.cpu.evaluate(&standard.model, Source::Matrix(&z), &mut output);
+    standard.rows.count(points);
+    let log_volume = standard.log_normal_mass() + 0.5 * l2 as f64 * variance.ln();
+    let log_weight = |(point, value): (usize, &f64)| {
+        let z = z.row(point);
+        let axes = z.iter().zip(&standard.view.prior_slopes).zip(&standard.precisions);
+        let prior: f64 = axes.map(|((z, q), p)| z * (q + 0.5 * (p - 1.0 / variance) * z)).sum();
+        if value.is_finite() { log_volume - value - prior } else { f64::NEG_INFINITY }
+    };
+    Ok(Estimate::mean(&output.values.iter().enumerate().map(log_weight).collect::<Vec<_>>()))
+}
+
+/// A sample of an envelope's cells, repaired, and weighted to stand for all of them.
+pub struct Survey {
+    table: CpuTable,
+    totals: Vec<f64>,
+    pub log_weight: f64,
+    weight_error: f64,
+    pub is_whole: bool,
+    /// The evaluations that repairing every bad cell would take, beyond those of the sample.
+    pub repairs_left: f64,
+}
+
+impl Survey {
+    /// Takes all cells if there are at most `size`, and otherwise picks them by their ideal weights.
+    pub fn new(
+        standard: &Arc<Standard>,
+        partition: &Arc<Partition>,
+        policy: &mut Policy,
+        seed: u64,
+        size: usize,
+    ) -> Result<Survey, Error> {
+        let is_whole = partition.cells <= size as u64;
+        let cells =
+            if is_whole { (0..partition.cells).collect() } else { pick(partition, seed, size) };
+        let log_ideal: f64 = partition.axes.iter().map(|axis| axis.ideal().ln()).sum();
+        let log_stands_for = |cell| match is_whole {
+            true => 0.0,
+            false => log_ideal - partition.log_ideal(cell) - (size as f64).ln(),
+        };
+        let mut table = CpuTable::new(standard.clone(), partition.clone());
+        standard.rows.count(cells.len());
+        let heavy = table.weigh_list(cells.clone(), policy.limit).into_iter();
+        let mut bad: Vec<_> = heavy.map(|(index, weight)| (index, cells[index], weight)).collect();
+        bad.retain(|&(_, cell, weight)| policy.is_bad(partition, cell, weight));
+        let fresh = bad.iter().filter(|(_, cell, _)| !policy.known.contains_key(cell)).count();
+        let before = standard.rows.evaluations();
+        let repairs = policy.repair(standard, partition, &bad)?;
+        let each = (standard.rows.evaluations() - before) as f64 / fresh.max(1) as f64;
+        let all_bad: f64 = bad.iter().map(|&(_, cell, _)| log_stands_for(cell).exp()).sum();
+        table.repair(&repairs);
+        policy.known.extend(repairs.into_iter().map(|(index, repair)| (cells[index], repair)));
+
+        let mut logs = Vec::new();
+        for (cell, weight) in table.log_weights() {
+            *weight += log_stands_for(cell);
+            logs.push(if weight.is_nan() { f64::INFINITY } else { *weight });
+        }
+        let mean = Estimate::mean(&logs);
+        let log_weight = mean.log + (logs.len() as f64).ln();
+        if log_weight == f64::NEG_INFINITY {
+            return Err(imprecise("no cell of the envelope has any weight"));
+        }
+        let totals = table.finish(&[], log_weight)?;
+        Ok(Survey {
+            table,
+            totals,
+            log_weight,
+            is_whole,
+            weight_error: if is_whole { 0.0 } else { mean.error },
+            repairs_left: each * (all_bad - bad.len() as f64).max(0.0),
+        })
+    }
+
+    /// Improves a poor estimate of the posterior's mass with at most about this many candidates.
+    pub fn refine(
+        &mut self,
+        standard: &Standard,
+        rough: Estimate,
+        seed: u64,
+        most: usize,
+    ) -> Result<Estimate, Error> {
+        let is_cheap = self.log_weight - rough.log < CHEAP_CANDIDATES.ln();
+        if (rough.error <= GOOD_ERROR && !is_cheap) || !self.log_weight.is_finite() {
+            return Ok(rough);
+        }
+        let (mut harvest, mut count) = (Harvest::default(), 128);
+        let mut used = vec![0; self.totals.len()];
+        while harvest.tally.acceptance().1 > GOOD_ERROR && count <= most.max(128) {
+            let mut batch =
+                Batch { seed, pass: PILOT_PASS, wanted: 0..0, runs: Vec::new(), count: 0 };
+            for ((block, total), used) in (0..).zip(&self.totals).zip(&mut used) {
+                let more = (total * count as f64).round() as u32;
+                batch.runs.extend((more > 0).then_some(Run {
+                    block,
+                    first_candidate: *used,
+                    start: batch.count,
+                }));
+                (*used, batch.count) = (*used + more, batch.count + more as usize);
+            }
+            self.table.try_candidates(&batch, &mut harvest)?;
+            standard.rows.count(batch.count);
+            count *= 2;
+        }
+        standard.check_tally(&harvest.tally)?;
+        let (acceptance, error) = harvest.tally.acceptance();
+        let refined = Estimate {
+            log: self.log_weight + acceptance.ln(),
+            error: error.hypot(self.weight_error),
+        };
+        // Importance weights have heavy tails, and so understate their error.
+        let best =
+            if refined.error < (2.0 * rough.error).min(USELESS_ERROR) { refined } else { rough };
+        // Knowing nothing, hope for the best: the passes find out, and stop at the budget.
+        let hope = self.log_weight - (harvest.tally.candidates as f64).ln();
+        Ok(if best.is_useless() { Estimate { log: hope, error: 1.0 } } else { best })
+    }
+}
+
+fn pick(partition: &Partition, seed: u64, count: usize) -> Vec<u64> {
+    let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotCells);
+    let mut cells = vec![0; count];
+    for axis in partition.axes.iter().rev() {
+        let (mut sums, mut sum) = (Vec::new(), 0.0);
+        for piece in &axis.pieces {
+            sum += piece.log_ideal.exp();
+            sums.push(sum);
+        }
+        for cell in &mut cells {
+            let choice = stream.uniforms()[0] * sum;
+            let digit = sums.partition_point(|&sum| sum < choice);
+            *cell = *cell * sums.len() as u64 + digit as u64;
+        }
+    }
+    cells
+}

@@ -1,0 +1,115 @@
+//! The sampler's result.
+
+use super::summary::{self, Summary};
+use crate::Report;
+use nalgebra::{DMatrix, DVector};
+use std::fmt;
+
+/// Exact, independent draws, with the evidence and what they cost. Its `Display` is a
+/// [`table`](Self::table) with the coefficients named `b0`, `b1` and so on.
+#[derive(Clone, Debug)]
+pub struct Posterior {
+    pub(super) draws: DMatrix<f64>,
+    pub(super) dispersions: Option<DVector<f64>>,
+    pub(super) mode: DVector<f64>,
+    pub(super) evidence: Evidence,
+    pub(super) cells: u64,
+    pub(super) candidates: u64,
+    pub(super) evaluations: u64,
+    pub(super) seed: u64,
+    pub(super) report: Report,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Evidence {
+    pub log: f64,
+    pub se: f64,
+}
+
+impl Posterior {
+    /// One draw per row, and one column per coefficient.
+    pub fn draws(&self) -> &DMatrix<f64> {
+        &self.draws
+    }
+
+    /// The dispersion of each draw, if it was [unknown](crate::Sampler::unknown_dispersion).
+    pub fn dispersions(&self) -> Option<&DVector<f64>> {
+        self.dispersions.as_ref()
+    }
+
+    /// The coefficients at which `f` is least. On a kink or at the edge of the domain, the point is
+    /// only near that. With an unknown dispersion, it is the mode given that dispersion's logarithm is
+    /// at its own mode.
+    pub fn mode(&self) -> &DVector<f64> {
+        &self.mode
+    }
+
+    /// Each coefficient's mean, standard deviation and quantiles, computed on each call.
+    pub fn summaries(&self) -> Vec<Summary> {
+        summary::of_columns(&self.draws)
+    }
+
+    /// The same for the dispersion, if it was unknown.
+    pub fn dispersion_summary(&self) -> Option<Summary> {
+        self.dispersions.as_ref().map(|draws| Summary::of(draws.as_slice()))
+    }
+
+    /// The summaries as a table for people, with the evidence and the counts under it. Coefficients
+    /// past the end of `names` keep their default names.
+    pub fn table(&self, names: &[impl AsRef<str>]) -> String {
+        let name = |k: usize| {
+            names.get(k).map_or_else(|| format!("b{k}"), |name| name.as_ref().to_owned())
+        };
+        let coefficients = self.summaries().into_iter().enumerate().map(|(k, row)| (name(k), row));
+        let dispersion = self.dispersion_summary().map(|row| ("dispersion".to_owned(), row));
+        let Posterior { evidence: Evidence { log, se }, cells, candidates, evaluations, .. } = self;
+        format!(
+            "{}\nlog evidence {log:.3} (standard error {se:.3})\n{} draws from {candidates} candidates \
+             in {cells} cells; {evaluations} evaluations of f",
+            summary::table(coefficients.chain(dispersion)),
+            self.draws.nrows(),
+        )
+    }
+
+    /// The logarithm of the integral of the likelihood times the normalised prior.
+    pub fn log_evidence(&self) -> f64 {
+        self.evidence.log
+    }
+
+    /// The Monte Carlo standard error of [`log_evidence`](Self::log_evidence). It is 0 for a Gaussian
+    /// model, and itself rough with under a hundred draws.
+    pub fn log_evidence_se(&self) -> f64 {
+        self.evidence.se
+    }
+
+    /// The envelope's number of cells, or 0 for a closed form.
+    pub fn cells(&self) -> u64 {
+        self.cells
+    }
+
+    /// The number of candidates that were put to the accept test.
+    pub fn candidates(&self) -> u64 {
+        self.candidates
+    }
+
+    /// Every evaluation of `f` at a point, with or without derivatives, in building and in drawing.
+    pub fn evaluations(&self) -> u64 {
+        self.evaluations
+    }
+
+    /// The seed that gives these draws again.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Where the cells and candidates ran, and why.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+impl fmt::Display for Posterior {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.table(&[""; 0]))
+    }
+}
