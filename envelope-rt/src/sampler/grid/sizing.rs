@@ -5,6 +5,9 @@ use super::partition::log_candidates;
 /// Blocks of cells are numbered in 32 bits.
 pub const MOST_CELLS: u64 = 1 << 42;
 pub const MOST_TANGENTS: usize = 256;
+/// A lone tangent must be level, or the envelope runs far up the prior: a slope `g` multiplies the
+/// weight by `exp(g² / 2 precision)`. Skewness tilts it by about this `g²/2` as the other axes move.
+const TILT: f64 = 0.005;
 
 /// The mix with the fewest `cells + draws * candidates per draw`. Only the first `open` axes may have
 /// more than one tangent.
@@ -13,11 +16,13 @@ pub fn cheapest(precisions: &[f64], open: usize, draws: f64) -> Vec<usize> {
     let growth = |count: usize| (1.0 / count as f64).ln_1p();
     let saving = |k: usize, count: usize| match count {
         MOST_TANGENTS => 0.0,
-        _ => log_candidates(count, precisions[k]) - log_candidates(count + 1, precisions[k]),
+        _ => log_likely(count, precisions[k]) - log_likely(count + 1, precisions[k]),
     };
     let mut tangents = vec![1; precisions.len()];
     let mut savings: Vec<f64> = (0..open).map(|k| saving(k, 1)).collect();
-    let (mut log_cells, mut log_trials) = (0.0, draws.ln() + log_ideal(precisions, &tangents));
+    let at_first: f64 = precisions[..open].iter().map(|&precision| log_likely(1, precision)).sum();
+    let (mut log_cells, mut log_trials) =
+        (0.0, draws.ln() + at_first + log_ideal(&precisions[open..], &tangents));
     let mut best = (log_sum(log_cells, log_trials), tangents.clone());
     let worth = |savings: &[f64], tangents: &[usize], k: usize| savings[k] / growth(tangents[k]);
     // No mix needs fewer candidates than draws.
@@ -36,6 +41,12 @@ pub fn cheapest(precisions: &[f64], open: usize, draws: f64) -> Vec<usize> {
         }
     }
     best.1
+}
+
+fn log_likely(count: usize, precision: f64) -> f64 {
+    let tilt =
+        if count == 1 { (TILT * (1.0 - precision) / precision).clamp(0.0, 50.0) } else { 0.0 };
+    log_candidates(count, precision) + tilt
 }
 
 /// The logarithm of the candidates per draw if the posterior is normal.
