@@ -82,17 +82,7 @@ impl Data {
         }
         let observed =
             Observed(columns.iter().map(|(_, values)| values.as_slice().to_vec()).collect());
-        let mut values = Vec::new();
-        for row in 0..rows {
-            observed.read(row, &mut values);
-            if let Some(broken) =
-                family.observed.iter().position(|column| !(column.holds)(params, &values))
-            {
-                let problem = family.breach(&family.observed[broken], values[broken]);
-                return Err(Error::invalid_row(columns[broken].0, row, problem));
-            }
-        }
-        Ok(observed)
+        observed.check(family, params).map(|()| observed)
     }
 
     /// One row by itself, with its linear predictor as the only coefficient.
@@ -119,6 +109,26 @@ impl Observed {
 
     pub fn weights(&self) -> &[f64] {
         &self.0[1]
+    }
+
+    pub fn with_response(&self, y: &[f64]) -> Observed {
+        Observed([y.to_vec()].into_iter().chain(self.0[1..].iter().cloned()).collect())
+    }
+
+    /// Checks the family's conditions on every row.
+    pub fn check(&self, family: &Definition, params: &[f64]) -> Result<(), Error> {
+        let mut values = Vec::new();
+        for row in 0..self.rows() {
+            self.read(row, &mut values);
+            let mut columns = family.observed.iter().zip(&values);
+            if let Some((column, value)) =
+                columns.find(|(column, _)| !(column.holds)(params, &values))
+            {
+                let name = if column.name == "wt" { "weights" } else { column.name };
+                return Err(Error::invalid_row(name, row, family.breach(column, *value)));
+            }
+        }
+        Ok(())
     }
 
     /// The rows that have any weight.

@@ -37,6 +37,7 @@ pub struct Facts {
     pub(crate) max_l2: usize,
     pub(crate) log_concave: bool,
     pub(crate) program: &'static str,
+    pub(crate) shards: &'static [&'static str],
 }
 
 impl Facts {
@@ -47,6 +48,7 @@ impl Facts {
             max_l2: F::MAX_L2,
             log_concave: F::LOG_CONCAVE,
             program: F::PROGRAM,
+            shards: F::SHARDS,
         }
     }
 }
@@ -78,7 +80,14 @@ pub struct Definition {
 impl Definition {
     /// Stands in for a family that failed to compile, so it never runs.
     pub const REJECTED: Definition = Definition {
-        facts: Facts { name: "", link: "", max_l2: 0, log_concave: false, program: "" },
+        facts: Facts {
+            name: "",
+            link: "",
+            max_l2: 0,
+            log_concave: false,
+            program: "",
+            shards: &[],
+        },
         params: &[],
         observed: &[],
         inverse_link: |eta| eta,
@@ -97,6 +106,13 @@ impl Definition {
             Some((param, value)) => Err(Error::invalid(param.name, self.breach(param, *value))),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn misnamed(&self, name: &str, what: &str) -> Error {
+        let declared: Vec<_> = self.params.iter().map(|param| param.name).collect();
+        let takes =
+            if declared.is_empty() { "no parameters".to_owned() } else { declared.join(", ") };
+        Error::invalid(name, format!("is {what}: the family {} takes {takes}", self.facts.name))
     }
 
     pub(crate) fn breach(&self, variable: &Variable, value: f64) -> String {

@@ -23,7 +23,7 @@ pub enum ErrorKind {
     TooLarge,
     /// There is no OpenCL device with double precision.
     NoDevice,
-    /// An OpenCL device failed, or cannot run this model.
+    /// An OpenCL device failed, gave a wrong result, or cannot run this model.
     Device,
     /// `f` is `-inf`, or a derivative is undefined where `f` is finite.
     Undefined,
@@ -35,6 +35,8 @@ pub enum ErrorKind {
     OverBudget,
     /// Rounding would make the draws inexact.
     Imprecise,
+    /// A hook stopped the call, or declined a long job.
+    Cancelled,
 }
 
 impl Error {

@@ -1,10 +1,11 @@
 //! Results, and the one place that decides what a NaN from a back end means.
 
-use crate::{Error, ErrorKind, Report};
+use crate::engine::Sink;
+use crate::{Error, ErrorKind, Report, memory};
 use nalgebra::{DMatrix, DVector};
-
-/// The most numbers in one result: 32 GiB of them.
-const MOST_NUMBERS: u64 = 1 << 32;
+use rayon::prelude::*;
+use std::mem::take;
+use std::ops::ControlFlow;
 
 /// `f` and its gradient at each point.
 #[derive(Clone, Debug)]
@@ -41,11 +42,6 @@ pub struct Hessians {
 }
 
 impl Hessians {
-    pub(crate) fn new(first_order: Evaluation, mut triangles: Vec<f64>) -> Result<Self, Error> {
-        settle(first_order.values.as_slice(), &mut triangles, "Hessian")?;
-        Ok(Hessians { first_order, triangles })
-    }
-
     /// The Hessian at this point. It is 0 wherever the value is infinite.
     ///
     /// # Panics
@@ -80,65 +76,137 @@ pub(crate) fn triangle(width: usize) -> usize {
     width * (width + 1) / 2
 }
 
-/// What a back end fills: a column-major matrix of gradients, and the values.
+/// The highest derivative that a job computes.
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    First,
+    Second,
+}
+
+impl Order {
+    /// The numbers for each point: a gradient, a value, and perhaps a Hessian's lower triangle.
+    pub fn width(self, l2: usize) -> usize {
+        match self {
+            Order::First => l2 + 1,
+            Order::Second => l2 + 1 + triangle(l2),
+        }
+    }
+}
+
+/// A whole job's results, as column-major matrices.
 pub(crate) struct Output {
-    pub values: Vec<f64>,
-    pub gradients: Vec<f64>,
+    gradients: Vec<f64>,
+    values: Vec<f64>,
+    triangles: Vec<f64>,
     l2: usize,
 }
 
 impl Output {
-    pub fn new(count: u64, l2: usize) -> Result<Self, Error> {
-        Ok(Output { gradients: zeros(count, l2)?, values: zeros(count, 1)?, l2 })
+    pub fn new(count: u64, l2: usize, order: Order) -> Result<Self, Error> {
+        let refusal = |needed| {
+            let message = format!(
+                "the result for {count} `points` needs {needed}: evaluate them in parts, as \
+                 `Engine::evaluate_in_chunks` does"
+            );
+            Error::new(ErrorKind::TooLarge, message).about("points", None)
+        };
+        memory::check(count, order.width(l2)).map_err(refusal)?;
+        let zeros = |width| memory::zeros(count, width).map_err(refusal);
+        let triangles = zeros(order.width(l2) - l2 - 1)?;
+        Ok(Output { gradients: zeros(l2)?, values: zeros(1)?, triangles, l2 })
     }
 
-    pub fn finish(self, mut report: Report) -> Result<Evaluation, Error> {
-        let Output { mut values, mut gradients, l2 } = self;
-        values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::INFINITY);
-        if let Some(point) = values.iter().position(|&value| value == f64::NEG_INFINITY) {
-            let message = format!(
-                "f is -inf at row {point} of `points`: the likelihood has a pole there, or divides by \
-                 a probability that has rounded to 0"
-            );
-            return Err(Error::new(ErrorKind::Undefined, message).about("points", Some(point)));
-        }
-        report.points = values.len();
-        report.infinite_points = settle(&values, &mut gradients, "gradient")?;
-        let gradients = DMatrix::from_vec(values.len(), l2, gradients);
-        Ok(Evaluation { values: DVector::from_vec(values), gradients, report })
+    pub fn part(&mut self, first: usize, count: usize) -> Vec<&mut [f64]> {
+        let length = self.values.len();
+        let matrices = [&mut self.gradients, &mut self.values, &mut self.triangles];
+        let columns = matrices.into_iter().flat_map(|matrix| matrix.chunks_exact_mut(length));
+        columns.map(|column| &mut column[first..][..count]).collect()
+    }
+
+    pub fn into_evaluation(self, report: Report) -> Evaluation {
+        let gradients = DMatrix::from_vec(self.values.len(), self.l2, self.gradients);
+        Evaluation { values: DVector::from_vec(self.values), gradients, report }
+    }
+
+    pub fn into_hessians(mut self, report: Report) -> Hessians {
+        let triangles = std::mem::take(&mut self.triangles);
+        Hessians { first_order: self.into_evaluation(report), triangles }
     }
 }
 
-/// Room for `width` numbers per point, or an error where plain allocation would abort.
-pub(crate) fn zeros(count: u64, width: usize) -> Result<Vec<f64>, Error> {
-    let numbers = count.checked_mul(width as u64).filter(|&numbers| numbers <= MOST_NUMBERS);
-    let length = numbers.and_then(|numbers| usize::try_from(numbers).ok());
-    match length.filter(|&length| Vec::<f64>::new().try_reserve_exact(length).is_ok()) {
-        // Asked for again as zeros, which the system hands over without touching them.
-        Some(length) => Ok(vec![0.0; length]),
-        None => {
-            let gib = count as f64 * width as f64 * 8.0 / f64::from(1 << 30);
-            let message = format!(
-                "the result for {count} `points` needs {gib:.1} GiB, more than is available or than \
-                 the limit of 32 GiB: evaluate them in parts"
-            );
-            Err(Error::new(ErrorKind::TooLarge, message).about("points", None))
-        }
+impl Sink for &mut Output {
+    fn columns(&mut self, first: u64, count: usize) -> Vec<&mut [f64]> {
+        self.part(first as usize, count)
     }
 }
 
-/// Clears the derivatives at infinite values, refuses a NaN elsewhere, and counts the former.
-fn settle(values: &[f64], derivatives: &mut [f64], what: &str) -> Result<usize, Error> {
+/// Lends each round's results to the caller, and then uses their memory again.
+pub(crate) struct Chunks<'a> {
+    output: Output,
+    each: &'a mut dyn FnMut(u64, &Evaluation) -> ControlFlow<()>,
+}
+
+impl<'a> Chunks<'a> {
+    pub fn new(l2: usize, each: &'a mut dyn FnMut(u64, &Evaluation) -> ControlFlow<()>) -> Self {
+        let (gradients, values, triangles) = Default::default();
+        Chunks { output: Output { gradients, values, triangles, l2 }, each }
+    }
+}
+
+impl Sink for Chunks<'_> {
+    fn columns(&mut self, _: u64, count: usize) -> Vec<&mut [f64]> {
+        self.output.gradients.resize(count * self.output.l2, 0.0);
+        self.output.values.resize(count, 0.0);
+        self.output.part(0, count)
+    }
+
+    fn accept(&mut self, first: u64, report: impl FnOnce() -> Report) -> Result<(), Error> {
+        let Output { gradients, values, l2, .. } = &mut self.output;
+        let lent = Output {
+            gradients: take(gradients),
+            values: take(values),
+            triangles: Vec::new(),
+            l2: *l2,
+        };
+        let chunk = lent.into_evaluation(report());
+        let verdict = (self.each)(first, &chunk);
+        (*gradients, *values) = (chunk.gradients.data.into(), chunk.values.data.into());
+        if verdict.is_break() {
+            let message =
+                format!("the job was cancelled after {} points", first + values.len() as u64);
+            return Err(Error::new(ErrorKind::Cancelled, message));
+        }
+        Ok(())
+    }
+}
+
+/// Turns a NaN value into `+inf`, clears the derivatives there, and counts such points. A NaN
+/// derivative elsewhere is an error. The columns are those of a [`Sink`], from the point `first` on.
+pub(crate) fn settle(l2: usize, first: u64, columns: &mut [&mut [f64]]) -> Result<usize, Error> {
+    let is_finite = |column: &&mut [f64]| column.iter().fold(true, |all, x| all & x.is_finite());
+    if columns.par_iter().with_min_len((1_usize << 16).div_ceil(columns[0].len())).all(is_finite) {
+        return Ok(0);
+    }
+    let undefined = |point: usize, what: &str, cause: &str| {
+        let row = first + point as u64;
+        let message = format!("{what} at row {row} of `points`{cause}");
+        Err(Error::new(ErrorKind::Undefined, message).about("points", usize::try_from(row).ok()))
+    };
+    let values = &mut *columns[l2];
+    values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::INFINITY);
+    if let Some(point) = values.iter().position(|&value| value == f64::NEG_INFINITY) {
+        let cause =
+            ": the likelihood has a pole there, or divides by a probability that has rounded to 0";
+        return undefined(point, "f is -inf", cause);
+    }
     let infinite: Vec<usize> =
         (0..values.len()).filter(|&point| values[point].is_infinite()).collect();
-    for column in derivatives.chunks_exact_mut(values.len().max(1)) {
+    for (k, column) in columns.iter_mut().enumerate().filter(|(k, _)| *k != l2) {
         infinite.iter().for_each(|&point| column[point] = 0.0);
         if let Some(point) = column.iter().position(|entry| entry.is_nan()) {
-            let message = format!(
-                "the {what} at row {point} of `points` is undefined, though f is finite there: the \
-                 likelihood is not differentiable, or its derivative is 0 times an overflow"
-            );
-            return Err(Error::new(ErrorKind::Undefined, message).about("points", Some(point)));
+            let cause = " is undefined, though f is finite there: the likelihood is not differentiable, \
+                         or its derivative is 0 times an overflow";
+            return undefined(point, if k < l2 { "the gradient" } else { "the Hessian" }, cause);
         }
     }
     Ok(infinite.len())

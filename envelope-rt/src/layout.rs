@@ -26,9 +26,19 @@ layouts! {
     Scalars: f64;
     /// The prior's mean, then its precision.
     PriorTerms: f64;
+    /// For each row of a slice: its part of the design.
+    Design: f64;
+    /// For each row of a slice: its offset.
+    Offsets: f64;
+    /// For each row of a slice: its hoisted values.
+    Hoisted: f64;
+    /// The prior's mean.
+    PriorMean: f64;
+    /// The prior's precision.
+    PriorPrecision: f64;
     /// A column-major matrix of points, or the axes of a grid end to end.
     Coordinates: f64;
-    /// The length of each axis of a grid, or a single 0 for a matrix of points.
+    /// The length of each axis of a grid.
     AxisLengths: u64;
     /// `f` at each point.
     Values: f64;
@@ -52,12 +62,12 @@ layouts! {
     Repairs: f64;
     /// For each run of candidates: its block, its first candidate, and its first work item.
     Runs: u64;
-    /// Three columns: each candidate's bound and later its log ratio, the bound's size, and a uniform.
+    /// Four columns: each candidate's bound, the bound's size, its hurdle, and its value.
     Trials: f64;
     /// For each segment of candidates: the number accepted, the worst excess, and two sums.
     Tallies: u64;
     /// For each segment of candidates: the number accepted before it.
-    Offsets: u64;
+    Starts: u64;
     /// Accepted points, one after another.
     Accepted: f64;
 }

@@ -42,9 +42,9 @@ mod error;
 mod evaluation;
 pub mod families;
 mod layout;
+mod memory;
 mod model;
 pub mod nmath;
-#[doc(hidden)]
 mod opencl;
 mod points;
 mod prior;
@@ -55,11 +55,13 @@ mod table;
 pub use check::{FamilyCheck, check_family};
 pub use data::Data;
 pub use definition::Family;
-pub use engine::Engine;
+pub use engine::{Engine, EngineBuilder, Progress, ask_on_terminal};
 pub use error::{Error, ErrorKind};
 pub use evaluation::{Evaluation, Hessians};
 pub use model::Model;
 pub use nalgebra;
+pub use opencl::diagnosis::{Diagnosis, diagnose};
+pub use opencl::discovery::{DeviceInfo, devices, has_opencl};
 pub use points::{Grid, Points};
 pub use prior::Prior;
 pub use report::{Backend, Report};
@@ -137,6 +139,11 @@ pub use envelope_macros::family;
 /// | `domain = ..` | for a link: the condition on eta outside which `f` is `+inf` |
 /// | `crate = path` | where to find this crate, if it is renamed or re-exported |
 pub use envelope_macros::shard;
+
+/// A panic in another thread leaves what our locks guard whole, so it is no reason to fail here.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 /// What expansions and this project's own tests need. It changes without notice.
 #[doc(hidden)]

@@ -90,6 +90,15 @@ impl<'a> From<&'a Grid> for Points<'a> {
 }
 
 impl Source<'_> {
+    pub fn point(self, index: u64) -> Vec<f64> {
+        match self {
+            Source::Matrix(matrix) => matrix.row(index as usize).iter().copied().collect(),
+            Source::Grid(grid) => {
+                grid.axes.iter().zip(grid.digits(index)).map(|(axis, digit)| axis[digit]).collect()
+            }
+        }
+    }
+
     /// The number of points, once they have proved valid for a model of this width.
     pub fn checked_count(self, l2: usize) -> Result<u64, Error> {
         let (count, width, unit) = match self {

@@ -6,7 +6,7 @@ pub use crate::cpu::{Code, Likelihood};
 pub use crate::definition::{Definition, Facts, Family, Variable};
 pub use crate::engine::{cpu_engines, time_resident};
 pub use crate::opencl::SAMPLER_KERNELS;
-pub use crate::opencl::kernel::EvaluateArguments;
+pub use crate::opencl::job::EvaluateArguments;
 pub use crate::sampler::tuning::Tuning;
 pub use crate::table::{dispatch_table, verify_table};
 pub use envelope_macros::{check_shard, export_shard, finish_family};

@@ -2,6 +2,7 @@
 
 use crate::Model;
 use std::fmt;
+use std::time::Duration;
 
 /// The kind of code that did the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +22,9 @@ pub struct Report {
     reason: String,
     family: (&'static str, &'static str),
     shape: (usize, usize),
-    pub(crate) points: usize,
+    pub(crate) points: u64,
+    pub(crate) on_devices: u64,
+    pub(crate) estimate: Option<Duration>,
     pub(crate) infinite_points: usize,
 }
 
@@ -29,15 +32,25 @@ impl Report {
     pub(crate) fn new(model: &Model, backend: Backend, device: String, reason: String) -> Self {
         let family = (model.family.facts.name, model.family.facts.link);
         let shape = (model.rows(), model.coefficients());
-        Report { backend, device, reason, family, shape, points: 0, infinite_points: 0 }
+        Report {
+            backend,
+            device,
+            reason,
+            family,
+            shape,
+            points: 0,
+            on_devices: 0,
+            estimate: None,
+            infinite_points: 0,
+        }
     }
 
-    /// Which back end ran.
+    /// Which back end finished the work.
     pub fn backend(&self) -> Backend {
         self.backend
     }
 
-    /// The OpenCL device's name, or the CPU's instruction set and threads.
+    /// The names of the OpenCL devices, or the CPU's instruction set and threads.
     pub fn device(&self) -> &str {
         &self.device
     }
@@ -45,6 +58,16 @@ impl Report {
     /// Why it ran there.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// At how many points a device evaluated `f`. The CPU did the rest.
+    pub fn device_points(&self) -> u64 {
+        self.on_devices
+    }
+
+    /// The time that the pilot expected the call to take, if one ran.
+    pub fn estimate(&self) -> Option<Duration> {
+        self.estimate
     }
 
     /// At how many points `f` is infinite.
@@ -62,6 +85,9 @@ impl fmt::Display for Report {
         };
         write!(f, "{family} ({link}), {rows} x {l2}, at {points} points: ")?;
         write!(f, "ran on {backend} ({device}), because {reason}")?;
+        if self.backend == Backend::Cpu && self.on_devices > 0 {
+            write!(f, "; {} of them had run on OpenCL", self.on_devices)?;
+        }
         if self.infinite_points > 0 {
             write!(
                 f,

@@ -98,13 +98,7 @@ impl fmt::Debug for DispatchTable {
 
 fn in_declared_order(definition: &Definition, given: &[(&str, f64)]) -> Result<Vec<f64>, Error> {
     let declared: Vec<_> = definition.params.iter().map(|param| param.name).collect();
-    let takes = if declared.is_empty() { "no parameters".to_owned() } else { declared.join(", ") };
-    let mistake = |name, what| {
-        Error::invalid(
-            name,
-            format!("is {what}: the family {} takes {takes}", definition.facts.name),
-        )
-    };
+    let mistake = |name, what| definition.misnamed(name, what);
     if let Some((unknown, _)) = given.iter().find(|(name, _)| !declared.contains(name)) {
         return Err(mistake(unknown, "not a parameter"));
     }

@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/declaring-families.md")]
+#[doc = include_str!("../../docs/devices.md")]
 #[doc = include_str!("../../docs/evaluating.md")]
 #[doc = include_str!("../../docs/sampling.md")]
 struct Manual;
@@ -34,7 +35,13 @@ pub fn skip(what: &str, reason: impl std::fmt::Display) {
 /// The OpenCL engine. Its absence is a skip, or a failure if `ENVELOPE_REQUIRE_OPENCL` is set.
 pub fn opencl() -> Option<Engine> {
     static ENGINE: OnceLock<Result<Engine, envelope_rt::Error>> = OnceLock::new();
-    let open = || Engine::opencl().inspect(|e| announce(format!("OpenCL tests use {e:?}")));
+    let open = || {
+        Engine::builder()
+            .fall_back(false)
+            .cache(None)
+            .build()
+            .inspect(|e| announce(format!("OpenCL tests use {e:?}")))
+    };
     match ENGINE.get_or_init(open) {
         Ok(engine) => Some(engine.clone()),
         Err(error) => {
@@ -48,7 +55,7 @@ pub fn opencl() -> Option<Engine> {
 
 /// Whether the OpenCL engine is a GPU, and so can take the large jobs.
 pub fn has_gpu() -> bool {
-    opencl().is_some_and(|engine| format!("{engine:?}") == format!("{:?}", Engine::auto()))
+    opencl().is_some_and(|engine| engine.devices()[0].is_gpu())
 }
 
 /// The CPU and the OpenCL engine.

@@ -215,8 +215,7 @@ fn a_model_wider_than_max_l2_runs_on_the_cpu() {
     problem.check(&auto, &model, &points);
     let report = auto.evaluate(&model, &points).unwrap().report().clone();
     assert_eq!(report.backend(), Backend::Cpu);
-    let has_gpu = auto.evaluate(&problem.model(BinomialLogit), &points).unwrap().report().backend()
-        == Backend::OpenCl;
+    let has_gpu = !auto.devices().is_empty();
     assert_eq!(report.reason().contains("max_l2 = 2"), has_gpu, "{report}");
 
     let Some(engine) = opencl() else { return };

@@ -17,6 +17,9 @@ use std::rc::Rc;
 /// at a time run about as fast and compile far faster.
 const MOST_OPERATIONS: usize = 400;
 
+/// Straight shards that give way to the driver's own function, where the runtime finds that accurate.
+const PROBED: [&str; 2] = ["expm1", "log1p"];
+
 /// A shard without branches or loops, which can run on all lanes at once.
 struct Straight<'a> {
     graph: Graph<'a>,
@@ -169,10 +172,20 @@ impl<'a> Functions<'a> {
 
     pub fn print(&self, id: &ShardId, dialect: Dialect) -> Function {
         let Some(shard) = self.library.get(id) else { return Function::default() };
-        let (parameters, body) = match self.straight(id).filter(|_| dialect != Dialect::Scalar) {
+        let (parameters, mut body) = match self.straight(id).filter(|_| dialect != Dialect::Scalar)
+        {
             Some(form) => self.print_straight(&shard, &form, dialect),
             None => statements::print(&shard, self, dialect),
         };
+        if dialect == Dialect::OpenCl && PROBED.contains(&&**id) {
+            let (flag, argument) = (id.to_uppercase(), ascii(&shard.routine.locals[0]));
+            let built_in = [
+                format!("#ifdef USE_OPENCL_{flag}"),
+                format!("return {id}(a_{argument});"),
+                "#else".to_owned(),
+            ];
+            body = built_in.into_iter().chain(body).chain(["#endif".to_owned()]).collect();
+        }
         let returns = dialect.type_name(shard.routine.returns);
         Function { name: self.name(id, dialect), parameters, returns, body }
     }

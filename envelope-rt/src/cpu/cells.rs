@@ -4,6 +4,7 @@ use super::tile::TILE_POINTS;
 use super::worker::Worker;
 use super::{Cpu, share};
 use crate::Error;
+use crate::engine::Pace;
 use crate::sampler::back_end::*;
 use envelope_shards::{log_acceptance, truncated_trial};
 use rayon::prelude::*;
@@ -19,35 +20,61 @@ pub struct CpuTable {
     planes: Vec<f64>,
     /// Logarithms until the table is finished, and then running sums within each block.
     weights: Vec<f64>,
+    /// For cells, and for candidates.
+    paces: [Pace; 2],
+}
+
+/// One candidate, short of its verdict.
+pub struct Trial {
+    pub point: Vec<f64>,
+    pub bound: f64,
+    pub size: f64,
+    pub hurdle: f64,
+    pub value: f64,
 }
 
 impl CpuTable {
     pub fn new(standard: Arc<Standard>, partition: Arc<Partition>) -> Self {
         let (cells, planes, weights) = Default::default();
-        let cpu = standard.rows.cpu;
-        CpuTable { cpu, standard, partition, first_block: 0, cells, planes, weights }
+        let (cpu, paces) = (standard.rows.cpu, [Pace::new(&standard.model, 1); 2]);
+        CpuTable { cpu, standard, partition, first_block: 0, cells, planes, weights, paces }
+    }
+
+    /// The same, holding a copy of one finished block.
+    pub fn holding(self, block: u32, planes: Vec<f64>, weights: Vec<f64>) -> Self {
+        let cells = (u64::from(block) * BLOCK_CELLS as u64..).take(weights.len()).collect();
+        CpuTable { first_block: block, cells, planes, weights, ..self }
     }
 
     /// As [`Table::weigh`], for any list of cells.
-    pub fn weigh_list(&mut self, cells: Vec<u64>, limit: f64) -> Vec<(usize, f64)> {
-        let (model, partition) = (&self.standard.model, &self.partition);
-        let (width, share) = (model.l2 + 1, share(model, model.l2 + 1, cells.len()));
+    pub fn weigh_list(&mut self, cells: Vec<u64>, limit: f64) -> Result<Vec<(usize, f64)>, Error> {
+        let (model, partition, isa) = (&self.standard.model, &self.partition, self.cpu.0);
+        let width = model.l2 + 1;
         self.planes.resize(cells.len() * width, 0.0);
         self.weights.resize(cells.len(), 0.0);
-        let results =
-            self.planes.par_chunks_mut(share * width).zip(self.weights.par_chunks_mut(share));
-        results.zip(cells.par_chunks(share)).for_each(|((planes, weights), cells)| {
-            let mut worker = Worker::new(self.cpu.0, model, width);
-            let tiles = planes.chunks_mut(TILE_POINTS * width).zip(cells.chunks(TILE_POINTS));
-            tiles.for_each(|(planes, cells)| touch(&mut worker, partition, cells, planes));
-            for ((weight, plane), &cell) in weights.iter_mut().zip(planes.chunks(width)).zip(cells)
-            {
-                *weight = partition.log_weight(cell, plane);
-            }
-        });
+        self.paces[0].each(cells.len(), |slice| {
+            let share = share(model, width, slice.len());
+            let planes =
+                self.planes[slice.start * width..slice.end * width].par_chunks_mut(share * width);
+            let results = planes.zip(self.weights[slice.clone()].par_chunks_mut(share));
+            results.zip(cells[slice.clone()].par_chunks(share)).for_each(
+                |((planes, weights), cells)| {
+                    let mut worker = Worker::new(isa, model, width);
+                    let tiles =
+                        planes.chunks_mut(TILE_POINTS * width).zip(cells.chunks(TILE_POINTS));
+                    tiles.for_each(|(planes, cells)| touch(&mut worker, partition, cells, planes));
+                    for ((weight, plane), &cell) in
+                        weights.iter_mut().zip(planes.chunks(width)).zip(cells)
+                    {
+                        *weight = partition.log_weight(cell, plane);
+                    }
+                },
+            );
+            self.standard.rows.watch.advance(slice.len())
+        })?;
         self.cells = cells;
         let all = self.weights.iter().copied().enumerate();
-        all.filter(|(_, weight)| weight.is_nan() || *weight > limit).collect()
+        Ok(all.filter(|(_, weight)| weight.is_nan() || *weight > limit).collect())
     }
 
     pub fn repair(&mut self, repairs: &[(usize, Repair)]) {
@@ -72,7 +99,7 @@ impl CpuTable {
         let start = (run.block - self.first_block) as usize * BLOCK_CELLS;
         let sums = &self.weights[start..self.weights.len().min(start + BLOCK_CELLS)];
         let target = choice * sums[sums.len() - 1];
-        let index = start + sums.partition_point(|&sum| sum < target);
+        let index = start + sums.partition_point(|&sum| sum < target).min(sums.len() - 1);
         let (cell, width) = (self.cells[index], self.partition.axes.len() + 1);
         let plane = &self.planes[index * width..][..width];
 
@@ -90,6 +117,22 @@ impl CpuTable {
             size += (slope * z).abs();
         }
         [bound, size, if batch.wanted.contains(&cell) { hurdle } else { f64::INFINITY }]
+    }
+
+    /// At most one tile of them.
+    pub fn trials(&self, batch: &Batch, items: Range<usize>) -> Vec<Trial> {
+        let mut worker = Worker::new(self.cpu.0, &self.standard.model, 0);
+        worker.clear(items.len());
+        let proposed: Vec<_> = items
+            .enumerate()
+            .map(|(lane, item)| self.propose(batch, item, &mut worker, lane))
+            .collect();
+        let values = worker.likelihood(false);
+        let trial = |(lane, [bound, size, hurdle]): (usize, [f64; 3])| {
+            let point = worker.b.iter().map(|column| column.0[lane]).collect();
+            Trial { point, bound, size, hurdle, value: values.0[lane] }
+        };
+        proposed.into_iter().enumerate().map(trial).collect()
     }
 
     fn try_share(&self, batch: &Batch, items: Range<usize>) -> Harvest {
@@ -139,7 +182,7 @@ fn touch(worker: &mut Worker, partition: &Partition, cells: &[u64], planes: &mut
 impl Table for CpuTable {
     fn weigh(&mut self, cells: Range<u64>, limit: f64) -> Result<Vec<(usize, f64)>, Error> {
         self.first_block = (cells.start / BLOCK_CELLS as u64) as u32;
-        Ok(self.weigh_list(cells.collect(), limit))
+        self.weigh_list(cells.collect(), limit)
     }
 
     fn finish(&mut self, repairs: &[(usize, Repair)], log_unit: f64) -> Result<Vec<f64>, Error> {
@@ -154,13 +197,16 @@ impl Table for CpuTable {
     }
 
     fn try_candidates(&mut self, batch: &Batch, harvest: &mut Harvest) -> Result<(), Error> {
-        let share = share(&self.standard.model, 1, batch.count);
-        let shares = (0..batch.count.div_ceil(share)).into_par_iter();
-        let items = |index: usize| index * share..batch.count.min((index + 1) * share);
-        for part in shares.map(|index| self.try_share(batch, items(index))).collect::<Vec<_>>() {
-            harvest.points.extend(part.points);
-            harvest.tally.add(part.tally);
-        }
+        let mut pace = self.paces[1];
+        pace.each(batch.count, |slice| {
+            let share = share(&self.standard.model, 1, slice.len());
+            let starts = slice.clone().into_par_iter().step_by(share);
+            let parts =
+                starts.map(|start| self.try_share(batch, start..slice.end.min(start + share)));
+            parts.collect::<Vec<_>>().into_iter().for_each(|part| harvest.add(part));
+            self.standard.rows.watch.advance(slice.len())
+        })?;
+        self.paces[1] = pace;
         Ok(())
     }
 }

@@ -13,8 +13,9 @@ pub use likelihood::{Code, Likelihood};
 pub use rows::Probes;
 
 use crate::Model;
-use crate::evaluation::{Output, triangle};
+use crate::evaluation::Order;
 use crate::points::Source;
+use nalgebra::DMatrix;
 use rayon::prelude::*;
 use simd::Isa;
 use tile::TILE_POINTS;
@@ -24,8 +25,6 @@ use worker::Worker;
 const LEAST_SHARE: usize = 1 << 20;
 /// More shares than threads even out threads of unequal speed.
 const SHARES_PER_THREAD: usize = 16;
-/// About what a row's likelihood costs, in multiply-adds.
-const LIKELIHOOD_COST: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Cpu(Isa);
@@ -43,27 +42,37 @@ impl Cpu {
         format!("{}, up to {} threads", self.0.name(), rayon::current_num_threads())
     }
 
-    pub(crate) fn evaluate(self, model: &Model, source: Source, output: &mut Output) {
-        let count = output.values.len();
-        if count > 0 {
-            let columns = output.gradients.chunks_exact_mut(count).chain([&mut output.values[..]]);
-            self.fill(model, source, columns.collect(), Worker::gradients_and_value);
-        }
+    /// One row for each point: its gradient, then its value.
+    pub(crate) fn at_points(self, model: &Model, points: &DMatrix<f64>) -> DMatrix<f64> {
+        let mut results = DMatrix::zeros(points.nrows(), model.l2 + 1);
+        let mut columns: Vec<_> = results.as_mut_slice().chunks_mut(points.nrows()).collect();
+        self.fill(model, Source::Matrix(points), Order::First, 0, &mut columns);
+        results
     }
 
-    pub(crate) fn hessians(self, model: &Model, source: Source, triangles: &mut [f64]) {
-        let count = triangles.len() / triangle(model.l2);
-        if count > 0 {
-            self.fill(model, source, triangles.chunks_exact_mut(count).collect(), Worker::hessians);
+    /// Fills the columns of a [`Sink`](crate::engine::Sink), for the points from `first` on.
+    pub(crate) fn fill(
+        self,
+        model: &Model,
+        source: Source,
+        order: Order,
+        first: u64,
+        columns: &mut [&mut [f64]],
+    ) {
+        let (first_order, triangles) = columns.split_at_mut(model.l2 + 1);
+        self.fill_with(model, source, first, first_order, Worker::gradients_and_value);
+        if let Order::Second = order {
+            self.fill_with(model, source, first, triangles, Worker::hessians);
         }
     }
 
     /// Fills the columns, all of one length, with what `compute` leaves in a worker's sums.
-    fn fill<'a>(
+    fn fill_with<'a>(
         self,
         model: &'a Model,
-        source: Source<'a>,
-        columns: Vec<&mut [f64]>,
+        source: Source,
+        first: u64,
+        columns: &mut [&mut [f64]],
         compute: fn(&mut Worker<'a>),
     ) {
         let (count, width) = (columns[0].len(), columns.len());
@@ -78,7 +87,7 @@ impl Cpu {
             let length = columns[0].len();
             for start in (0..length).step_by(TILE_POINTS) {
                 let points = TILE_POINTS.min(length - start);
-                worker.load(source, index * share + start, points);
+                worker.load(source, first + (index * share + start) as u64, points);
                 compute(&mut worker);
                 for (column, sum) in columns.iter_mut().zip(&worker.sums) {
                     column[start..start + points].copy_from_slice(&sum.0[..points]);
@@ -90,7 +99,7 @@ impl Cpu {
 
 /// How many of `count` points, with `width` results each, a thread takes at a time.
 fn share(model: &Model, width: usize, count: usize) -> usize {
-    let cost = (model.active_rows() + 1) * (width + model.l2 + LIKELIHOOD_COST);
+    let cost = model.work_per_point() + model.active_rows() * width.saturating_sub(model.l2);
     let even_share = count.div_ceil(SHARES_PER_THREAD * rayon::current_num_threads());
     even_share.max(LEAST_SHARE / cost).max(1).next_multiple_of(TILE_POINTS)
 }

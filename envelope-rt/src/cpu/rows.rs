@@ -16,19 +16,19 @@ impl Cpu {
         (values.0, slopes[0].0)
     }
 
-    /// The sum of the rows' values, averaged over the first `lanes` of each row's `etas`. `each` gets
-    /// a row and its slopes.
+    /// The sum of the rows' values, averaged with these weights over the first of each row's `etas`.
+    /// `each` gets a row and its slopes.
     pub(crate) fn row_slopes(
         self,
         model: &Model,
-        lanes: usize,
+        weights: &[f64],
         etas: impl Fn(usize) -> Probes,
         each: impl FnMut(usize, &[f64]),
     ) -> f64 {
         let mut values = Column::default();
-        let slopes = model.family.code.slopes;
+        let (slopes, lanes) = (model.family.code.slopes, weights.len());
         by_blocks(model, lanes, etas, |block, etas| slopes(self.0, block, etas, &mut values), each);
-        values.0[..lanes].iter().sum::<f64>() / lanes as f64
+        values.0.iter().zip(weights).map(|(value, weight)| value * weight).sum()
     }
 
     pub(crate) fn row_curvatures(self, model: &Model, etas: &[f64], curvatures: &mut [f64]) {

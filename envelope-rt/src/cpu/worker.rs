@@ -30,21 +30,21 @@ impl<'a> Worker<'a> {
     }
 
     /// Fetches or generates the points from `first` on, and clears the sums.
-    pub fn load(&mut self, source: Source, first: usize, points: usize) {
+    pub fn load(&mut self, source: Source, first: u64, points: usize) {
         self.clear(points);
         match source {
             Source::Matrix(matrix) => {
                 for (b, column) in
                     self.b.iter_mut().zip(matrix.as_slice().chunks_exact(matrix.nrows()))
                 {
-                    b.0[..points].copy_from_slice(&column[first..first + points]);
+                    b.0[..points].copy_from_slice(&column[first as usize..][..points]);
                 }
             }
             Source::Grid(grid) => {
                 // Each axis repeats a value for as many points as the axes before it make.
                 let mut run = 1;
                 for ((b, axis), mut digit) in
-                    self.b.iter_mut().zip(&grid.axes).zip(grid.digits(first as u64))
+                    self.b.iter_mut().zip(&grid.axes).zip(grid.digits(first))
                 {
                     let mut left = run - first % run;
                     for slot in &mut b.0[..points] {
@@ -55,7 +55,7 @@ impl<'a> Worker<'a> {
                                 (run, if digit + 1 == axis.len() { 0 } else { digit + 1 });
                         }
                     }
-                    run *= axis.len();
+                    run *= axis.len() as u64;
                 }
             }
         }

@@ -1,106 +1,239 @@
 //! Finds the devices of every platform, once per process: drivers misreport when threads race.
 
+use super::api::{self, DeviceId};
 use crate::{Error, ErrorKind};
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
-use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
-use opencl3::platform::get_platforms;
+use std::fmt;
 use std::sync::OnceLock;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Preference {
-    GpuOnly,
-    GpuFirst,
+/// An OpenCL device. Its `Display` is one line for people.
+#[derive(Clone, Debug)]
+pub struct DeviceInfo {
+    pub(super) index: usize,
+    pub(super) name: String,
+    pub(super) platform: String,
+    pub(super) driver: String,
+    pub(super) versions: String,
+    pub(super) has_doubles: bool,
+    pub(super) is_gpu: bool,
+    pub(super) has_own_memory: bool,
+    pub(super) compute_units: u64,
+    pub(super) memory: u64,
+    pub(super) largest_buffer: u64,
 }
 
-pub struct Found {
-    pub device: Device,
-    pub name: String,
-    traits: Traits,
-}
+impl DeviceInfo {
+    /// Its place in [`devices`], by which it can be chosen.
+    pub fn index(&self) -> usize {
+        self.index
+    }
 
-impl Found {
+    /// The name that its driver gives it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name of its platform.
+    pub fn platform(&self) -> &str {
+        &self.platform
+    }
+
+    /// The version of its driver.
+    pub fn driver(&self) -> &str {
+        &self.driver
+    }
+
+    /// Whether it is a GPU.
     pub fn is_gpu(&self) -> bool {
-        self.traits.is_gpu
+        self.is_gpu
+    }
+
+    /// Whether it has double precision.
+    pub fn has_fp64(&self) -> bool {
+        self.has_doubles
+    }
+
+    /// Its memory, in bytes.
+    pub fn memory(&self) -> u64 {
+        self.memory
+    }
+
+    /// The most that it allocates at once, in bytes.
+    pub fn largest_buffer(&self) -> u64 {
+        self.largest_buffer
+    }
+
+    /// In order of importance. A discrete card outruns graphics that share the host's memory.
+    fn merit(&self) -> impl Ord + use<> {
+        (
+            self.has_doubles,
+            self.is_gpu,
+            self.has_own_memory,
+            self.compute_units,
+            std::cmp::Reverse(self.index),
+        )
     }
 }
 
-/// In order of importance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Traits {
-    has_doubles: bool,
-    is_gpu: bool,
-    /// A discrete card outruns graphics that share the host's memory.
-    has_own_memory: bool,
-    compute_units: u32,
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let DeviceInfo { index, name, driver, .. } = self;
+        let kind = if self.is_gpu { "GPU" } else { "not a GPU" };
+        let precision = if self.has_doubles { "fp64" } else { "no fp64" };
+        let [memory, buffer] = [self.memory, self.largest_buffer].map(|bytes| bytes >> 20);
+        write!(
+            f,
+            "{index}: {name} ({kind}, {precision}, {memory} MiB, at most {buffer} MiB at once, driver {driver})"
+        )
+    }
 }
 
-pub fn choose(preference: Preference) -> Result<&'static Found, Error> {
-    static FOUND: OnceLock<Result<Vec<Found>, &str>> = OnceLock::new();
+pub struct Platform {
+    pub name: String,
+    pub version: String,
+    pub devices: Vec<(DeviceId, DeviceInfo)>,
+    pub failures: Vec<String>,
+}
+
+/// Why there is no platform.
+#[derive(Clone, Copy, PartialEq)]
+#[allow(dead_code, reason = "each build makes only some")]
+pub enum Absence {
+    Feature,
+    Library,
+    Driver,
+}
+
+impl Absence {
+    pub fn cause(self) -> &'static str {
+        match self {
+            Absence::Feature => "this build lacks the feature `opencl`",
+            Absence::Library => "no OpenCL library is installed",
+            Absence::Driver => "no OpenCL driver is installed",
+        }
+    }
+}
+
+pub type Found = &'static (DeviceId, DeviceInfo);
+
+pub fn platforms() -> Result<&'static [Platform], Absence> {
+    static PLATFORMS: OnceLock<Result<Vec<Platform>, Absence>> = OnceLock::new();
+    let numbered = || {
+        let mut platforms = api::platforms()?;
+        let devices = platforms.iter_mut().flat_map(|platform| &mut platform.devices);
+        devices.enumerate().for_each(|(index, (_, info))| info.index = index);
+        Ok(platforms)
+    };
+    PLATFORMS.get_or_init(numbered).as_deref().map_err(|absence| *absence)
+}
+
+fn found() -> impl Iterator<Item = Found> {
+    platforms().unwrap_or_default().iter().flat_map(|platform| &platform.devices)
+}
+
+/// Every OpenCL device, usable or not. The first call in a process loads the drivers.
+pub fn devices() -> Vec<DeviceInfo> {
+    found().map(|(_, info)| info.clone()).collect()
+}
+
+/// Whether there is an OpenCL device with double precision, GPU or not.
+pub fn has_opencl() -> bool {
+    found().any(|(_, info)| info.has_doubles)
+}
+
+#[derive(Clone, Copy)]
+pub enum Wish<'a> {
+    Gpu,
+    Any,
+    /// An index, or part of the name of a device or a platform.
+    Named(&'a str),
+}
+
+pub fn choose(wish: Wish) -> Result<Found, Error> {
     let absent = |reason: String| Error::new(ErrorKind::NoDevice, reason);
-    let all =
-        FOUND.get_or_init(discover).as_ref().map_err(|reason| absent((*reason).to_owned()))?;
-    best(all.iter().map(|found| found.traits), preference).map(|index| &all[index]).ok_or_else(
-        || {
-            let wanted = if preference == Preference::GpuOnly { "GPU" } else { "device" };
-            let names: Vec<_> = all.iter().map(|found| found.name.as_str()).collect();
-            let names = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
-            absent(format!("OpenCL has no {wanted} with double precision (it lists {names})"))
+    platforms().map_err(|absence| absent(absence.cause().to_owned()))?;
+    let all: Vec<Found> = found().collect();
+    let infos: Vec<_> = all.iter().map(|(_, info)| info).collect();
+    best(&infos, wish).map(|index| all[index]).map_err(absent)
+}
+
+fn best(all: &[&DeviceInfo], wish: Wish) -> Result<usize, String> {
+    let is_wished = |info: &&&DeviceInfo| match wish {
+        Wish::Gpu => info.is_gpu,
+        Wish::Any => true,
+        Wish::Named(name) => match name.parse::<usize>() {
+            Ok(index) => index == info.index,
+            Err(_) => [&info.name, &info.platform]
+                .iter()
+                .any(|own| own.to_lowercase().contains(&name.to_lowercase())),
         },
-    )
-}
-
-fn best(all: impl Iterator<Item = Traits>, preference: Preference) -> Option<usize> {
-    let is_usable = |traits: &Traits| {
-        traits.has_doubles && (traits.is_gpu || preference == Preference::GpuFirst)
     };
-    let usable = all.enumerate().filter(|(_, traits)| is_usable(traits));
-    usable.min_by_key(|(_, traits)| std::cmp::Reverse(*traits)).map(|(index, _)| index)
-}
-
-fn discover() -> Result<Vec<Found>, &'static str> {
-    let platforms = match get_platforms() {
-        Ok(platforms) if !platforms.is_empty() => platforms,
-        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => return Err("no OpenCL library is installed"),
-        _ => return Err("no OpenCL driver is installed"),
-    };
-    // One broken platform or device must not hide the others.
-    let ids = platforms
-        .iter()
-        .flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
-    Ok(ids.filter_map(|id| describe(Device::new(id)).ok()).collect())
-}
-
-fn describe(device: Device) -> Result<Found, ClError> {
-    let traits = Traits {
-        has_doubles: device.extensions()?.split_whitespace().any(|name| name == "cl_khr_fp64"),
-        is_gpu: device.dev_type()? & CL_DEVICE_TYPE_GPU != 0,
-        has_own_memory: !device.host_unified_memory().unwrap_or(false),
-        compute_units: device.max_compute_units()?,
-    };
-    Ok(Found { name: device.name()?.trim().to_owned(), device, traits })
+    match (all.iter().filter(is_wished).max_by_key(|info| info.merit()), wish) {
+        (Some(info), _) if info.has_doubles => Ok(info.index),
+        (Some(info), _) => Err(format!("the OpenCL device {} has no double precision", info.name)),
+        (None, wish) => {
+            let names: Vec<_> =
+                all.iter().map(|info| format!("{}: {}", info.index, info.name)).collect();
+            let names = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+            let wanted = match wish {
+                Wish::Gpu => "GPU with double precision".to_owned(),
+                Wish::Any => "device with double precision".to_owned(),
+                Wish::Named(name) => format!("device {name:?}"),
+            };
+            Err(format!("OpenCL has no {wanted} (it lists {names})"))
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const POCL: Traits =
-        Traits { has_doubles: true, is_gpu: false, has_own_memory: false, compute_units: 256 };
-    const CARD: Traits = Traits { is_gpu: true, has_own_memory: true, compute_units: 20, ..POCL };
-    const INTEGRATED: Traits = Traits { is_gpu: true, compute_units: 96, ..POCL };
-    const SINGLE_PRECISION: Traits = Traits { has_doubles: false, ..CARD };
+    /// Each device's name, and whether it is a GPU, has doubles and has its own memory.
+    fn pick(devices: &[(&str, [bool; 3])], wish: Wish) -> Result<usize, String> {
+        let info =
+            |(index, &(name, [is_gpu, has_doubles, has_own_memory])): (usize, &(&str, _))| {
+                DeviceInfo {
+                    index,
+                    name: name.to_owned(),
+                    platform: format!("Platform of {}", name.len()),
+                    driver: String::new(),
+                    versions: String::new(),
+                    has_doubles,
+                    is_gpu,
+                    has_own_memory,
+                    compute_units: if has_own_memory { 20 } else { 96 },
+                    memory: 0,
+                    largest_buffer: 0,
+                }
+            };
+        let infos: Vec<_> = devices.iter().enumerate().map(info).collect();
+        best(&infos.iter().collect::<Vec<_>>(), wish)
+    }
+
+    const POCL: (&str, [bool; 3]) = ("pthread", [false, true, false]);
+    const CARD: (&str, [bool; 3]) = ("Card 100", [true, true, true]);
+    const INTEGRATED: (&str, [bool; 3]) = ("Integrated", [true, true, false]);
+    const SINGLE_PRECISION: (&str, [bool; 3]) = ("Single", [true, false, true]);
 
     #[test]
     fn a_card_with_doubles_wins_on_any_platform() {
         let all = [POCL, SINGLE_PRECISION, INTEGRATED, CARD, CARD];
-        assert_eq!(best(all.into_iter(), Preference::GpuOnly), Some(3));
-        assert_eq!(best(all.into_iter(), Preference::GpuFirst), Some(3));
+        assert_eq!((pick(&all, Wish::Gpu), pick(&all, Wish::Any)), (Ok(3), Ok(3)));
     }
 
     #[test]
     fn a_cpu_driver_serves_only_when_opencl_is_demanded() {
         let all = [SINGLE_PRECISION, POCL];
-        assert_eq!(best(all.into_iter(), Preference::GpuOnly), None);
-        assert_eq!(best(all.into_iter(), Preference::GpuFirst), Some(1));
+        assert!(pick(&all, Wish::Gpu).unwrap_err().contains("Single has no double precision"));
+        assert_eq!(pick(&all, Wish::Any), Ok(1));
+    }
+
+    #[test]
+    fn a_device_is_named_by_index_name_or_platform() {
+        let named = |name| pick(&[POCL, CARD, CARD], Wish::Named(name));
+        assert_eq!(["2", "card", "of 7"].map(named), [Ok(2), Ok(1), Ok(0)]);
+        assert!(
+            named("100").unwrap_err().contains("no device \"100\" (it lists 0: pthread, 1: Card")
+        );
     }
 }

@@ -1,169 +1,115 @@
-//! The OpenCL back end. This layer knows models; the runner beneath it knows the API.
+//! The OpenCL back end. `api` makes the calls, `runner` owns a context, and the rest knows models.
 
+#[cfg_attr(not(feature = "opencl"), path = "absent.rs")]
+mod api;
+pub mod cache;
 mod cells;
-mod discovery;
-pub mod kernel;
+pub mod diagnosis;
+pub mod discovery;
+pub mod job;
+mod probe;
+pub mod resident;
 mod runner;
+mod verify;
 
+pub(crate) use cells::DeviceTable;
 pub use cells::KERNELS as SAMPLER_KERNELS;
-pub use discovery::Preference;
 
-use crate::evaluation::Output;
-use crate::layout::{Layout, Packed};
-use crate::points::Source;
 use crate::{Error, ErrorKind, Model};
-use kernel::EvaluateArguments;
-use runner::{Buffer, ProgramSource, Runner};
-use std::ops::Range;
-use std::time::{Duration, Instant};
+use discovery::{DeviceInfo, Found};
+use probe::Probes;
+use runner::{Built, ProgramSource, Runner};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
-/// Points go in batches, so that neither buffer of coordinates or gradients grows past this.
-const BATCH_BYTES: usize = 128 << 20;
+/// Work goes in chunks, so that no buffer of points or results grows past this.
+const CHUNK_NUMBERS: usize = (128 << 20) / size_of::<f64>();
 
-pub struct Device(Runner);
-
-/// One model on the device, with room for a batch of points.
-struct Job<'a> {
-    runner: &'a Runner,
-    source: Source<'a>,
-    program: ProgramSource,
-    arguments: EvaluateArguments,
-    capacity: usize,
+/// A device as one engine uses it. Its context opens on first use.
+pub struct Device {
+    found: Found,
+    cache: Option<PathBuf>,
+    /// Whether to use the driver's `expm1` and `log1p`, if the probe is not to decide.
+    driver_math: Option<bool>,
+    runner: OnceLock<Result<Runner, Error>>,
+    probes: OnceLock<Result<Probes, Error>>,
+    /// A device that has given one wrong result is not trusted with more.
+    disgrace: OnceLock<Error>,
 }
 
 impl Device {
-    pub fn open(preference: Preference) -> Result<Self, Error> {
-        Runner::new(discovery::choose(preference)?).map(Device)
+    pub fn new(found: Found, cache: Option<PathBuf>, driver_math: Option<bool>) -> Self {
+        let (runner, probes, disgrace) = Default::default();
+        Device { found, cache, driver_math, runner, probes, disgrace }
     }
 
-    pub fn name(&self) -> String {
-        self.0.device.name.clone()
+    pub fn info(&self) -> &'static DeviceInfo {
+        &self.found.1
     }
 
-    pub fn is_gpu(&self) -> bool {
-        self.0.device.is_gpu()
+    pub fn open(&self) -> Result<(), Error> {
+        self.runner().map(drop)
     }
 
-    /// How many numbers a table of the sampler's may hold.
-    pub fn table_numbers(&self) -> usize {
-        BATCH_BYTES.min(self.0.largest_buffer / 2) / size_of::<f64>()
+    fn runner(&self) -> Result<&Runner, Error> {
+        self.runner
+            .get_or_init(|| Runner::new(self.found, self.cache.clone()))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
-    pub(crate) fn check_width(model: &Model) -> Result<(), Error> {
+    fn probes(&self) -> Result<Probes, Error> {
+        self.probes.get_or_init(|| probe::run(self.runner()?)).clone()
+    }
+
+    /// How many numbers the largest buffer of a chunk may hold. A job has a few of that size.
+    pub fn chunk_numbers(&self) -> usize {
+        let DeviceInfo { largest_buffer, memory, .. } = self.info();
+        ((largest_buffer / 2).min(memory / 16) / 8).min(CHUNK_NUMBERS as u64) as usize
+    }
+
+    /// What rules the device out for this model, without any call to its driver.
+    pub fn admit(&self, model: &Model) -> Result<(), Error> {
         let (l2, facts) = (model.l2, &model.family.facts);
-        if l2 <= facts.max_l2 {
-            return Ok(());
+        if l2 > facts.max_l2 {
+            let limit =
+                format!("the family {} has max_l2 = {} on a device", facts.name, facts.max_l2);
+            return Err(Error::new(
+                ErrorKind::Device,
+                format!("the model has {l2} coefficients, and {limit}"),
+            ));
         }
-        let limit = format!("the family {} has max_l2 = {} on a device", facts.name, facts.max_l2);
-        Err(Error::new(ErrorKind::Device, format!("the model has {l2} coefficients, and {limit}")))
+        self.disgrace.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    pub(crate) fn evaluate(
+    fn wrong_result(&self, what: impl std::fmt::Display) -> Error {
+        let message = format!("{} gave a wrong result: {what}", self.info().name);
+        self.disgrace.get_or_init(|| Error::new(ErrorKind::Device, message)).clone()
+    }
+
+    fn unwritten(&self) -> Error {
+        self.wrong_result("some of its output was never written")
+    }
+
+    /// The family's program for this width, followed by further kernels with their options.
+    fn program(
         &self,
         model: &Model,
-        source: Source,
-        output: &mut Output,
-    ) -> Result<(), Error> {
-        let count = output.values.len();
-        let batch = (BATCH_BYTES.min(self.0.largest_buffer) / (model.l2 * size_of::<f64>()))
-            .min(count)
-            .max(1);
-        let mut job = self.job(model, source, batch)?;
-        for first in (0..count).step_by(batch) {
-            let points = first..count.min(first + batch);
-            job.send(&points)?;
-            job.run(&points)?;
-            job.fetch(&points, output)?;
+        further: Option<(&'static str, String)>,
+    ) -> Result<Arc<Built>, Error> {
+        let facts = &model.family.facts;
+        let mut options = format!("-D L2={}", model.l2);
+        for (index, name) in probe::FUNCTIONS.iter().enumerate() {
+            let is_trusted = || self.probes().map(|probes| probes.is_accurate(index));
+            // The probe is a build of its own, which a program without the function can skip.
+            if (further.is_some() || facts.shards.contains(name))
+                && self.driver_math.map_or_else(is_trusted, Ok)?
+            {
+                options += &format!(" -DUSE_OPENCL_{}", name.to_uppercase());
+            }
         }
-        Ok(())
-    }
-
-    pub(crate) fn time_resident(
-        &self,
-        model: &Model,
-        source: Source,
-        output: &mut Output,
-        runs: usize,
-    ) -> Result<Vec<Duration>, Error> {
-        let points = 0..output.values.len();
-        let mut job = self.job(model, source, points.len())?;
-        job.send(&points)?;
-        job.run(&points)?;
-        let time = |_| {
-            let start = Instant::now();
-            job.run(&points).map(|()| start.elapsed())
-        };
-        let times = (0..runs).map(time).collect();
-        job.fetch(&points, output)?;
-        times
-    }
-
-    fn upload<L: Layout>(&self, packed: &Packed<L>) -> Result<Buffer<L>, Error> {
-        let mut buffer = self.0.buffer(packed.len())?;
-        self.0.write(&mut buffer, 0, packed)?;
-        Ok(buffer)
-    }
-
-    fn job<'a>(
-        &'a self,
-        model: &Model,
-        source: Source<'a>,
-        capacity: usize,
-    ) -> Result<Job<'a>, Error> {
-        let (runner, l2, facts) = (&self.0, model.l2, &model.family.facts);
-        Device::check_width(model)?;
-        let (coordinates, lengths) = match source {
-            Source::Matrix(_) => (runner.buffer(capacity * l2)?, vec![0]),
-            Source::Grid(grid) => (
-                self.upload(&Packed::new(grid.axes.concat()))?,
-                grid.axes.iter().map(|axis| axis.len() as u64).collect(),
-            ),
-        };
-        let arguments = EvaluateArguments {
-            records: self.upload(&model.records)?,
-            rows: model.active_rows() as u64,
-            scalars: self.upload(&model.scalars)?,
-            prior: self.upload(&model.prior)?,
-            coordinates,
-            lengths: self.upload(&Packed::new(lengths))?,
-            values: runner.buffer(capacity)?,
-            gradients: runner.buffer(capacity * l2)?,
-        };
-        let program = ProgramSource { parts: [facts.program, ""], options: format!("-D L2={l2}") };
-        Ok(Job { runner, source, program, arguments, capacity })
-    }
-}
-
-impl Job<'_> {
-    fn send(&mut self, points: &Range<usize>) -> Result<(), Error> {
-        let Source::Matrix(matrix) = self.source else { return Ok(()) };
-        for (k, column) in matrix.as_slice().chunks_exact(matrix.nrows()).enumerate() {
-            self.runner.write(
-                &mut self.arguments.coordinates,
-                k * points.len(),
-                &column[points.clone()],
-            )?;
-        }
-        Ok(())
-    }
-
-    fn run(&self, points: &Range<usize>) -> Result<(), Error> {
-        assert!((1..=self.capacity).contains(&points.len()), "a batch must fit its buffers");
-        let arguments = self.arguments.list(points.start, points.len());
-        // SAFETY: the list follows the template's signature. `job` sized the buffers for this model
-        // and at least this many points, and surplus work items repeat the last point and write nothing.
-        unsafe { self.runner.launch(&self.program, "evaluate", &arguments, points.len()) }
-    }
-
-    fn fetch(&self, points: &Range<usize>, output: &mut Output) -> Result<(), Error> {
-        self.runner.read(&self.arguments.values, 0, &mut output.values[points.clone()])?;
-        for (k, column) in output.gradients.chunks_exact_mut(output.values.len()).enumerate() {
-            self.runner.read(
-                &self.arguments.gradients,
-                k * points.len(),
-                &mut column[points.clone()],
-            )?;
-        }
-        Ok(())
+        let (kernels, more) = further.unwrap_or_default();
+        self.runner()?
+            .program(&ProgramSource { parts: [facts.program, kernels], options: options + &more })
     }
 }

@@ -1,31 +1,28 @@
-//! Owns the OpenCL API: one context, its programs, typed buffers and launches. It knows nothing of
-//! models, and stays within OpenCL 1.2.
+//! One context, with its programs, typed buffers and launches. It knows nothing of models.
 
-use super::discovery::Found;
+pub use super::api::Argument;
+use super::api::{Context, Kernel, Memory, Outcome, Program};
+use super::cache;
+use super::discovery::{DeviceInfo, Found};
 use crate::layout::Layout;
-use crate::{Error, ErrorKind};
-use opencl3::command_queue::CommandQueue;
-use opencl3::context::Context;
-use opencl3::error_codes::ClError;
-use opencl3::kernel::Kernel;
-use opencl3::memory::{CL_MEM_READ_WRITE, ClMem};
-use opencl3::program::Program;
-use opencl3::types::{CL_BLOCKING, cl_mem};
+use crate::{Error, ErrorKind, lock};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Fixed, since PoCL recompiles for each new size that it picks itself.
-const WORK_GROUP: usize = 128;
+pub const WORK_GROUP: usize = 128;
+
+/// A slot of its own lets one program build while others run.
+type Slot = Arc<OnceLock<Result<Arc<Built>, Error>>>;
 
 pub struct Runner {
-    pub device: &'static Found,
-    /// The size of the largest buffer, in bytes.
-    pub largest_buffer: usize,
-    // Declared first, so that they are released before their context.
-    programs: Mutex<HashMap<ProgramSource, Result<Built, Error>>>,
-    queue: CommandQueue,
+    pub info: &'static DeviceInfo,
+    cache: Option<PathBuf>,
+    programs: Mutex<HashMap<ProgramSource, Slot>>,
     context: Context,
 }
 
@@ -36,82 +33,75 @@ pub struct ProgramSource {
     pub options: String,
 }
 
-struct Built {
-    kernels: HashMap<&'static str, Kernel>,
+pub struct Built {
+    /// Each kernel, and the size of its work groups.
+    kernels: Mutex<HashMap<&'static str, (Kernel, usize)>>,
     program: Program,
 }
 
 /// Device memory in the layout `L`.
-pub struct Buffer<L: Layout>(opencl3::memory::Buffer<L::Element>);
-
-#[derive(Clone, Copy)]
-pub enum Argument {
-    Memory(cl_mem),
-    Count(u64),
-    Number(f64),
-}
+pub struct Buffer<L: Layout>(Memory, PhantomData<L>);
 
 impl<L: Layout> Buffer<L> {
-    pub fn argument(&self) -> Argument {
-        Argument::Memory(self.0.get())
+    pub fn argument(&self) -> Argument<'_> {
+        Argument::Memory(&self.0)
     }
 }
 
-fn failure(device: &Found, action: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Device, format!("{} failed to {action}: {cause}", device.name))
+fn failure(info: &DeviceInfo, action: &str, cause: &str) -> Error {
+    Error::new(ErrorKind::Device, format!("{} failed to {action}: {cause}", info.name))
+}
+
+/// Whether a result still has the bits that [`Runner::mark_unwritten`] gave it.
+pub fn is_unwritten(number: f64) -> bool {
+    number.to_bits() == u64::MAX
 }
 
 impl Runner {
-    pub fn new(device: &'static Found) -> Result<Self, Error> {
-        let open = || -> Result<Runner, ClError> {
-            let context = Context::from_device(&device.device)?;
-            #[allow(deprecated, reason = "its replacement needs OpenCL 2.0")]
-            let queue = CommandQueue::create_default(&context, 0)?;
-            let largest_buffer =
-                device.device.max_mem_alloc_size()?.try_into().unwrap_or(usize::MAX);
-            Ok(Runner { device, largest_buffer, programs: Mutex::default(), queue, context })
-        };
-        open().map_err(|cause| failure(device, "start", cause))
+    pub fn new((id, info): Found, cache: Option<PathBuf>) -> Result<Self, Error> {
+        let context = Context::new(*id).map_err(|cause| failure(info, "start", &cause))?;
+        Ok(Runner { info, cache, programs: Mutex::default(), context })
     }
 
-    fn attempt<T>(&self, action: &str, outcome: Result<T, ClError>) -> Result<T, Error> {
-        outcome.map_err(|cause| failure(self.device, action, cause))
+    fn attempt<T>(&self, action: &str, outcome: Outcome<T>) -> Result<T, Error> {
+        outcome.map_err(|cause| failure(self.info, action, &cause))
+    }
+
+    /// The most numbers in one buffer.
+    pub fn most_numbers(&self) -> usize {
+        usize::try_from(self.info.largest_buffer / 8).unwrap_or(usize::MAX)
     }
 
     pub fn buffer<L: Layout>(&self, length: usize) -> Result<Buffer<L>, Error> {
-        let bytes = length.saturating_mul(size_of::<L::Element>());
-        if bytes > self.largest_buffer {
-            let cause = format!("its largest buffer is {} bytes", self.largest_buffer);
-            return Err(failure(self.device, &format!("allocate {bytes} bytes"), cause));
-        }
-        // SAFETY: no host pointer is given, and the size was checked against overflow. OpenCL has
-        // no empty buffers.
-        let memory = unsafe {
-            opencl3::memory::Buffer::create(
-                &self.context,
-                CL_MEM_READ_WRITE,
-                length.max(1),
-                ptr::null_mut(),
-            )
+        // OpenCL has no empty buffers.
+        let bytes = length.max(1).saturating_mul(size_of::<L::Element>());
+        let memory = match self.info.largest_buffer {
+            largest if bytes as u64 > largest => {
+                Err(format!("its largest buffer is {largest} bytes"))
+            }
+            _ => self.context.allocate(bytes),
         };
-        self.attempt("allocate memory", memory).map(Buffer)
+        Ok(Buffer(self.attempt(&format!("allocate {bytes} bytes"), memory)?, PhantomData))
+    }
+
+    pub fn upload<L: Layout>(&self, source: &[L::Element]) -> Result<Buffer<L>, Error> {
+        let buffer = self.buffer(source.len())?;
+        self.write(&buffer, 0, source).map(|()| buffer)
     }
 
     pub fn write<L: Layout>(
         &self,
-        buffer: &mut Buffer<L>,
+        buffer: &Buffer<L>,
         start: usize,
         source: &[L::Element],
     ) -> Result<(), Error> {
         if source.is_empty() {
             return Ok(());
         }
-        let offset = start * size_of::<L::Element>();
-        // SAFETY: the call blocks, so `source` outlives the copy; the driver checks the bounds.
-        let done = unsafe {
-            self.queue.enqueue_write_buffer(&mut buffer.0, CL_BLOCKING, offset, source, &[])
-        };
-        self.attempt("receive data", done).map(drop)
+        self.attempt(
+            "receive data",
+            self.context.write(&buffer.0, start * size_of::<L::Element>(), source),
+        )
     }
 
     pub fn read<L: Layout>(
@@ -123,69 +113,88 @@ impl Runner {
         if target.is_empty() {
             return Ok(());
         }
-        let offset = start * size_of::<L::Element>();
-        // SAFETY: the call blocks, so `target` outlives the copy; the driver checks the bounds.
-        let done =
-            unsafe { self.queue.enqueue_read_buffer(&buffer.0, CL_BLOCKING, offset, target, &[]) };
-        self.attempt("return results", done).map(drop)
+        // SAFETY: the elements of every layout are plain numbers.
+        self.attempt("return results", unsafe {
+            self.context.read(&buffer.0, start * size_of::<L::Element>(), target)
+        })
     }
 
-    /// Runs a kernel to its end on at least `items` work items, building it on first use.
+    pub fn fetch<L: Layout>(
+        &self,
+        buffer: &Buffer<L>,
+        range: Range<usize>,
+    ) -> Result<Vec<L::Element>, Error> {
+        let mut elements = vec![L::Element::default(); range.len()];
+        self.read(buffer, range.start, &mut elements).map(|()| elements)
+    }
+
+    pub fn mark_unwritten<L: Layout>(
+        &self,
+        buffer: &Buffer<L>,
+        length: usize,
+    ) -> Result<(), Error> {
+        self.attempt(
+            "fill a buffer",
+            self.context.fill_with_ones(&buffer.0, length * size_of::<L::Element>() / 8),
+        )
+    }
+
+    /// Builds a program on first use. A failure is remembered too.
+    pub fn program(&self, source: &ProgramSource) -> Result<Arc<Built>, Error> {
+        let slot = lock(&self.programs).entry(source.clone()).or_default().clone();
+        let built = |program| Arc::new(Built { kernels: Mutex::default(), program });
+        slot.get_or_init(|| self.build(source).map(built)).clone()
+    }
+
+    fn build(&self, ProgramSource { parts, options }: &ProgramSource) -> Result<Program, Error> {
+        let (DeviceInfo { name, platform, driver, versions, .. }, text) =
+            (self.info, parts.concat());
+        let key = format!("{name}\n{platform}\n{driver}\n{versions}\n{options}\n{text}");
+        if let Some(binary) = self.cache.as_ref().and_then(|folder| cache::load(folder, &key))
+            // SAFETY: the cache checked that it is whole, and that this driver made it.
+            && let Ok(program) = unsafe { self.context.load(&binary, options) }
+        {
+            log::debug!("loaded a program for {name} from the cache ({options})");
+            return Ok(program);
+        }
+        log::debug!("building a program for {name} ({options})");
+        let program = self.attempt("build a program", self.context.build(&text, options))?;
+        if let Some(folder) = &self.cache
+            && let Some(Err(cause)) =
+                program.binary().map(|binary| cache::store(folder, &key, &binary))
+        {
+            log::info!("could not cache a program in {}: {cause}", folder.display());
+        }
+        Ok(program)
+    }
+
+    /// Runs a kernel to its end on these work items, which start at a multiple of [`WORK_GROUP`].
     ///
     /// # Safety
     ///
-    /// The arguments must be those that the kernel declares, with live buffers that are large enough
-    /// for all it reads and writes, also in the work items past `items` that fill the last group.
+    /// The arguments must be those that the kernel declares, with buffers that are large enough for all
+    /// it reads and writes, also in the further work items that fill the last group.
     pub unsafe fn launch(
         &self,
-        source: &ProgramSource,
+        built: &Built,
         name: &'static str,
-        arguments: &[Argument],
-        items: usize,
+        arguments: &[&[Argument]],
+        items: Range<usize>,
     ) -> Result<(), Error> {
         // A kernel's arguments are shared state until it is enqueued.
-        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
-        let built = match programs.entry(source.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(self.build(source)),
-        };
-        let Built { kernels, program } = built.as_mut().map_err(|error| error.clone())?;
-        let kernel = match kernels.entry(name) {
+        let mut kernels = lock(&built.kernels);
+        let (kernel, group) = match kernels.entry(name) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                unknown.insert(self.attempt("find a kernel", Kernel::create(program, name))?)
+                let (kernel, widest) =
+                    self.attempt("find a kernel", self.context.kernel(&built.program, name))?;
+                unknown.insert((kernel, 1 << widest.clamp(1, WORK_GROUP).ilog2()))
             }
         };
-        for (index, argument) in (0..).zip(arguments) {
-            // SAFETY: the caller vouches for the arguments' types.
-            let set = unsafe {
-                match argument {
-                    Argument::Memory(memory) => kernel.set_arg(index, memory),
-                    Argument::Count(count) => kernel.set_arg(index, count),
-                    Argument::Number(number) => kernel.set_arg(index, number),
-                }
-            };
-            self.attempt("accept an argument", set)?;
-        }
-        let widest =
-            self.attempt("describe a kernel", kernel.get_work_group_size(self.device.device.id()))?;
-        let group = WORK_GROUP.min(widest).max(1);
-        let all = items.next_multiple_of(group);
-        // SAFETY: the sizes are one-dimensional and outlive the call; the caller vouches for the rest.
-        let event = unsafe {
-            self.queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &all, &group, &[])
-        };
-        drop(programs);
-        self.attempt("run a kernel", event.and_then(|event| event.wait()))
-    }
-
-    fn build(&self, source: &ProgramSource) -> Result<Built, Error> {
-        let program = Program::create_and_build_from_source(
-            &self.context,
-            &source.parts.concat(),
-            &source.options,
-        )
-        .map_err(|log| failure(self.device, "build a program", log))?;
-        Ok(Built { kernels: HashMap::new(), program })
+        let sizes = [items.start, items.len().next_multiple_of(*group), *group];
+        // SAFETY: the caller vouches for the arguments.
+        let started = unsafe { self.context.start(kernel, &arguments.concat(), sizes) };
+        drop(kernels);
+        self.attempt("run a kernel", started.and_then(|event| event.wait()))
     }
 }

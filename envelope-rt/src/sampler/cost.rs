@@ -70,11 +70,16 @@ impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [all, cells, each] =
             [self.evaluations, self.cells(), self.candidates_per_draw].map(Rounded);
-        write!(f, "{} draws take about {all} evaluations of f ", self.draws)?;
+        let draws = if self.draws == 1 { "draw takes" } else { "draws take" };
+        write!(f, "{} {draws} about {all} evaluations of f ", self.draws)?;
         if self.tangents.is_empty() {
             return f.write_str("(in closed form)");
         }
-        write!(f, "({cells} cells, and {each} candidates per draw)")
+        write!(
+            f,
+            "({cells} {}, and {each} candidates per draw)",
+            if self.cells() == 1.0 { "cell" } else { "cells" }
+        )
     }
 }
 
@@ -113,6 +118,11 @@ impl Budget {
             ));
         }
         let gpu = if self.has_gpu { "" } else { " use a GPU," };
+        let gpu = if cost.candidates_per_draw > cost.cells() {
+            format!("{gpu} fix more `tangents`,")
+        } else {
+            gpu.to_owned()
+        };
         let all = Rounded(self.all);
         over_budget(format!(
             "{cost}, past the budget of {all}. Raise `Sampler::budget`,{gpu} ask for fewer draws, or use fewer"

@@ -3,8 +3,8 @@
 use super::gaussian::Gaussian;
 use super::grid::process::Process;
 use super::posterior::Posterior;
-use crate::evaluation::zeros;
-use crate::{Error, ErrorKind};
+use crate::engine::Watch;
+use crate::{Error, ErrorKind, memory};
 use nalgebra::DMatrix;
 use std::fmt;
 use std::ops::Range;
@@ -40,7 +40,7 @@ pub(super) enum Method {
 impl Envelope {
     pub(super) fn new(method: Method, seed: u64) -> Self {
         let tangents = match &method {
-            Method::Grid(process) => process.plan.tangents(),
+            Method::Grid(process) => process.plan().tangents(),
             Method::Gaussian(_) => Vec::new(),
         };
         Envelope { method, tangents, seed, refutation: None }
@@ -49,7 +49,7 @@ impl Envelope {
     /// The number of cells. A Gaussian model in closed form has none.
     pub fn cells(&self) -> u64 {
         match &self.method {
-            Method::Grid(process) => process.plan.partition.cells,
+            Method::Grid(process) => process.plan().partition.cells,
             Method::Gaussian(_) => 0,
         }
     }
@@ -72,9 +72,13 @@ impl Envelope {
 
     /// The evaluations of `f` so far, building and drawing.
     pub fn evaluations(&self) -> u64 {
+        self.watch().count()
+    }
+
+    fn watch(&self) -> &Watch {
         match &self.method {
-            Method::Grid(process) => process.evaluations(),
-            Method::Gaussian(gaussian) => gaussian.evaluations(),
+            Method::Grid(process) => process.watch(),
+            Method::Gaussian(gaussian) => gaussian.watch(),
         }
     }
 
@@ -87,6 +91,7 @@ impl Envelope {
     pub fn draw(&mut self, draws: usize) -> Result<Posterior, Error> {
         check_some(draws)?;
         check_room(draws, self.coefficients())?;
+        self.watch().restart();
         self.draw_from(draws, self.evaluations())
     }
 
@@ -101,11 +106,15 @@ impl Envelope {
     /// As for [`draw`](Self::draw), or if there are no such cells.
     pub fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
         let all = self.cells();
+        self.watch().restart();
         self.unless_refuted(|method| match method {
             Method::Grid(process) if cells.start <= cells.end && cells.end <= all => {
                 process.draw_cells(cells)
             }
-            _ => Err(Error::invalid(
+            Method::Gaussian(_) => {
+                Err(Error::invalid("cells", "do not exist in a closed form: use `draw`"))
+            }
+            Method::Grid(_) => Err(Error::invalid(
                 "cells",
                 format!("is {cells:?}, but the envelope has {all} cells"),
             )),
@@ -126,9 +135,10 @@ impl Envelope {
             Method::Gaussian(gaussian) => gaussian.draw(draws),
             Method::Grid(process) => {
                 let draws = process.draw(draws, start)?;
-                let standard = &process.plan.standard;
-                let mut report = process.site.report(&standard.model);
-                report.points = usize::try_from(process.evaluations()).unwrap_or(usize::MAX);
+                let standard = &process.plan().standard;
+                let mut report =
+                    process.sweeper.site.report(&standard.model, process.watch().count());
+                report.estimate = process.watch().progress().estimate();
                 Ok(Posterior {
                     draws,
                     dispersions: None,
@@ -136,7 +146,7 @@ impl Envelope {
                     evidence: process.evidence(),
                     cells,
                     candidates: process.tally.candidates,
-                    evaluations: process.evaluations(),
+                    evaluations: process.watch().count(),
                     seed,
                     report,
                 })
@@ -175,11 +185,11 @@ pub(super) fn check_some(draws: usize) -> Result<(), Error> {
 
 /// The draws exist twice for a moment, in both coordinates, along with their order.
 pub(super) fn check_room(draws: usize, l2: usize) -> Result<(), Error> {
-    zeros(draws as u64, 2 * l2 + 1).map(drop).map_err(|_| {
-        let message = format!(
-            "{draws} `draws` of {l2} coefficients need more memory than is available, or than the \
-             limit of 32 GiB: build the envelope, and draw from it in parts"
-        );
-        Error::new(ErrorKind::TooLarge, message).about("draws", None)
-    })
+    memory::zeros(draws as u64, 2 * l2 + 1).map(drop).map_err(|needed| no_room(draws, &needed))
+}
+
+pub(super) fn no_room(draws: usize, needed: &str) -> Error {
+    let message =
+        format!("{draws} `draws` need {needed}: build the envelope, and draw from it in parts");
+    Error::new(ErrorKind::TooLarge, message).about("draws", None)
 }

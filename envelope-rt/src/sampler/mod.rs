@@ -25,6 +25,7 @@ pub(crate) mod back_end {
     pub use super::random::{Purpose, Stream};
 }
 
+use crate::engine::{self, Site, Watch};
 use crate::{Engine, Error, ErrorKind, Model};
 use cost::Budget;
 use envelope::Method;
@@ -33,8 +34,9 @@ use fit::rows::Rows;
 use fit::standard::Standard;
 use gaussian::Gaussian;
 use grid::plan::{self, Request};
-use grid::process::Process;
+use grid::process::{Process, is_kept};
 use grid::sizing::MOST_TANGENTS;
+use grid::sweep::Sweeper;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use tuning::Tuning;
@@ -117,7 +119,7 @@ impl Sampler {
     /// As for [`build`](Self::build) and [`Envelope::draw`], which here share one budget.
     pub fn run(&self, engine: &Engine, model: &Model) -> Result<Posterior, Error> {
         envelope::check_room(self.draws, model.l2)?;
-        self.build(engine, model)?.draw_from(self.draws, 0)
+        self.envelope(engine, model, true)?.draw_from(self.draws, 0)
     }
 
     /// Builds an envelope that is sized for this sampler's draws, to inspect or to draw from in parts.
@@ -130,20 +132,42 @@ impl Sampler {
     /// - [`ErrorKind::Imprecise`] if rounding would make the draws inexact.
     /// - [`ErrorKind::InvalidInput`] for 0 draws, or settings that do not suit the model.
     /// - [`ErrorKind::Device`] if the device of [`Engine::opencl`] cannot run the model.
+    /// - [`ErrorKind::Cancelled`] if one of the engine's hooks stops the call.
     pub fn build(&self, engine: &Engine, model: &Model) -> Result<Envelope, Error> {
+        self.envelope(engine, model, false)
+    }
+
+    fn envelope(&self, engine: &Engine, model: &Model, will_draw: bool) -> Result<Envelope, Error> {
         let (tangents, seed) = self.checked(model)?;
         if self.has_closed_form(model) {
             let gaussian = Gaussian::new(engine, model, self.dispersion, seed)?;
             return Ok(Envelope::new(Method::Gaussian(Box::new(gaussian)), seed));
         }
-        let site = engine.site(model)?;
+        let (mut site, watch) =
+            (Site::new(engine, model)?, Arc::new(Watch::new(engine.hooks.clone())));
         let budget = Budget::new(self.budget, &site, model);
         let request =
             Request { draws: self.draws, seed, tangents: tangents.as_deref(), budget: budget.all };
-        let (cost, plan) = plan::choose(standardise(engine, model.clone())?, request)?;
+        let (cost, plan) =
+            plan::choose(standardise(engine, model.clone(), watch.clone())?, request)?;
         budget.allow(&cost)?;
-        let plan = plan.ok_or_else(|| budget.refusal(&cost))?;
-        let process = Process::new(plan, site, self.budget, seed, self.draws, self.tuning)?;
+        let mut plan = plan.ok_or_else(|| budget.refusal(&cost))?;
+        plan.mass.log += self.tuning.mass_factor.ln();
+
+        let work = (cost.evaluations() as u64).saturating_sub(watch.count());
+        site.keep_if_small(model, work as f64);
+        // The back ends differ in the last digits, so no timing may choose between them under a seed.
+        if self.seed.is_none()
+            && site.falls_back
+            && !site.devices.is_empty()
+            && work > engine.hooks.pilot_above
+        {
+            engine::race(&mut site, &watch, &plan.standard.model, work)?;
+        }
+        let weighing = if is_kept(&plan) { plan.partition.cells } else { 0 };
+        let sweeper = Sweeper::new(plan, site, seed, self.budget, self.tuning)?;
+        watch.forecast(if will_draw { work } else { weighing });
+        let process = Process::new(sweeper, self.draws)?;
         Ok(Envelope::new(Method::Grid(Box::new(process)), seed))
     }
 
@@ -157,7 +181,7 @@ impl Sampler {
         let (tangents, seed) = self.checked(model)?;
         if self.has_closed_form(model) {
             let gaussian = Gaussian::new(engine, model, self.dispersion, seed)?;
-            let (each, evaluations) = (gaussian.candidates_per_draw(), gaussian.evaluations());
+            let (each, evaluations) = (gaussian.candidates_per_draw(), gaussian.watch().count());
             return Ok(Cost::new(self.draws, Vec::new(), each, evaluations as f64));
         }
         let request = Request {
@@ -166,7 +190,8 @@ impl Sampler {
             tangents: tangents.as_deref(),
             budget: f64::INFINITY,
         };
-        Ok(plan::choose(standardise(engine, model.clone())?, request)?.0)
+        let watch = Arc::new(Watch::new(engine.hooks.clone()));
+        Ok(plan::choose(standardise(engine, model.clone(), watch)?, request)?.0)
     }
 
     fn has_closed_form(&self, model: &Model) -> bool {
@@ -213,8 +238,8 @@ impl Sampler {
     }
 }
 
-fn standardise(engine: &Engine, model: Model) -> Result<Standard, Error> {
-    let rows = Arc::new(Rows::new(engine.host(), model)?);
+fn standardise(engine: &Engine, model: Model, watch: Arc<Watch>) -> Result<Standard, Error> {
+    let rows = Arc::new(Rows::new(engine.cpu, model, watch)?);
     let fit = Fit::new(&rows)?;
     Standard::new(rows, fit)
 }

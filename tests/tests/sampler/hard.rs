@@ -180,6 +180,32 @@ fn an_authors_likelihood_with_kinks_or_ends() {
     assert!((posterior.mode()[0] - 4.0).abs() < 1e-2, "{}", posterior.mode());
 }
 
+/// The loss of quantile regression at 0.99.
+#[family(link = identity, log_concave)]
+fn lopsided(y: f64, mu: f64) -> f64 {
+    if y < mu { y - mu } else { 99.0 * (mu - y) }
+}
+
+#[family(link = identity, log_concave)]
+fn frontier(y: f64, mu: f64) -> f64 {
+    if y >= mu { mu - y } else { f64::NEG_INFINITY }
+}
+
+#[test]
+fn a_likelihood_that_is_steep_or_ends_on_one_side() {
+    let mut random = fastrand::Rng::with_seed(7);
+    for (rows, columns) in [(3, 1), (50, 1), (20, 2), (20, 2), (20, 2)] {
+        let x = design(rows, columns, &mut random);
+        let y = x.column(columns - 1).map(|x| x - random.f64().ln());
+        check(
+            &Problem::plain(LopsidedIdentity, x.clone(), y.clone(), 1e3, lopsided),
+            Sampler::new(DRAWS),
+            3.0,
+        );
+        check(&Problem::plain(FrontierIdentity, x, y, 10.0, frontier), Sampler::new(DRAWS), 3.0);
+    }
+}
+
 /// Small random models of every shape of grid, each against quadrature.
 #[test]
 fn random_models_and_grids() {

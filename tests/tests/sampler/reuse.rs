@@ -102,6 +102,22 @@ fn the_cost_is_known_before_it_is_paid() {
 }
 
 #[test]
+fn the_cost_of_a_small_grid_is_known_under_separation_too() {
+    let x = envelope_tests::posterior::design(60, 3, &mut fastrand::Rng::with_seed(1));
+    let separated = Problem::bernoulli(x.clone(), x.column(1).map(|x| f64::from(x > 0.0)), 1e4);
+    for (seed, problem) in (1..).zip([separated, Problem::poisson(x, DVector::zeros(60), 1e3)]) {
+        let (sampler, engine) = (Sampler::new(4000).seed(seed), Engine::cpu());
+        let predicted = sampler.cost(&engine, &problem.model).unwrap().evaluations();
+        let spent = sampler.run(&engine, &problem.model).unwrap().evaluations() as f64;
+        let mut envelope = sampler.build(&engine, &problem.model).unwrap();
+        let from_all_cells = envelope.draw_cells(0..envelope.cells()).unwrap().nrows() as f64;
+        for ratio in [predicted / spent, from_all_cells / 4000.0] {
+            assert!((0.75..1.33).contains(&ratio), "{ratio}");
+        }
+    }
+}
+
+#[test]
 fn more_draws_buy_more_tangents_and_the_data_decide_where() {
     let x = DMatrix::from_fn(400, 2, |i, k| f64::from(k == 0) + 1e-3 * (k * (i % 2)) as f64);
     let model = Problem::poisson(x, DVector::repeat(400, 3.0), 1.0).model;

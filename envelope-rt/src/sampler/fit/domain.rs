@@ -37,6 +37,9 @@ pub fn edges(rows: &Rows) -> Result<Vec<Edge>, Error> {
     // Rows tend to share their edges, so each first tries those of the row before.
     let mut last = [-REACH, REACH];
     for row in 0..rows.offset.len() {
+        if row.is_multiple_of(1024) {
+            rows.watch.poll()?;
+        }
         let mut values = |etas: Probes| {
             probes += etas.len();
             rows.cpu.probe(&rows.model, row, etas).0
@@ -51,7 +54,14 @@ pub fn edges(rows: &Rows) -> Result<Vec<Edge>, Error> {
         for (guess, inwards) in last.iter_mut().zip([1.0, -1.0]) {
             *guess = first_outside(inside, -inwards * REACH, *guess, &mut values);
             if guess.abs() < REACH {
-                edges.push(Edge { row, at: *guess, inwards, comfort: (inside - *guess).abs() });
+                // The best probe may lie on the edge itself.
+                let comfort = (inside - *guess).abs();
+                let comfort = if comfort > 1e-12 * guess.abs().max(1e-12) {
+                    comfort
+                } else {
+                    0.01 * guess.abs().max(1.0)
+                };
+                edges.push(Edge { row, at: *guess, inwards, comfort });
             }
         }
     }
@@ -116,8 +126,7 @@ impl Terms for Pull<'_> {
         let (mut slopes, mut curvatures) = (DVector::zeros(etas.len()), DVector::zeros(etas.len()));
         let mut value = 0.0;
         for edge in self.edges {
-            // The best probe may lie on the edge itself.
-            let scale = if edge.comfort > 1e-30 { edge.comfort } else { LADDER[2] };
+            let scale = edge.comfort;
             let shortfall = self.margin - edge.distance(etas) / scale;
             if shortfall > 0.0 {
                 value += 0.5 * self.strength * shortfall * shortfall;

@@ -1,7 +1,6 @@
 //! A change of coordinates.
 
-use crate::Error;
-use crate::evaluation::zeros;
+use crate::{Error, memory};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
@@ -21,7 +20,8 @@ impl Frame {
     /// The coefficients, one set per row, of those `points` that `order` lists.
     pub fn coefficients(&self, points: &[f64], order: &[usize]) -> Result<DMatrix<f64>, Error> {
         let l2 = self.centre.len();
-        let mut result = zeros(order.len() as u64, l2)?;
+        let mut result = memory::zeros(order.len() as u64, l2)
+            .map_err(|needed| crate::sampler::envelope::no_room(order.len(), &needed))?;
         let mut shares: Vec<Vec<&mut [f64]>> = order.chunks(SHARE).map(|_| Vec::new()).collect();
         for column in result.chunks_exact_mut(order.len().max(1)) {
             shares.iter_mut().zip(column.chunks_mut(SHARE)).for_each(|(all, part)| all.push(part));

@@ -15,9 +15,7 @@ use newton::{RowTerms, Terms, View};
 use rows::{Likelihood, Rows};
 
 const NEWTON_STEPS: usize = 80;
-/// Newton's decrement, the squared distance to the minimum in standard deviations, at which to stop.
-const EXACT: f64 = 1e-20;
-/// A decrement that counts as converged once rounding keeps it from falling further.
+/// Newton's decrement that counts as converged once rounding keeps it from falling further.
 const NEAR: f64 = 1e-9;
 const SMOOTHING_ROUNDS: usize = 120;
 
@@ -28,6 +26,8 @@ pub struct Fit {
     pub mode: DVector<f64>,
     /// Whether the fit, and so a repair, has to respect the edges of the rows' domains.
     pub has_edges: bool,
+    /// Whether Newton's method needed a blur.
+    pub has_kinks: bool,
     pub scale: Scale,
 }
 
@@ -46,7 +46,13 @@ impl Fit {
             && descend(rows, &Likelihood::plain(rows), &mut frame, NEWTON_STEPS)
         {
             let mode = frame.centre.clone();
-            return Ok(Fit { frame, mode, has_edges: false, scale: Scale::AtMode });
+            return Ok(Fit {
+                frame,
+                mode,
+                has_edges: false,
+                has_kinks: false,
+                scale: Scale::AtMode,
+            });
         }
         Fit::within_edges(rows)
     }
@@ -70,7 +76,13 @@ impl Fit {
             follow(&mut at_mode, weakest * 0.01_f64.powi(stage));
         }
         let mode = at_mode.centre;
-        let fit = Fit { frame, mode, has_edges: !edges.is_empty(), scale: Scale::AtMode };
+        let fit = Fit {
+            frame,
+            mode,
+            has_edges: !edges.is_empty(),
+            has_kinks: false,
+            scale: Scale::AtMode,
+        };
         if has_converged { Ok(fit) } else { fit.smoothed(rows)?.with_sharpened_mode(rows) }
     }
 
@@ -81,7 +93,9 @@ impl Fit {
 
     /// The same, with the posterior's mean and covariance in place of its mode and curvature.
     pub fn with_moments(&self, rows: &Rows) -> Result<Fit, Error> {
-        let frame = moments::matched(&self.likelihood(rows)?, self.frame.clone());
+        let blur = (self.scale == Scale::Smoothed).then(|| View::new(rows, &self.frame).spreads());
+        let terms = Likelihood { blur: blur.as_ref(), ..self.likelihood(rows)? };
+        let frame = moments::matched(&terms, self.frame.clone());
         Ok(Fit { frame, scale: Scale::Moments, ..self.clone() })
     }
 
@@ -92,19 +106,21 @@ impl Fit {
         let mut view = View::new(rows, &frame);
         let mut blur = view.spreads();
         for _ in 0..SMOOTHING_ROUNDS {
+            rows.watch.check()?;
             shrink_until_moderate(sharp, &view.offset, &mut blur);
-            descend(rows, &Likelihood { blur: Some(&blur), ..sharp }, &mut frame, 2);
+            descend(rows, &Likelihood { blur: Some(&blur), ..sharp }, &mut frame, 12);
             let before = std::mem::replace(&mut view, View::new(rows, &frame)).offset;
             let spreads = view.spreads();
             let changes = (&view.offset - before).abs() + (&blur - &spreads).abs();
             if changes.iter().zip(&spreads).all(|(change, spread)| *change <= 0.1 * spread) {
                 break;
             }
+            // Any faster, and the nodes lose sight of the kinks.
             blur.zip_apply(&spreads, |blur, spread| {
-                *blur = (*blur * spread).sqrt().max(0.25 * *blur).min(4.0 * *blur);
+                *blur = (*blur * spread).sqrt().max(0.5 * *blur).min(1.5 * *blur);
             });
         }
-        Ok(Fit { frame, scale: Scale::Smoothed, ..self.clone() })
+        Ok(Fit { frame, scale: Scale::Smoothed, has_kinks: true, ..self.clone() })
     }
 
     /// Follows the minimum as a blur and the barrier vanish.
@@ -139,6 +155,9 @@ fn descend(rows: &Rows, terms: &impl Terms, frame: &mut Frame, steps: usize) -> 
     let (origin, mut least, mut stalls) = (DVector::zeros(l2), f64::INFINITY, 0);
     let mut last_usable = frame.centre.clone();
     for _ in 0..steps {
+        if rows.watch.check().is_err() {
+            return false;
+        }
         let view = View::new(rows, frame);
         let Some((local, factor)) =
             view.local(terms, &origin).and_then(|local| local.factor().map(|f| (local, f)))
@@ -152,7 +171,7 @@ fn descend(rows: &Rows, terms: &impl Terms, frame: &mut Frame, steps: usize) -> 
         let is_near = decrement < NEAR.max(100.0 * local.noise);
         stalls += usize::from(is_near && decrement > 0.5 * least);
         least = least.min(decrement);
-        let is_done = decrement < EXACT || (is_near && stalls > 2);
+        let is_done = decrement < terms.enough() || (is_near && stalls > 2);
         let step = if is_done { None } else { local.step(&direction, |z| view.value(terms, z)) };
         if let Some(step) = &step {
             frame.centre += &frame.basis * step;
@@ -212,6 +231,7 @@ fn start_inside(rows: &Rows, edges: &[Edge]) -> Result<Frame, Error> {
     let terms = Likelihood { edges, barrier: 1.0, ..Likelihood::plain(rows) };
     let origin = DVector::zeros(frame.centre.len());
     for stage in 0..16 {
+        rows.watch.check()?;
         let pull = Pull { edges, margin: 0.25_f64.powi(stage), strength: 1e3_f64.powi(stage) };
         if !edges.is_empty() {
             descend(rows, &pull, &mut frame, NEWTON_STEPS);

@@ -7,13 +7,11 @@
 use super::descend;
 use super::frame::Frame;
 use super::newton::{RowTerms, Terms, View};
-use super::rows::{Likelihood, Rows};
+use super::rows::{Likelihood, Rows, SPACING, node};
 use crate::cpu::Probes;
 use nalgebra::DVector;
 
 const ROUNDS: usize = 100;
-/// The nodes of the quadrature reach this many standard deviations either way.
-const REACH: f64 = 4.5;
 /// All rows move at once, so each takes only part of its step.
 const DAMPING: f64 = 0.5;
 /// A round that moves every mean and spread by less than this share of a spread is the last.
@@ -56,7 +54,7 @@ pub fn matched(terms: &Likelihood, mut frame: Frame) -> Frame {
             let largest =
                 moves.zip_fold(&spreads, 0.0, |most: f64, by, spread| most.max(by / spread));
             // Beyond the nodes, nothing is known.
-            (largest < REACH).then_some((parabolas, frame, next, largest / share))
+            (largest < -node(0)).then_some((parabolas, frame, next, largest / share))
         };
         let shares = (0..12).map(|retries| DAMPING * 0.25_f64.powi(retries));
         let Some(next) = shares.filter_map(attempt).next() else { break };
@@ -72,8 +70,7 @@ pub fn matched(terms: &Likelihood, mut frame: Frame) -> Frame {
 /// For each row, the parabola that gives its eta the moments that the row itself would.
 fn goal(rows: &Rows, parabolas: &Parabolas, spreads: &DVector<f64>) -> Parabolas {
     let lanes = Probes::default().len();
-    let spacing = 2.0 * REACH / (lanes - 1) as f64;
-    let nodes: Probes = std::array::from_fn(|lane| spacing * lane as f64 - REACH);
+    let nodes: Probes = std::array::from_fn(node);
     let mut goal = parabolas.clone();
     rows.count(lanes);
     for (row, &spread) in spreads.iter().enumerate() {
@@ -91,7 +88,7 @@ fn goal(rows: &Rows, parabolas: &Parabolas, spreads: &DVector<f64>) -> Parabolas
         let moment =
             |power| weights.iter().zip(nodes).map(|(w, node)| w * node.powi(power)).sum::<f64>();
         let mean = moment(1) / moment(0);
-        let variance = (moment(2) / moment(0) - mean * mean).max(spacing * spacing);
+        let variance = (moment(2) / moment(0) - mean * mean).max(SPACING * SPACING);
         if mean.is_finite() && spread > 0.0 {
             let added = (1.0 / variance - 1.0).max(-curvature);
             goal.curvatures[row] = (curvature + added) / (spread * spread);

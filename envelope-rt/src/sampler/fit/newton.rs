@@ -11,12 +11,19 @@ const GENEROUS_FALL: f64 = 0.6;
 /// The relative rounding error of a sum over rows.
 const ROUNDING: f64 = 1e-14;
 
+pub const EXACT: f64 = 1e-20;
+
 /// A convex sum over rows, at their linear predictors.
 pub trait Terms {
     fn derivatives(&self, etas: &DVector<f64>) -> RowTerms;
 
     fn value(&self, etas: &DVector<f64>) -> f64 {
         self.derivatives(etas).value
+    }
+
+    /// Newton's decrement, the squared distance to the minimum in standard deviations, at which to stop.
+    fn enough(&self) -> f64 {
+        EXACT
     }
 }
 

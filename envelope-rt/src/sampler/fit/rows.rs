@@ -1,16 +1,15 @@
 //! The likelihood as a function of each row's linear predictor, for work on one point at a time.
 
 use super::domain::{self, Edge};
-use super::newton::{RowTerms, Terms};
+use super::newton::{EXACT, RowTerms, Terms};
 use crate::cpu::{Cpu, Probes};
+use crate::engine::Watch;
 use crate::{Error, ErrorKind, Model};
 use nalgebra::{DMatrix, DVector};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
-/// The midpoints of 16 slices of equal normal probability, scaled to variance 1. Half of them.
-const NODES: [f64; 8] =
-    [0.081588, 0.246807, 0.418538, 0.602583, 0.807861, 1.050887, 1.371381, 1.938159];
+/// Averages over a normal use one node per lane, this many standard deviations apart: ±4.5 in all.
+pub const SPACING: f64 = 0.29;
 /// A fall in a row's slope refutes log-concavity if it is worth this much of the log-likelihood.
 const REAL_FALL: f64 = 1e-6;
 
@@ -24,11 +23,11 @@ pub struct Rows {
     /// The upper triangular `R` whose `R'R` is the prior's precision.
     pub prior_root: DMatrix<f64>,
     edges: OnceLock<Result<Vec<Edge>, Error>>,
-    evaluations: AtomicU64,
+    pub watch: Arc<Watch>,
 }
 
 impl Rows {
-    pub fn new(cpu: Cpu, model: Model) -> Result<Self, Error> {
+    pub fn new(cpu: Cpu, model: Model, watch: Arc<Watch>) -> Result<Self, Error> {
         let (l2, rows) = (model.l2, model.active_rows());
         let entry = |row: usize, k: usize| model.records[row * model.record_length + k];
         let (mean, precision) = model.prior.split_at(l2);
@@ -41,18 +40,18 @@ impl Rows {
             prior_mean: DVector::from_column_slice(mean),
             prior_root: factor.l().transpose(),
             edges: OnceLock::new(),
-            evaluations: AtomicU64::new(0),
+            watch,
             cpu,
             model,
         })
     }
 
     pub fn count(&self, evaluations: usize) {
-        self.evaluations.fetch_add(evaluations as u64, Ordering::Relaxed);
+        self.watch.add(evaluations);
     }
 
     pub fn evaluations(&self) -> u64 {
-        self.evaluations.load(Ordering::Relaxed)
+        self.watch.count()
     }
 
     /// Where the rows' likelihoods end. Most models never need to know.
@@ -96,8 +95,9 @@ impl Rows {
 pub fn false_claim(model: &Model, evidence: &str) -> Error {
     let facts = &model.family.facts;
     let message = format!(
-        "the claim that the family {} ({}) is log-concave is false: {evidence}. Exact draws are \
-         impossible; correct the declaration, or use a Markov chain sampler",
+        "the claim that the family {} ({}) is log-concave is false: {evidence}. Either it is not, or its \
+         formula cancels in the tails and needs a stable form. Correct the declaration, or use a Markov \
+         chain sampler",
         facts.name, facts.link
     );
     Error::new(ErrorKind::NotLogConcave, message)
@@ -121,13 +121,17 @@ impl<'a> Likelihood<'a> {
 
     fn run(&self, etas: &DVector<f64>, each: impl FnMut(usize, &[f64])) -> f64 {
         let Rows { cpu, model, .. } = self.rows;
-        let lanes = if self.blur.is_some() { 2 * NODES.len() } else { 1 };
-        self.rows.count(lanes);
+        let weights = if self.blur.is_some() { &WEIGHTS[..] } else { &[1.0] };
+        // Once the call is cancelled, every search fails at once, and its caller reports why.
+        if self.rows.watch.poll().is_err() {
+            return f64::NAN;
+        }
+        self.rows.count(weights.len());
         let at = |row: usize| match self.blur {
             Some(blur) => std::array::from_fn(|lane| etas[row] + blur[row] * node(lane)),
             None => [etas[row]; _],
         };
-        cpu.row_slopes(model, lanes, at, each)
+        cpu.row_slopes(model, weights, at, each)
     }
 
     fn barrier_at(&self, etas: &DVector<f64>) -> f64 {
@@ -135,11 +139,21 @@ impl<'a> Likelihood<'a> {
     }
 }
 
-fn node(lane: usize) -> f64 {
-    NODES[lane / 2 % NODES.len()] * if lane.is_multiple_of(2) { 1.0 } else { -1.0 }
+pub fn node(lane: usize) -> f64 {
+    SPACING * (lane as f64 - 0.5 * (Probes::default().len() - 1) as f64)
 }
 
+static WEIGHTS: LazyLock<Probes> = LazyLock::new(|| {
+    let densities: Probes = std::array::from_fn(|lane| (-0.5 * node(lane).powi(2)).exp());
+    densities.map(|density| density / densities.iter().sum::<f64>())
+});
+
 impl Terms for Likelihood<'_> {
+    /// An average over nodes still has small kinks.
+    fn enough(&self) -> f64 {
+        if self.blur.is_some() { 1e-3 } else { EXACT }
+    }
+
     fn value(&self, etas: &DVector<f64>) -> f64 {
         self.run(etas, |_, _| {}) + self.barrier_at(etas)
     }
@@ -149,11 +163,13 @@ impl Terms for Likelihood<'_> {
         // The mean of the nodes' tangents lies this far below the mean of their values.
         let mut sag = 0.0;
         let value = self.run(etas, |row, lanes| {
-            slopes[row] = lanes.iter().sum::<f64>() / lanes.len() as f64;
+            slopes[row] = lanes[0];
             if let Some(spread) = self.blur.map(|blur| blur[row]) {
+                let weighted = || lanes.iter().zip(*WEIGHTS).map(|(slope, weight)| slope * weight);
+                slopes[row] = weighted().sum();
                 // Stein's lemma gives the mean curvature from slopes alone, kinks included.
-                let moments = lanes.iter().enumerate().map(|(lane, slope)| slope * node(lane));
-                let moment = moments.sum::<f64>() / lanes.len() as f64;
+                let moment: f64 =
+                    weighted().enumerate().map(|(lane, slope)| slope * node(lane)).sum();
                 curvatures[row] = moment / spread;
                 sag += moment * spread;
             }

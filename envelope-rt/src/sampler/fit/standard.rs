@@ -38,8 +38,10 @@ pub struct Standard {
 
 impl Standard {
     pub fn new(rows: Arc<Rows>, mut fit: Fit) -> Result<Self, Error> {
+        rows.watch.check()?;
         let view = rotate(&rows, &mut fit)?;
         let terms = Likelihood::plain(&rows).derivatives(&view.offset);
+        rows.watch.check()?;
         rows.check_concavity(&view.offset, &view.spreads())?;
         let (l2, constant) = (rows.model.l2, rows.model.scalars[0]);
 
@@ -52,7 +54,7 @@ impl Standard {
             return Err(imprecise(&format!("f has a rounding error of about {noise:.1e}")));
         }
 
-        let mut model = rows.model.clone();
+        let mut model = rows.model.detached();
         for (row, record) in model.records.chunks_exact_mut(model.record_length).enumerate() {
             record.iter_mut().zip(view.design.row(row).iter()).for_each(|(slot, x)| *slot = *x);
             record[l2] = view.offset[row];
@@ -61,7 +63,7 @@ impl Standard {
         model.prior = Packed::new(vec![0.0; model.prior.len()]);
         let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum() - l2 as f64 * M_LN_SQRT_2PI;
         let at_centre = terms.value + constant + view.prior_value;
-        let is_walled = fit.scale == Scale::Moments && !fit.has_edges;
+        let is_walled = fit.scale == Scale::Moments && !fit.has_edges && !fit.has_kinks;
         let locate =
             || fit.frame.basis.clone().full_piv_lu().solve(&(&fit.mode - &fit.frame.centre));
         Ok(Standard {
@@ -130,8 +132,8 @@ fn rotate(rows: &Rows, fit: &mut Fit) -> Result<View, Error> {
 
 pub fn imprecise(symptom: &str) -> Error {
     let message = format!(
-        "double precision cannot resolve this posterior: {symptom}. Centre and scale the data, drop \
-         collinear columns, or use a less vague prior"
+        "double precision cannot resolve this posterior: {symptom}. The causes are huge counts or \
+         weights, data far from 0 for their spread, and collinear columns under a very vague prior"
     );
     Error::new(ErrorKind::Imprecise, message)
 }

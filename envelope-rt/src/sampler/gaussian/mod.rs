@@ -5,12 +5,14 @@ mod marginal;
 use super::fit::standard::{Standard, imprecise};
 use super::posterior::{Evidence, Posterior};
 use super::random::{Purpose, Stream};
+use crate::engine::{Site, Watch};
 use crate::families::GaussianIdentity;
 use crate::{Engine, Error, Family, Model, Report};
 use envelope_shards::lgammafn;
 use marginal::{Axis, Marginal};
 use nalgebra::DVector;
 use rayon::prelude::*;
+use std::sync::Arc;
 
 /// A gamma prior on the precision `1 / dispersion` of a Gaussian model, for
 /// [`Sampler::unknown_dispersion`](crate::Sampler::unknown_dispersion).
@@ -73,9 +75,10 @@ impl Gaussian {
         prior: Option<DispersionPrior>,
         seed: u64,
     ) -> Result<Self, Error> {
+        let watch = Arc::new(Watch::new(engine.hooks.clone()));
         let standard = match prior {
-            Some(prior) => near_posterior(engine, model, prior)?,
-            None => super::standardise(engine, model.clone())?,
+            Some(prior) => near_posterior(engine, model, prior, &watch)?,
+            None => super::standardise(engine, model.clone(), watch)?,
         };
         let mut log_evidence = standard.log_scale + standard.log_normal_mass();
         let mut mode = standard.fit.mode.clone();
@@ -86,8 +89,8 @@ impl Gaussian {
             let centres = marginal.conditional(marginal.mode).map(|(mean, _)| mean);
             mode += &standard.fit.frame.basis * DVector::from_iterator(model.l2, centres);
         }
-        let mut report = engine.host_site("the posterior has a closed form").report(model);
-        report.points = standard.rows.evaluations() as usize;
+        let report = Site::host(engine, "the posterior has a closed form")
+            .report(model, standard.rows.evaluations());
         Ok(Gaussian {
             standard,
             marginal,
@@ -104,8 +107,8 @@ impl Gaussian {
         self.standard.model.l2
     }
 
-    pub fn evaluations(&self) -> u64 {
-        self.standard.rows.evaluations()
+    pub fn watch(&self) -> &Watch {
+        &self.standard.rows.watch
     }
 
     pub fn candidates_per_draw(&self) -> f64 {
@@ -116,6 +119,9 @@ impl Gaussian {
         let (l2, dispersion) = (self.coefficients(), self.standard.model.params[0]);
         let mut points = vec![0.0; draws * l2];
         let one = |(index, z): (usize, &mut [f64])| {
+            if index.is_multiple_of(4096) {
+                self.watch().poll()?;
+            }
             let index = self.drawn + index as u64;
             let mut stream =
                 Stream::new(self.seed, (index >> 32) as u32, index as u32, Purpose::Candidate(0));
@@ -149,7 +155,7 @@ impl Gaussian {
             evidence: Evidence { log: self.log_evidence, se: 0.0 },
             cells: 0,
             candidates: self.candidates,
-            evaluations: self.evaluations(),
+            evaluations: self.watch().count(),
             seed: self.seed,
             report: self.report.clone(),
         })
@@ -168,6 +174,7 @@ fn near_posterior(
     engine: &Engine,
     model: &Model,
     prior: DispersionPrior,
+    watch: &Arc<Watch>,
 ) -> Result<Standard, Error> {
     if model.active_rows() == 0 {
         return Err(Error::invalid("unknown_dispersion", "needs a row of positive weight"));
@@ -175,24 +182,24 @@ fn near_posterior(
     let estimate =
         |squares: f64| (prior.rate + squares) / (prior.shape + 0.5 * model.active_rows() as f64);
     let offsets = model.records.chunks(model.record_length).map(|record| record[model.l2]);
-    let (mut dispersion, mut spent, mut rounds) = (estimate(half_squares(model, offsets)), 0, 0);
+    let (mut dispersion, mut rounds) = (estimate(half_squares(model, offsets)), 0);
     loop {
         if !dispersion.is_normal() {
             return Err(imprecise("the dispersion is out of range"));
         }
-        let mut given = Model { params: vec![dispersion], ..model.clone() }.hoisted()?;
+        let mut given = model.detached();
+        given.set_parameter("dispersion", dispersion)?;
         if prior.is_conjugate {
             given.prior[model.l2..].iter_mut().for_each(|entry| *entry /= dispersion);
         }
-        let standard = super::standardise(engine, given)?;
-        standard.rows.count(spent);
+        let standard = super::standardise(engine, given, watch.clone())?;
         let from_prior =
             if prior.is_conjugate { standard.view.prior_value * dispersion } else { 0.0 };
         let next = estimate(half_squares(model, standard.view.offset.iter().copied()) + from_prior);
         if (next / dispersion).ln().abs() < 1.0 || rounds == 8 {
             return Ok(standard);
         }
-        (dispersion, spent, rounds) = (next, standard.rows.evaluations() as usize, rounds + 1);
+        (dispersion, rounds) = (next, rounds + 1);
     }
 }
 

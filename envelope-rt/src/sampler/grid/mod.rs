@@ -7,5 +7,7 @@ pub mod plan;
 mod pool;
 pub mod process;
 pub mod repair;
+mod shared;
 pub mod sizing;
+pub mod sweep;
 pub mod table;

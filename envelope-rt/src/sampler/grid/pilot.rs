@@ -7,8 +7,7 @@ use super::repair::Policy;
 use super::table::{Batch, Harvest, Run, Table};
 use crate::Error;
 use crate::cpu::CpuTable;
-use crate::evaluation::Output;
-use crate::points::Source;
+use crate::engine::Pace;
 use crate::sampler::fit::standard::{Standard, imprecise};
 use crate::sampler::random::{PILOT_PASS, Purpose, Stream};
 use nalgebra::DMatrix;
@@ -41,6 +40,10 @@ impl Estimate {
         Estimate { log: top + (sum(1.0) / count).ln(), error: variance.max(0.0).sqrt() }
     }
 
+    pub fn is_good(self) -> bool {
+        self.error <= GOOD_ERROR
+    }
+
     pub fn is_useless(self) -> bool {
         self.error > USELESS_ERROR
     }
@@ -52,9 +55,13 @@ pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estim
     let variance = 1.0 + 0.5 / (l2 as f64).sqrt();
     let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotPoints);
     let z = DMatrix::from_fn(points, l2, |_, _| variance.sqrt() * stream.normal());
-    let mut output = Output::new(points as u64, l2)?;
-    standard.rows.cpu.evaluate(&standard.model, Source::Matrix(&z), &mut output);
-    standard.rows.count(points);
+    let mut values = Vec::new();
+    Pace::new(&standard.model, 1).each(points, |slice| {
+        let results =
+            standard.rows.cpu.at_points(&standard.model, &z.rows_range(slice.clone()).into_owned());
+        values.extend(results.column(l2).iter());
+        standard.rows.watch.advance(slice.len())
+    })?;
     let log_volume = standard.log_normal_mass() + 0.5 * l2 as f64 * variance.ln();
     let log_weight = |(point, value): (usize, &f64)| {
         let z = z.row(point);
@@ -62,7 +69,7 @@ pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estim
         let prior: f64 = axes.map(|((z, q), p)| z * (q + 0.5 * (p - 1.0 / variance) * z)).sum();
         if value.is_finite() { log_volume - value - prior } else { f64::NEG_INFINITY }
     };
-    Ok(Estimate::mean(&output.values.iter().enumerate().map(log_weight).collect::<Vec<_>>()))
+    Ok(Estimate::mean(&values.iter().enumerate().map(log_weight).collect::<Vec<_>>()))
 }
 
 /// A sample of an envelope's cells, repaired, and weighted to stand for all of them.
@@ -94,8 +101,7 @@ impl Survey {
             false => log_ideal - partition.log_ideal(cell) - (size as f64).ln(),
         };
         let mut table = CpuTable::new(standard.clone(), partition.clone());
-        standard.rows.count(cells.len());
-        let heavy = table.weigh_list(cells.clone(), policy.limit).into_iter();
+        let heavy = table.weigh_list(cells.clone(), policy.limit)?.into_iter();
         let mut bad: Vec<_> = heavy.map(|(index, weight)| (index, cells[index], weight)).collect();
         bad.retain(|&(_, cell, weight)| policy.is_bad(partition, cell, weight));
         let fresh = bad.iter().filter(|(_, cell, _)| !policy.known.contains_key(cell)).count();
@@ -136,12 +142,12 @@ impl Survey {
         most: usize,
     ) -> Result<Estimate, Error> {
         let is_cheap = self.log_weight - rough.log < CHEAP_CANDIDATES.ln();
-        if (rough.error <= GOOD_ERROR && !is_cheap) || !self.log_weight.is_finite() {
+        if (rough.is_good() && !is_cheap) || !self.log_weight.is_finite() {
             return Ok(rough);
         }
         let (mut harvest, mut count) = (Harvest::default(), 128);
         let mut used = vec![0; self.totals.len()];
-        while harvest.tally.acceptance().1 > GOOD_ERROR && count <= most.max(128) {
+        while harvest.tally.acceptance().1 > 0.5 * GOOD_ERROR && count <= most.max(128) {
             let mut batch =
                 Batch { seed, pass: PILOT_PASS, wanted: 0..0, runs: Vec::new(), count: 0 };
             for ((block, total), used) in (0..).zip(&self.totals).zip(&mut used) {
@@ -154,7 +160,6 @@ impl Survey {
                 (*used, batch.count) = (*used + more, batch.count + more as usize);
             }
             self.table.try_candidates(&batch, &mut harvest)?;
-            standard.rows.count(batch.count);
             count *= 2;
         }
         standard.check_tally(&harvest.tally)?;
@@ -165,7 +170,7 @@ impl Survey {
         };
         // Importance weights have heavy tails, and so understate their error.
         let best =
-            if refined.error < (2.0 * rough.error).min(USELESS_ERROR) { refined } else { rough };
+            if refined.error < (3.0 * rough.error).min(USELESS_ERROR) { refined } else { rough };
         // Knowing nothing, hope for the best: the passes find out, and stop at the budget.
         let hope = self.log_weight - (harvest.tally.candidates as f64).ln();
         Ok(if best.is_useless() { Estimate { log: hope, error: 1.0 } } else { best })

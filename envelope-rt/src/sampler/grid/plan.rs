@@ -4,8 +4,8 @@ use super::partition::Partition;
 use super::pilot::{self, Estimate, Survey};
 use super::repair::Policy;
 use super::sizing::{self, MOST_CELLS};
+use crate::sampler::fit::Fit;
 use crate::sampler::fit::standard::Standard;
-use crate::sampler::fit::{Fit, Scale};
 use crate::{Cost, Error, ErrorKind};
 use std::sync::Arc;
 
@@ -19,6 +19,8 @@ const PRIOR_LED: f64 = 0.01;
 /// A first survey is this small, since each of its cells may need a repair.
 const SMALL_SURVEY: usize = 128;
 const LARGE_SURVEY: usize = 4096;
+/// A grid of at most this many cells can be surveyed whole.
+const WHOLE_SURVEY: u64 = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -41,6 +43,9 @@ pub struct Plan {
     pub repairs: f64,
     /// How many times more candidates it may well take.
     doubt: f64,
+    /// The first estimate of the mass, whose error tells how good the fit is.
+    rough: Estimate,
+    is_confirmed: bool,
 }
 
 /// The cost, and the plan unless a normal posterior of this shape would already be out of reach.
@@ -55,27 +60,41 @@ pub fn choose(standard: Standard, request: Request) -> Result<(Cost, Option<Plan
         let evaluations = rows.evaluations() as f64 + in_theory;
         return Ok((Cost::new(request.draws, tangents, ideal, evaluations), None));
     }
-    let mut best = Plan::new(&standard, &tangents, request)?;
-    let is_poor = |plan: &Plan| {
-        let spent = rows.evaluations() as f64;
-        plan.effort(draws) > POOR * in_theory + 2.0 * spent && 4.0 * spent < request.budget
-    };
+    let mut plans = vec![Plan::new(&standard, &tangents, request)?];
     for remedy in [Remedy::Resize, Remedy::Edges, Remedy::Moments, Remedy::Smooth] {
-        if !is_poor(&best) {
+        plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
+        let is_poor = |plan: &Plan| {
+            let spent = rows.evaluations() as f64;
+            plan.effort(draws) > POOR * in_theory + 2.0 * spent && 4.0 * spent < request.budget
+        };
+        if !plans.last().is_some_and(is_poor) && !is_poor(confirm_cheapest(&mut plans, request)?) {
             break;
         }
-        match remedy.plans(&best, request) {
-            Ok(plans) => {
-                let cheaper =
-                    |a: Plan, b: Plan| if b.effort(draws) < a.effort(draws) { b } else { a };
-                best = plans.into_iter().fold(best, cheaper);
+        match remedy.plans(&plans[plans.len() - 1], request) {
+            Ok(more) => plans.extend(more),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotLogConcave | ErrorKind::Cancelled) =>
+            {
+                return Err(error);
             }
-            Err(error) if error.kind() == ErrorKind::NotLogConcave => return Err(error),
-            // The plan in hand is as exact as any.
+            // The plans in hand are as exact as any.
             Err(_) => {}
         }
     }
-    Ok((best.cost(request.draws), Some(best)))
+    let cost = confirm_cheapest(&mut plans, request)?.cost(request.draws);
+    Ok((cost, plans.pop()))
+}
+
+/// Surveys the cheapest plan closely, and then the next if that one turns out dearer. The winner is last.
+fn confirm_cheapest<'a>(plans: &'a mut [Plan], request: Request) -> Result<&'a Plan, Error> {
+    let (draws, last) = (request.draws as f64, plans.len() - 1);
+    loop {
+        plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
+        if std::mem::replace(&mut plans[last].is_confirmed, true) {
+            return Ok(&plans[last]);
+        }
+        plans[last].confirm(request)?;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -89,16 +108,35 @@ enum Remedy {
 impl Remedy {
     fn plans(self, best: &Plan, request: Request) -> Result<Vec<Plan>, Error> {
         let Standard { rows, fit, .. } = &*best.standard;
-        let standardise = |fit| Standard::new(rows.clone(), fit).map(Arc::new);
-        let standard = match self {
-            Remedy::Resize => best.standard.clone(),
+        let fits = match self {
+            Remedy::Resize => return self.grids(&best.standard, best, request),
             Remedy::Edges if !fit.has_edges && !rows.edges()?.is_empty() => {
-                standardise(Fit::within_edges(rows)?)?
+                vec![Fit::within_edges(rows)?]
             }
-            Remedy::Moments => standardise(fit.with_moments(rows)?)?,
-            Remedy::Smooth if fit.scale != Scale::Smoothed => standardise(fit.smoothed(rows)?)?,
-            _ => return Ok(Vec::new()),
+            Remedy::Moments => vec![fit.with_moments(rows)?],
+            Remedy::Smooth if !fit.has_kinks => {
+                let smoothed = fit.smoothed(rows)?;
+                vec![smoothed.with_moments(rows)?, smoothed]
+            }
+            _ => Vec::new(),
         };
+        let mut plans = Vec::new();
+        for fit in fits {
+            plans.extend(self.grids(
+                &Arc::new(Standard::new(rows.clone(), fit)?),
+                best,
+                request,
+            )?);
+        }
+        Ok(plans)
+    }
+
+    fn grids(
+        self,
+        standard: &Arc<Standard>,
+        best: &Plan,
+        request: Request,
+    ) -> Result<Vec<Plan>, Error> {
         let (precisions, draws) = (&standard.precisions, request.draws as f64);
         let data_led = precisions.partition_point(|&precision| precision < PRIOR_LED);
         let excess = match self {
@@ -116,9 +154,9 @@ impl Remedy {
         };
         mixes.dedup();
         let is_new =
-            |mix: &Vec<usize>| !Arc::ptr_eq(&standard, &best.standard) || *mix != best.tangents();
+            |mix: &Vec<usize>| !Arc::ptr_eq(standard, &best.standard) || *mix != best.tangents();
         mixes.retain(|mix| is_new(mix) && sizing::cells(mix) <= MOST_CELLS as f64);
-        mixes.iter().map(|mix| Plan::new(&standard, mix, request)).collect()
+        mixes.iter().map(|mix| Plan::new(standard, mix, request)).collect()
     }
 }
 
@@ -146,22 +184,60 @@ impl Plan {
             }
         }
         let most = (budget / 32.0).min(8.0 * draws + allowance as f64).min(32768.0) as usize;
-        let mass = survey.refine(standard, rough, seed, most)?;
+        let (standard, is_confirmed) = (standard.clone(), false);
+        let (candidates_per_draw, repairs, doubt) = Default::default();
+        let mut plan = Plan {
+            standard,
+            partition,
+            policy,
+            mass: rough,
+            candidates_per_draw,
+            repairs,
+            doubt,
+            rough,
+            is_confirmed,
+        };
+        plan.adopt(survey, seed, most).map(|()| plan)
+    }
+
+    fn adopt(
+        &mut self,
+        mut survey: Survey,
+        seed: u64,
+        most_candidates: usize,
+    ) -> Result<(), Error> {
+        self.mass = survey.refine(&self.standard, self.rough, seed, most_candidates)?;
+        self.candidates_per_draw = (survey.log_weight - self.mass.log).exp().max(1.0);
+        self.repairs = survey.repairs_left;
         // A survey that is guided by a poor fit can miss the cells that matter.
-        let doubt = match (mass.is_useless(), rough.is_useless() && !survey.is_whole) {
+        self.doubt = match (self.mass.is_useless(), self.rough.is_useless() && !survey.is_whole) {
             (true, _) => 1e4,
             (false, true) => 1e2,
             (false, false) => 1.0,
         };
-        Ok(Plan {
-            standard: standard.clone(),
-            partition,
-            policy,
-            mass,
-            candidates_per_draw: (survey.log_weight - mass.log).exp().max(1.0),
-            repairs: survey.repairs_left,
-            doubt,
-        })
+        Ok(())
+    }
+
+    /// Looks at every cell of a small grid whose posterior is not near normal. The repairs are kept.
+    fn confirm(&mut self, request: Request) -> Result<(), Error> {
+        let (cells, spent) = (self.partition.cells, self.standard.rows.evaluations() as f64);
+        let is_regular = self.rough.is_good() && self.policy.known.is_empty();
+        if is_regular
+            || cells > WHOLE_SURVEY
+            || 2.0 * (spent + cells as f64 + self.repairs) > request.budget
+            || self.repairs > 1e6
+        {
+            return Ok(());
+        }
+        let survey = Survey::new(
+            &self.standard,
+            &self.partition,
+            &mut self.policy,
+            request.seed,
+            cells as usize,
+        )?;
+        let most = (request.draws as f64 * self.candidates_per_draw).clamp(1024.0, 131_072.0);
+        self.adopt(survey, request.seed, most.min(request.budget / 32.0) as usize)
     }
 
     pub fn tangents(&self) -> Vec<usize> {

@@ -6,7 +6,6 @@
 use super::partition::Partition;
 use super::table::LARGEST_PLANE;
 use crate::Error;
-use crate::sampler::fit::Scale;
 use crate::sampler::fit::newton::Local;
 use crate::sampler::fit::rows::Likelihood;
 use crate::sampler::fit::standard::Standard;
@@ -67,9 +66,12 @@ impl Policy {
         let repair = |&(index, cell, log_weight): &(usize, u64, f64)| {
             let fresh = || {
                 let plane: Vec<f64> = [0.0].iter().chain(&standard.slopes).copied().collect();
-                let mut best = Repair { log_weight: partition.log_weight(cell, &plane), plane };
+                let mut best = Repair {
+                    log_weight: partition.log_weight(cell, &plane).min(f64::INFINITY),
+                    plane,
+                };
                 // A kink stalls Newton's method, and a wall spoils a blur.
-                let has_kinks = standard.fit.scale == Scale::Smoothed;
+                let has_kinks = standard.fit.has_kinks;
                 for blurs in [has_kinks, !has_kinks] {
                     let terms = Likelihood { blur: blurs.then(|| &*blur), ..sharp };
                     let has_converged = repairer(terms).improve(cell, &mut best);
@@ -82,7 +84,8 @@ impl Policy {
             let best = self.known.get(&cell).cloned().unwrap_or_else(fresh);
             (log_weight.is_nan() || best.log_weight < log_weight).then_some((index, best))
         };
-        Ok(cells.par_iter().filter_map(repair).collect())
+        let repairs = cells.par_iter().filter_map(repair).collect();
+        standard.rows.watch.check().map(|()| repairs)
     }
 }
 

@@ -13,6 +13,7 @@ pub const LARGEST_PLANE: f64 = 1e7;
 /// Acceptance ratios are summed as whole numbers of this, so that no order of summation matters.
 const RATIO_UNIT: f64 = f64::EPSILON;
 
+/// Each counts its evaluations on the model's watch.
 pub trait Table: Send + Sync {
     /// Takes these cells, which start a block, with the plane at each one's grid tangent. Returns in
     /// order the index and log weight of those that are not under `limit`.
@@ -23,6 +24,11 @@ pub trait Table: Send + Sync {
 
     /// Adds the accepted points to the harvest, in the order of the candidates.
     fn try_candidates(&mut self, batch: &Batch, harvest: &mut Harvest) -> Result<(), Error>;
+
+    /// Which of the site's devices the last error came from.
+    fn culprit(&self) -> usize {
+        0
+    }
 }
 
 /// Consecutive candidates of one block.
@@ -48,6 +54,13 @@ pub struct Harvest {
     /// In standard coordinates, one after another.
     pub points: Vec<f64>,
     pub tally: Tally,
+}
+
+impl Harvest {
+    pub fn add(&mut self, later: Harvest) {
+        self.points.extend(later.points);
+        self.tally.add(later.tally);
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -88,6 +101,8 @@ impl Tally {
         if self.candidates < 2 || self.squares == 0 {
             return (sum / count.max(1.0), 1.0);
         }
-        (sum / count, ((count * squares / (sum * sum) - 1.0).max(0.0) / (count - 1.0)).sqrt())
+        let from_sample = ((count * squares / (sum * sum) - 1.0).max(0.0) / (count - 1.0)).sqrt();
+        // Under a tight envelope the low ratios are so rare that the sample may hold none.
+        (sum / count, from_sample.hypot(1.0 / count))
     }
 }

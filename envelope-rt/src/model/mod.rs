@@ -1,13 +1,20 @@
 //! A family, data and a prior, checked and packed for the back ends.
 
+mod update;
+
 use crate::data::Observed;
 use crate::definition::Definition;
 use crate::layout::{Packed, PriorTerms, Records, Scalars, record_length};
-use crate::{Data, Error, ErrorKind, Family, Prior};
+use crate::opencl::resident::ModelCopies;
+use crate::{Data, Error, ErrorKind, Family, Prior, memory};
 use std::fmt;
 use std::sync::Arc;
 
+/// About what a row's likelihood costs, in multiply-adds.
+const LIKELIHOOD_COST: usize = 32;
+
 /// A posterior to evaluate. Building it does all the work that does not depend on the coefficients.
+/// Once a device has it, it stays there until the model and its clones are dropped.
 #[derive(Clone)]
 pub struct Model {
     pub(crate) family: &'static Definition,
@@ -20,6 +27,7 @@ pub struct Model {
     pub(crate) params: Vec<f64>,
     /// `y`, the weights, then the family's further columns, for all rows.
     pub(crate) observed: Arc<Observed>,
+    pub(crate) copies: ModelCopies,
 }
 
 impl Model {
@@ -65,25 +73,37 @@ impl Model {
         }
         let observed = Arc::new(data.observed(family, params)?);
         let record_length = record_length(l2, family.code.row_width);
-        let mut records = vec![0.0; observed.active_rows().count() * record_length];
+        let mut records = memory::zeros(observed.active_rows().count() as u64, record_length)
+            .map_err(|needed| {
+                Error::new(ErrorKind::TooLarge, format!("the model's copy of `x` needs {needed}"))
+                    .about("x", None)
+            })?;
         for (row, record) in observed.active_rows().zip(records.chunks_exact_mut(record_length)) {
             record.iter_mut().zip(data.x.row(row).iter()).for_each(|(slot, x)| *slot = *x);
             record[l2] = data.offset[row];
         }
-        let (records, scalars) = (Packed::new(records), Packed::new(Vec::new()));
-        let (prior, params) = (prior.pack(), params.to_vec());
-        Model { family, l2, record_length, records, scalars, prior, params, observed }.hoisted()
+        let mut model = Model {
+            family,
+            l2,
+            record_length,
+            records: Packed::new(records),
+            scalars: Packed::new(Vec::new()),
+            prior: prior.pack(),
+            params: Vec::new(),
+            observed: observed.clone(),
+            copies: ModelCopies::default(),
+        };
+        model.hoist(params.to_vec(), observed).map(|()| model)
     }
 
-    /// Computes what depends on the parameters and the observations, but not on the coefficients.
-    pub(crate) fn hoisted(mut self) -> Result<Self, Error> {
-        let Model { family, l2, record_length, records, params, observed, .. } = &mut self;
-        let (name, code) = (family.facts.name, &family.code);
-        let mut constant = CompensatedSum::default();
-        let mut values = Vec::new();
-        for (row, record) in observed.active_rows().zip(records.chunks_exact_mut(*record_length)) {
+    /// Takes these parameters and observations, and computes what depends on them alone.
+    fn hoist(&mut self, params: Vec<f64>, observed: Arc<Observed>) -> Result<(), Error> {
+        let (name, code) = (self.family.facts.name, &self.family.code);
+        let (mut constant, mut values) = (CompensatedSum::default(), Vec::new());
+        let mut hoisted = vec![0.0; self.active_rows() * code.row_width];
+        for (index, row) in observed.active_rows().enumerate() {
             observed.read(row, &mut values);
-            constant.add((code.hoist)(params, &values, &mut record[*l2 + 1..]));
+            constant.add((code.hoist)(&params, &values, &mut hoisted[index * code.row_width..]));
             if !constant.total().is_finite() {
                 let problem = format!(
                     "is {:?}, where the family {name} has no finite log-likelihood for any \
@@ -93,10 +113,30 @@ impl Model {
                 return Err(Error::invalid_row("y", row, problem));
             }
         }
+        let slots = self
+            .records
+            .chunks_exact_mut(self.record_length)
+            .flat_map(|record| &mut record[self.l2 + 1..][..code.row_width]);
+        let replace =
+            |(slot, new): (&mut f64, f64)| std::mem::replace(slot, new).to_bits() != new.to_bits();
+        if slots.zip(hoisted).map(replace).filter(|&has_changed| has_changed).count() > 0 {
+            self.copies.hoisted = Default::default();
+        }
         let mut scalars = vec![constant.total(); 1 + code.shared_width];
-        (code.share)(params, &mut scalars[1..]);
-        self.scalars = Packed::new(scalars);
-        Ok(self)
+        (code.share)(&params, &mut scalars[1..]);
+        (self.scalars, self.copies.scalars) = (Packed::new(scalars), Default::default());
+        (self.params, self.observed) = (params, observed);
+        Ok(())
+    }
+
+    /// A clone whose fields may be changed, since it shares nothing on any device.
+    pub(crate) fn detached(&self) -> Model {
+        Model { copies: ModelCopies::default(), ..self.clone() }
+    }
+
+    /// About what one evaluation costs, in multiply-adds.
+    pub(crate) fn work_per_point(&self) -> usize {
+        (self.active_rows() + self.l2) * (2 * self.l2 + LIKELIHOOD_COST)
     }
 
     pub(crate) fn active_rows(&self) -> usize {

@@ -1,0 +1,251 @@
+//! Counts one call's work, tells the caller's hooks, and remembers if they said to stop.
+
+use crate::{Error, ErrorKind, lock};
+use std::fmt;
+use std::io::{BufRead, IsTerminal, Write};
+use std::ops::ControlFlow;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// Between slices of work, the progress hook is called no more often than this.
+const QUIET: Duration = Duration::from_millis(50);
+
+/// A pilot's first slice ends after this long, even if that is less than 1% of the job.
+const LONGEST_SLICE: Duration = Duration::from_millis(300);
+
+/// How far one call has come. Its `Display` is one line for people.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    done: u64,
+    total: u64,
+    elapsed: Duration,
+    estimate: Option<Duration>,
+}
+
+impl Progress {
+    /// The evaluations of `f` so far: one for each point, cell or candidate.
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
+    /// The evaluations in all. For the sampler this is a prediction, which may change, and is
+    /// [`done`](Self::done) while it plans.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// The time since the call began.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The pilot's estimate of the whole call's time, once it has one.
+    pub fn estimate(&self) -> Option<Duration> {
+        self.estimate
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} evaluations", self.done, self.total)?;
+        self.estimate.map_or(Ok(()), |estimate| write!(f, ", about {} in all", spoken(estimate)))
+    }
+}
+
+fn spoken(time: Duration) -> String {
+    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
+    let seconds = time.as_secs_f64();
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds >= 2.0 * size).unwrap_or((1.0, "seconds"));
+    format!("{:.1} {unit}", seconds / size)
+}
+
+/// A hook for [`Engine::confirm_with`](crate::Engine::confirm_with). It prompts `[y/N]` if standard
+/// input and standard error are a terminal, and proceeds otherwise.
+pub fn ask_on_terminal(progress: &Progress) -> bool {
+    let (input, mut output) = (std::io::stdin(), std::io::stderr());
+    if !(input.is_terminal() && output.is_terminal()) {
+        return true;
+    }
+    let time = spoken(progress.estimate.unwrap_or_default());
+    write!(output, "This will take about {time}. Go on? [y/N] ").ok();
+    let mut answer = String::new();
+    input.lock().read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+type Hook<T> = Option<Arc<dyn Fn(&Progress) -> T + Send + Sync>>;
+
+#[derive(Clone)]
+pub struct Hooks {
+    pub progress: Hook<ControlFlow<()>>,
+    pub confirm: Hook<bool>,
+    pub pilot_above: u64,
+    pub confirm_above: Duration,
+}
+
+// A hook's own state is its author's concern, and ours is whole whenever one is called.
+impl UnwindSafe for Hooks {}
+impl RefUnwindSafe for Hooks {}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Hooks {
+            progress: None,
+            confirm: None,
+            pilot_above: 50_000,
+            confirm_above: Duration::from_secs(300),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Watch {
+    pub hooks: Hooks,
+    /// Over all calls.
+    count: AtomicU64,
+    is_stopped: AtomicBool,
+    call: Mutex<Call>,
+    /// Held while a hook runs, so that one thread calls it at a time.
+    last_told: Mutex<Option<Instant>>,
+}
+
+struct Call {
+    start: (u64, Instant),
+    total: u64,
+    estimate: Option<Duration>,
+    is_declined: bool,
+    /// For the sampler's pilot: the work and the time at the end of the warm-up, and of the first slice.
+    marks: Option<Vec<(u64, Duration)>>,
+}
+
+impl Default for Call {
+    fn default() -> Self {
+        Call {
+            start: (0, Instant::now()),
+            total: 0,
+            estimate: None,
+            is_declined: false,
+            marks: None,
+        }
+    }
+}
+
+impl Watch {
+    pub fn new(hooks: Hooks) -> Self {
+        Watch { hooks, ..Watch::default() }
+    }
+
+    /// Starts another call.
+    pub fn restart(&self) {
+        *lock(&self.call) = Call { start: (self.count(), Instant::now()), ..Call::default() };
+        self.is_stopped.store(false, Relaxed);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count.load(Relaxed)
+    }
+
+    pub fn add(&self, evaluations: usize) {
+        self.count.fetch_add(evaluations as u64, Relaxed);
+    }
+
+    /// Sets how many evaluations are still to come.
+    pub fn expect(&self, more: u64) {
+        let mut call = lock(&self.call);
+        call.total = (self.count() - call.start.0).saturating_add(more);
+    }
+
+    /// As [`expect`](Self::expect), and has the work that follows timed, if it is enough for a pilot.
+    pub fn forecast(&self, more: u64) {
+        self.expect(more);
+        let mut call = lock(&self.call);
+        if more > self.hooks.pilot_above && call.estimate.is_none() {
+            call.marks.get_or_insert_default();
+        }
+    }
+
+    /// Tells the hook that the total has been reached.
+    pub fn finish(&self) -> Result<(), Error> {
+        self.expect(0);
+        self.tell(Duration::ZERO)
+    }
+
+    /// The seconds left, once slices of 1% and 2% have passed. The first absorbs the fixed costs.
+    fn mark(&self) -> Option<f64> {
+        let Progress { done, total, elapsed, .. } = self.progress();
+        let mut call = lock(&self.call);
+        let marks = call.marks.as_mut()?;
+        let (before, then) = marks.last().copied().unwrap_or_default();
+        let (work, time, share) =
+            (done.checked_sub(before)?, elapsed.checked_sub(then)?, marks.len() as u32);
+        if work >= total / 100 * u64::from(share) || time >= LONGEST_SLICE * share {
+            marks.push((done, elapsed));
+        }
+        call.marks.take_if(|marks| marks.len() == 3)?;
+        Some(time.as_secs_f64() * (total - done) as f64 / work as f64)
+    }
+
+    pub fn progress(&self) -> Progress {
+        let call = lock(&self.call);
+        let done = self.count() - call.start.0;
+        Progress {
+            done,
+            total: call.total.max(done),
+            elapsed: call.start.1.elapsed(),
+            estimate: call.estimate,
+        }
+    }
+
+    /// Counts a slice of work, and tells the hook.
+    pub fn advance(&self, evaluations: usize) -> Result<(), Error> {
+        self.add(evaluations);
+        self.mark().map_or(Ok(()), |seconds_left| self.conclude(seconds_left))?;
+        self.tell(Duration::ZERO)
+    }
+
+    /// Gives the hook a chance to stop the call.
+    pub fn poll(&self) -> Result<(), Error> {
+        self.tell(QUIET)
+    }
+
+    fn tell(&self, quiet: Duration) -> Result<(), Error> {
+        if let Some(hook) = &self.hooks.progress
+            && !self.is_stopped.load(Relaxed)
+            && let Ok(mut last) = self.last_told.try_lock()
+            && last.is_none_or(|last| last.elapsed() >= quiet)
+        {
+            self.is_stopped.fetch_or(hook(&self.progress()).is_break(), Relaxed);
+            *last = Some(Instant::now());
+        }
+        self.check()
+    }
+
+    /// Takes the pilot's estimate of the time left, and asks whether to go on if that is long.
+    pub fn conclude(&self, seconds_left: f64) -> Result<(), Error> {
+        let left = Duration::try_from_secs_f64(seconds_left.max(0.0)).unwrap_or(Duration::MAX);
+        let estimate = self.progress().elapsed.saturating_add(left);
+        lock(&self.call).estimate = Some(estimate);
+        log::debug!("the pilot expects {} in all", spoken(estimate));
+        if estimate > self.hooks.confirm_above
+            && self.hooks.confirm.as_ref().is_some_and(|hook| !hook(&self.progress()))
+        {
+            lock(&self.call).is_declined = true;
+            self.is_stopped.store(true, Relaxed);
+        }
+        self.check()
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        if !self.is_stopped.load(Relaxed) {
+            return Ok(());
+        }
+        let how = if lock(&self.call).is_declined { "declined" } else { "cancelled" };
+        Err(Error::new(
+            ErrorKind::Cancelled,
+            format!("the job was {how} after {}", self.progress()),
+        ))
+    }
+}

@@ -1,0 +1,73 @@
+//! Measures a driver's own `expm1` and `log1p`, which some implement as `exp(x) - 1` and `log(1 + x)`.
+
+use super::runner::{Argument, Buffer, ProgramSource, Runner};
+use crate::Error;
+use crate::layout::{Coordinates, Values};
+
+pub const FUNCTIONS: [&str; 2] = ["expm1", "log1p"];
+const REFERENCES: [fn(f64) -> f64; 2] = [envelope_shards::expm1, envelope_shards::log1p];
+/// OpenCL allows 3 units in the last place, and our shards take up to one more.
+const MOST_ERROR: f64 = 4.0;
+/// Each with both signs: where the naive forms cancel, where argument reductions change, and the ends.
+const HARD: [f64; 22] = [
+    0.0,
+    1e-310,
+    1e-300,
+    1e-30,
+    1e-17,
+    3e-16,
+    1e-12,
+    1e-8,
+    1e-5,
+    0.003,
+    0.2929,
+    0.3466,
+    0.4143,
+    0.7,
+    0.999999999999,
+    1.0,
+    1.5,
+    37.5,
+    709.7,
+    745.0,
+    1e300,
+    f64::INFINITY,
+];
+
+/// The worst error of each function, in units in the last place.
+#[derive(Clone, Copy)]
+pub struct Probes(pub [f64; 2]);
+
+impl Probes {
+    pub fn is_accurate(self, function: usize) -> bool {
+        self.0[function] <= MOST_ERROR
+    }
+}
+
+pub fn run(runner: &Runner) -> Result<Probes, Error> {
+    let inputs: Vec<f64> = HARD.iter().flat_map(|&x| [x, -x]).chain([f64::NAN]).collect();
+    let count = inputs.len();
+    let program = runner.program(&ProgramSource {
+        parts: [include_str!("probe.cl"), ""],
+        options: String::new(),
+    })?;
+    let (from, to): (Buffer<Coordinates>, Buffer<Values>) =
+        (runner.upload(&inputs)?, runner.buffer(2 * count)?);
+    runner.mark_unwritten(&to, 2 * count)?;
+    let arguments = [from.argument(), Argument::Count(count as u64), to.argument()];
+    // SAFETY: the list follows the kernel's signature, and the buffers were sized for `count`.
+    unsafe { runner.launch(&program, "probe", &[&arguments], 0..count)? };
+    let results = runner.fetch(&to, 0..2 * count)?;
+    Ok(Probes([0, 1].map(|function| {
+        let pairs = inputs.iter().zip(&results[function * count..]);
+        pairs.map(|(&x, &got)| error(got, REFERENCES[function](x))).fold(0.0, f64::max)
+    })))
+}
+
+fn error(got: f64, expected: f64) -> f64 {
+    match got == expected || (got.is_nan() && expected.is_nan()) {
+        true => 0.0,
+        false if !(got - expected).is_finite() => f64::INFINITY,
+        false => (got - expected).abs() / (expected.abs().next_up() - expected.abs()),
+    }
+}

@@ -1,0 +1,193 @@
+//! Each fault of a device: the right answer and the right reason under `auto`, an error under `opencl`.
+
+use crate::child::{calls, logged, with_fault};
+use crate::{assert_right, on_grid, problem, reference, square};
+use envelope_rt::families::BinomialCloglog;
+use envelope_rt::nalgebra::DMatrix;
+use envelope_rt::{Backend, Engine, Error, ErrorKind, Report, Sampler, family};
+use envelope_tests::posterior::Problem;
+use envelope_tests::{assert_close, assert_none, etas, likelihood, responses, vector};
+
+/// Large enough for a device, which keeps it however slow it is.
+fn evaluate(engine: Engine) -> Result<Report, Error> {
+    let (problem, grid) = (problem(40), square(400));
+    let out = engine.pilot_above(u64::MAX).evaluate(&problem.model, &grid)?;
+    assert_right(&problem, &out, 2000, on_grid(&grid));
+    Ok(out.report().clone())
+}
+
+fn sample(engine: Engine) -> Result<Report, Error> {
+    let problem = problem(40);
+    let posterior = Sampler::new(120_000).seed(1).tangents(40).run(&engine, &problem.model)?;
+    assert_none(&reference(&problem).disagreements(&posterior));
+    Ok(posterior.report().clone())
+}
+
+type Job = (&'static str, fn(Engine) -> Result<Report, Error>);
+const EVALUATE: Job = ("evaluate", evaluate);
+const SAMPLE: Job = ("sample", sample);
+
+fn survives(fault: &str, (name, job): Job, reason: &str) {
+    with_fault(fault, &format!("auto {name}"), &[], || {
+        logged();
+        let report = job(Engine::auto()).unwrap();
+        assert!(report.backend() == Backend::Cpu && report.reason().contains(reason), "{report}");
+        assert!(logged().contains(reason));
+        assert!(!fault.starts_with("lost") || report.device_points() > 0, "{report}");
+    });
+    with_fault(fault, &format!("strict {name}"), &[], || {
+        let error = Engine::opencl().and_then(job).unwrap_err();
+        assert!(error.kind() == ErrorKind::Device && error.to_string().contains(reason), "{error}");
+    });
+}
+
+#[test]
+fn without_a_fault_the_device_does_the_work() {
+    for fault in ["", "small"] {
+        with_fault(fault, "", &[], || {
+            assert_eq!(evaluate(Engine::auto()).unwrap().device_points(), 160_000);
+            assert_eq!(sample(Engine::auto()).unwrap().backend(), Backend::OpenCl);
+        });
+    }
+}
+
+#[test]
+fn a_device_that_cannot_start_build_or_allocate() {
+    for job in [EVALUATE, SAMPLE] {
+        survives("start", job, "failed to start");
+        survives("rewrite static double prior_term => static dubble prior_term", job, "dubble");
+        survives("memory", job, "failed to allocate");
+    }
+}
+
+#[test]
+fn a_device_that_is_lost_midway() {
+    survives("lost 1", EVALUATE, "CL_OUT_OF_RESOURCES");
+    survives("lost 9", SAMPLE, "CL_OUT_OF_RESOURCES");
+}
+
+#[test]
+fn output_that_was_never_written() {
+    survives("skip evaluate", EVALUATE, "never written");
+    survives("gap evaluate", EVALUATE, "never written");
+    for fault in [
+        "gap touch",
+        "gap weigh",
+        "skip accumulate",
+        "gap propose",
+        "gap judge",
+        "gap tally",
+        "gap gather",
+    ] {
+        survives(fault, SAMPLE, "never written");
+    }
+}
+
+#[test]
+fn a_result_that_is_slightly_wrong() {
+    survives("rewrite = before + from_rows => = before + from_rows * 1.000001", EVALUATE, "f is");
+    survives(
+        "rewrite fma(slope, record => fma(slope * 1.000001, record",
+        EVALUATE,
+        "a derivative is",
+    );
+    survives(
+        "rewrite log_mass - plane[0] => log_mass - plane[0] + 1e-5",
+        SAMPLE,
+        "a cell's weight",
+    );
+    survives("rewrite 0xD2511F53UL => 0xD2511F55UL", SAMPLE, "a candidate");
+    // This one makes the family's claim look false.
+    survives("rewrite (before + value) => (before + value - 0.01)", SAMPLE, "at a candidate");
+}
+
+#[test]
+fn a_device_that_was_wrong_once_is_not_used_again() {
+    with_fault("gap evaluate", "", &[], || {
+        let engine = Engine::auto();
+        evaluate(engine.clone()).unwrap();
+        let launches = calls("launch").len();
+        assert!(sample(engine).unwrap().reason().contains("never written"));
+        assert_eq!(calls("launch").len(), launches);
+    });
+}
+
+#[family(link = log, log_concave, max_l2 = 1)]
+fn narrow(y: f64, eta: f64, mu: f64) -> f64 {
+    y * eta - mu
+}
+
+#[test]
+fn what_stays_on_the_cpu_and_why() {
+    with_fault("", "", &[], || {
+        let (engine, small) = (Engine::auto(), problem(40).model);
+        let wide =
+            Problem::plain(NarrowLog, DMatrix::identity(2, 2), vector(&[3.0, 4.0]), 1.0, |_, _| {
+                0.0
+            })
+            .model;
+        for (model, reason) in [(&wide, "max_l2 = 1"), (&small, "too small")] {
+            logged();
+            assert!(
+                engine.evaluate(model, &square(30)).unwrap().report().reason().contains(reason)
+            );
+            assert!(
+                Sampler::new(100).run(&engine, model).unwrap().report().reason().contains(reason)
+            );
+            assert_eq!(logged().matches(reason).count(), 2);
+        }
+        assert!(calls("acquire").is_empty(), "no context is needed for those");
+    });
+}
+
+#[test]
+fn a_device_that_is_slower_than_the_cpu_gives_the_job_up() {
+    let slow = "rewrite double tile_value = 0.0; => double tile_value = 0.0; \
+                for (volatile int spin = 0; spin < 3000000 / get_local_size(0) * 2; spin++) {}";
+    with_fault(slow, "", &[], || {
+        let (problem, grid) = (problem(40), square(400));
+        let out = Engine::auto().evaluate(&problem.model, &grid).unwrap();
+        assert_right(&problem, &out, 2000, on_grid(&grid));
+        let posterior = Sampler::new(120_000).run(&Engine::auto(), &problem.model).unwrap();
+        for report in [out.report(), posterior.report()] {
+            assert!(
+                report.reason().contains("times as long") && report.device_points() > 0,
+                "{report}"
+            );
+        }
+    });
+}
+
+#[family(link = identity)]
+fn with_both(y: f64, mu: f64) -> f64 {
+    y * mu.ln_1p() + mu.exp_m1()
+}
+
+#[test]
+fn a_naive_expm1_gives_way_to_our_own() {
+    let check = |engine: Engine, flags: &str| {
+        let at = [1e-200, -3e-17, 1e-9, -0.3, 0.999, 30.0];
+        let out =
+            engine.evaluate(&likelihood(WithBothIdentity, responses(&[2.0])), &etas(&at)).unwrap();
+        at.iter()
+            .zip(out.values())
+            .for_each(|(x, f)| assert_close(*f, -2.0 * x.ln_1p() - x.exp_m1(), 2e-15, x));
+        assert_eq!(calls("build").last().unwrap(), format!("-D L2=1 {flags}").trim());
+        Sampler::new(2000)
+            .run(&engine, &likelihood(BinomialCloglog, responses(&[0.0, 0.0, 1.0, 1.0])))
+            .unwrap();
+    };
+    let forced = |is_used| Engine::builder().fall_back(false).driver_math(is_used).build().unwrap();
+    with_fault("", "", &[], || {
+        check(Engine::opencl().unwrap(), "-DUSE_OPENCL_EXPM1 -DUSE_OPENCL_LOG1P");
+        check(forced(false), "");
+    });
+    let naive =
+        "rewrite fp64 : enable => fp64 : enable\n#undef expm1\n#define expm1(x) (exp(x) - 1.0)\n//";
+    with_fault(naive, "", &[], || {
+        check(Engine::opencl().unwrap(), "-DUSE_OPENCL_LOG1P");
+        let out = forced(true)
+            .evaluate(&likelihood(WithBothIdentity, responses(&[0.0])), &etas(&[1e-30]));
+        assert_eq!(out.unwrap().values()[0], 0.0, "the flag did not reach the kernel");
+    });
+}
