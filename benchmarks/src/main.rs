@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod nuts;
+mod runtime;
 mod sample;
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -16,6 +17,7 @@ fn main() -> Outcome<()> {
     let mut answer = match job["task"].as_str() {
         Some("sample") => sample::run(&job, model(&job)?)?,
         Some("nuts") => nuts::run(&job)?,
+        Some("runtime") => runtime::run(&job)?,
         _ => evaluate::run(&job, model(&job)?)?,
     };
     answer["peak_bytes"] = json!(peak_bytes());

@@ -190,22 +190,24 @@ mod tests {
 
     /// Each device's name, and whether it is a GPU, has doubles and has its own memory.
     fn pick(devices: &[(&str, [bool; 3])], wish: Wish) -> Result<usize, String> {
-        let info =
-            |(index, &(name, [is_gpu, has_doubles, has_own_memory])): (usize, &(&str, _))| {
-                DeviceInfo {
-                    index,
-                    name: name.to_owned(),
-                    platform: format!("Platform of {}", name.len()),
-                    driver: String::new(),
-                    versions: String::new(),
-                    has_doubles,
-                    is_gpu,
-                    has_own_memory,
-                    compute_units: if has_own_memory { 20 } else { 96 },
-                    memory: 0,
-                    largest_buffer: 0,
-                }
-            };
+        let info = |(index, &(name, [is_gpu, has_doubles, has_own_memory])): (
+            usize,
+            &(&str, [bool; 3]),
+        )| {
+            DeviceInfo {
+                index,
+                name: name.to_owned(),
+                platform: format!("Platform of {}", name.len()),
+                driver: String::new(),
+                versions: String::new(),
+                has_doubles,
+                is_gpu,
+                has_own_memory,
+                compute_units: if has_own_memory { 20 } else { 96 },
+                memory: 0,
+                largest_buffer: 0,
+            }
+        };
         let infos: Vec<_> = devices.iter().enumerate().map(info).collect();
         best(&infos.iter().collect::<Vec<_>>(), wish)
     }

@@ -114,7 +114,7 @@ impl Remedy {
                 vec![Fit::within_edges(rows)?]
             }
             Remedy::Moments => vec![fit.with_moments(rows)?],
-            Remedy::Smooth if !fit.has_kinks => {
+            Remedy::Smooth if !fit.has_kinks && !fit.has_edges => {
                 let smoothed = fit.smoothed(rows)?;
                 vec![smoothed.with_moments(rows)?, smoothed]
             }

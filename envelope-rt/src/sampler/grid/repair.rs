@@ -70,12 +70,13 @@ impl Policy {
                     log_weight: partition.log_weight(cell, &plane).min(f64::INFINITY),
                     plane,
                 };
-                // A kink stalls Newton's method, and a wall spoils a blur.
+                // A kink stalls Newton's method, and a wall or an edge spoils a blur.
                 let has_kinks = standard.fit.has_kinks;
                 for blurs in [has_kinks, !has_kinks] {
                     let terms = Likelihood { blur: blurs.then(|| &*blur), ..sharp };
                     let has_converged = repairer(terms).improve(cell, &mut best);
-                    if has_converged || !self.is_bad(partition, cell, best.log_weight) {
+                    let is_last = standard.fit.has_edges && !has_kinks;
+                    if has_converged || is_last || !self.is_bad(partition, cell, best.log_weight) {
                         break;
                     }
                 }
