@@ -180,11 +180,15 @@ impl Sink for Chunks<'_> {
     }
 }
 
+pub(crate) fn all_finite(columns: &[&mut [f64]]) -> bool {
+    let is_finite = |column: &&mut [f64]| column.iter().fold(true, |all, x| all & x.is_finite());
+    columns.par_iter().with_min_len((1_usize << 16).div_ceil(columns[0].len())).all(is_finite)
+}
+
 /// Turns a NaN value into `+inf`, clears the derivatives there, and counts such points. A NaN
 /// derivative elsewhere is an error. The columns are those of a [`Sink`], from the point `first` on.
 pub(crate) fn settle(l2: usize, first: u64, columns: &mut [&mut [f64]]) -> Result<usize, Error> {
-    let is_finite = |column: &&mut [f64]| column.iter().fold(true, |all, x| all & x.is_finite());
-    if columns.par_iter().with_min_len((1_usize << 16).div_ceil(columns[0].len())).all(is_finite) {
+    if all_finite(columns) {
         return Ok(0);
     }
     let undefined = |point: usize, what: &str, cause: &str| {

@@ -4,6 +4,7 @@ use std::fs::read_to_string;
 
 /// The most numbers in one matrix: 32 GiB of them.
 const MOST_NUMBERS: u64 = 1 << 32;
+const GIB: f64 = (1 << 30) as f64;
 /// Asking the system takes longer than filling fewer bytes than this.
 const TRIVIAL_BYTES: f64 = (64 << 20) as f64;
 
@@ -25,25 +26,31 @@ fn available_bytes() -> Option<f64> {
     )
 }
 
-fn shortage(count: u64, width: usize) -> String {
-    let gib = count as f64 * width as f64 * 8.0 / f64::from(1 << 30);
-    format!("{gib:.1} GiB, more than is available or than the limit of 32 GiB")
+fn shortage(count: u64, width: usize, limit: &str) -> String {
+    format!("{:.1} GiB, more than {limit}", count as f64 * width as f64 * 8.0 / GIB)
 }
 
-/// The error says what is needed.
+/// The error says what is needed, and which limit that passes.
 pub fn check(count: u64, width: usize) -> Result<(), String> {
     let bytes = 8.0 * count as f64 * width as f64;
-    let fits =
-        bytes < TRIVIAL_BYTES || available_bytes().is_none_or(|available| bytes <= available);
-    if fits { Ok(()) } else { Err(shortage(count, width)) }
+    match (bytes >= TRIVIAL_BYTES).then(available_bytes).flatten() {
+        Some(free) if bytes > free => {
+            Err(shortage(count, width, &format!("the {:.1} GiB that are available", free / GIB)))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Room for `count` times `width` numbers.
 pub fn zeros(count: u64, width: usize) -> Result<Vec<f64>, String> {
-    check(count, width)?;
     let numbers = count.checked_mul(width as u64).filter(|&numbers| numbers <= MOST_NUMBERS);
-    let length = numbers.and_then(|numbers| usize::try_from(numbers).ok());
-    let length = length.filter(|&length| Vec::<f64>::new().try_reserve_exact(length).is_ok());
+    let numbers = numbers.ok_or_else(|| shortage(count, width, "the limit of 32 GiB"))?;
+    check(count, width)?;
+    let length = usize::try_from(numbers)
+        .ok()
+        .filter(|&length| Vec::<f64>::new().try_reserve_exact(length).is_ok());
     // Asked for again as zeros, which the system hands over without touching them.
-    length.map(|length| vec![0.0; length]).ok_or_else(|| shortage(count, width))
+    length
+        .map(|length| vec![0.0; length])
+        .ok_or_else(|| shortage(count, width, "the system grants"))
 }

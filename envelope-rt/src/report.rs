@@ -55,7 +55,7 @@ impl Report {
         &self.device
     }
 
-    /// Why it ran there.
+    /// Why it ran there, with the whole log if a build failed.
     pub fn reason(&self) -> &str {
         &self.reason
     }
@@ -84,6 +84,8 @@ impl fmt::Display for Report {
             Backend::OpenCl => "OpenCL",
         };
         write!(f, "{family} ({link}), {rows} x {l2}, at {points} points: ")?;
+        // A build log has many lines.
+        let reason = reason.lines().next().unwrap_or_default();
         write!(f, "ran on {backend} ({device}), because {reason}")?;
         if self.backend == Backend::Cpu && self.on_devices > 0 {
             write!(f, "; {} of them had run on OpenCL", self.on_devices)?;

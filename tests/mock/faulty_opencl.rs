@@ -9,6 +9,7 @@
 //! | `memory` | no buffer over 4 KiB can be made |
 //! | `small` | the largest buffer is 256 KiB |
 //! | `lost N` | after N launches, every call fails, releases included |
+//! | `slow` | each work item takes 0.1 ms |
 //! | `skip KERNEL` | that kernel does not run |
 //! | `gap KERNEL` | its second work group does not run |
 //! | `rewrite OLD => NEW` | the compiler changes the source |
@@ -169,6 +170,9 @@ export! {
         let [start, items, step] = [first, count, group].map(|size| unsafe { *(size as *const usize) });
         log(format!("launch {which} {items}"));
         LAUNCHES.fetch_add(1, SeqCst);
+        if fault("slow").is_some() {
+            std::thread::sleep(std::time::Duration::from_micros(100 * items as u64));
+        }
         let part = |start: usize, items: usize, event| {
             let sizes = [start, items];
             let [first, count] = [&sizes[0], &sizes[1]].map(|size| &raw const *size as Word);

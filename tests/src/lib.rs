@@ -9,7 +9,7 @@ pub mod posterior;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior};
 use std::io::Write;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 /// The code in the manual runs as tests.
 #[cfg(doctest)]
@@ -32,6 +32,10 @@ pub fn skip(what: &str, reason: impl std::fmt::Display) {
     announce(format!("SKIPPED {what} of {test}: {reason}"));
 }
 
+/// The loader's list of drivers, as it was before the loader cut it up in place.
+pub static DRIVER_LIST: LazyLock<Option<String>> =
+    LazyLock::new(|| std::env::var("OCL_ICD_FILENAMES").ok());
+
 /// The OpenCL engine. Its absence is a skip, or a failure if `ENVELOPE_REQUIRE_OPENCL` is set.
 pub fn opencl() -> Option<Engine> {
     static ENGINE: OnceLock<Result<Engine, envelope_rt::Error>> = OnceLock::new();
@@ -42,6 +46,7 @@ pub fn opencl() -> Option<Engine> {
             .build()
             .inspect(|e| announce(format!("OpenCL tests use {e:?}")))
     };
+    LazyLock::force(&DRIVER_LIST);
     match ENGINE.get_or_init(open) {
         Ok(engine) => Some(engine.clone()),
         Err(error) => {

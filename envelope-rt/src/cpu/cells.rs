@@ -36,7 +36,7 @@ pub struct Trial {
 impl CpuTable {
     pub fn new(standard: Arc<Standard>, partition: Arc<Partition>) -> Self {
         let (cells, planes, weights) = Default::default();
-        let (cpu, paces) = (standard.rows.cpu, [Pace::new(&standard.model, 1); 2]);
+        let (cpu, paces) = (standard.rows.cpu, [Pace::on_cpu(&standard.model); 2]);
         CpuTable { cpu, standard, partition, first_block: 0, cells, planes, weights, paces }
     }
 
@@ -52,14 +52,15 @@ impl CpuTable {
         let width = model.l2 + 1;
         self.planes.resize(cells.len() * width, 0.0);
         self.weights.resize(cells.len(), 0.0);
-        self.paces[0].each(cells.len(), |slice| {
+        self.paces[0].each(cells.len(), &self.standard.rows.watch, |slice| {
             let share = share(model, width, slice.len());
             let planes =
                 self.planes[slice.start * width..slice.end * width].par_chunks_mut(share * width);
             let results = planes.zip(self.weights[slice.clone()].par_chunks_mut(share));
             results.zip(cells[slice.clone()].par_chunks(share)).for_each(
                 |((planes, weights), cells)| {
-                    let mut worker = Worker::new(isa, model, width);
+                    let mut worker =
+                        Worker::new(isa, model, width).watched_by(&self.standard.rows.watch);
                     let tiles =
                         planes.chunks_mut(TILE_POINTS * width).zip(cells.chunks(TILE_POINTS));
                     tiles.for_each(|(planes, cells)| touch(&mut worker, partition, cells, planes));
@@ -70,7 +71,7 @@ impl CpuTable {
                     }
                 },
             );
-            self.standard.rows.watch.advance(slice.len())
+            Ok(())
         })?;
         self.cells = cells;
         let all = self.weights.iter().copied().enumerate();
@@ -136,7 +137,8 @@ impl CpuTable {
     }
 
     fn try_share(&self, batch: &Batch, items: Range<usize>) -> Harvest {
-        let mut worker = Worker::new(self.cpu.0, &self.standard.model, 0);
+        let mut worker =
+            Worker::new(self.cpu.0, &self.standard.model, 0).watched_by(&self.standard.rows.watch);
         let (mut harvest, mut trials) = (Harvest::default(), Vec::new());
         let tolerance = self.standard.tolerance();
         for first in items.clone().step_by(TILE_POINTS) {
@@ -198,13 +200,13 @@ impl Table for CpuTable {
 
     fn try_candidates(&mut self, batch: &Batch, harvest: &mut Harvest) -> Result<(), Error> {
         let mut pace = self.paces[1];
-        pace.each(batch.count, |slice| {
+        pace.each(batch.count, &self.standard.rows.watch, |slice| {
             let share = share(&self.standard.model, 1, slice.len());
             let starts = slice.clone().into_par_iter().step_by(share);
             let parts =
                 starts.map(|start| self.try_share(batch, start..slice.end.min(start + share)));
             parts.collect::<Vec<_>>().into_iter().for_each(|part| harvest.add(part));
-            self.standard.rows.watch.advance(slice.len())
+            Ok(())
         })?;
         self.paces[1] = pace;
         Ok(())

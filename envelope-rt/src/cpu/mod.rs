@@ -12,9 +12,9 @@ pub(crate) use cells::CpuTable;
 pub use likelihood::{Code, Likelihood};
 pub use rows::Probes;
 
-use crate::Model;
-use crate::evaluation::Order;
+use crate::engine::Watch;
 use crate::points::Source;
+use crate::{Error, Model};
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 use simd::Isa;
@@ -42,37 +42,47 @@ impl Cpu {
         format!("{}, up to {} threads", self.0.name(), rayon::current_num_threads())
     }
 
+    pub(crate) fn points_at_once() -> usize {
+        TILE_POINTS * rayon::current_num_threads()
+    }
+
     /// One row for each point: its gradient, then its value.
     pub(crate) fn at_points(self, model: &Model, points: &DMatrix<f64>) -> DMatrix<f64> {
         let mut results = DMatrix::zeros(points.nrows(), model.l2 + 1);
         let mut columns: Vec<_> = results.as_mut_slice().chunks_mut(points.nrows()).collect();
-        self.fill(model, Source::Matrix(points), Order::First, 0, &mut columns);
+        self.fill_with(
+            model,
+            (Source::Matrix(points), 0),
+            &mut columns,
+            &Watch::default(),
+            Worker::gradients_and_value,
+        );
         results
     }
 
-    /// Fills the columns of a [`Sink`](crate::engine::Sink), for the points from `first` on.
+    /// Fills the columns of a [`Sink`](crate::engine::Sink), for the source's points from an index on.
     pub(crate) fn fill(
         self,
         model: &Model,
-        source: Source,
-        order: Order,
-        first: u64,
+        points: (Source, u64),
         columns: &mut [&mut [f64]],
-    ) {
+        watch: &Watch,
+    ) -> Result<(), Error> {
         let (first_order, triangles) = columns.split_at_mut(model.l2 + 1);
-        self.fill_with(model, source, first, first_order, Worker::gradients_and_value);
-        if let Order::Second = order {
-            self.fill_with(model, source, first, triangles, Worker::hessians);
+        self.fill_with(model, points, first_order, watch, Worker::gradients_and_value);
+        if !triangles.is_empty() {
+            self.fill_with(model, points, triangles, watch, Worker::hessians);
         }
+        watch.check()
     }
 
     /// Fills the columns, all of one length, with what `compute` leaves in a worker's sums.
     fn fill_with<'a>(
         self,
         model: &'a Model,
-        source: Source,
-        first: u64,
+        (source, first): (Source, u64),
         columns: &mut [&mut [f64]],
+        watch: &'a Watch,
         compute: fn(&mut Worker<'a>),
     ) {
         let (count, width) = (columns[0].len(), columns.len());
@@ -83,7 +93,7 @@ impl Cpu {
             shares.iter_mut().zip(column.chunks_mut(share)).for_each(|(all, part)| all.push(part));
         }
         shares.into_par_iter().enumerate().for_each(|(index, mut columns)| {
-            let mut worker = Worker::new(self.0, model, width);
+            let mut worker = Worker::new(self.0, model, width).watched_by(watch);
             let length = columns[0].len();
             for start in (0..length).step_by(TILE_POINTS) {
                 let points = TILE_POINTS.min(length - start);

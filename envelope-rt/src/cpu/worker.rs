@@ -3,12 +3,18 @@
 use super::simd::Isa;
 use super::tile::{Accumulate, BLOCK_ROWS, Block, Column, Predict};
 use crate::Model;
+use crate::engine::Watch;
 use crate::evaluation::triangle;
 use crate::points::Source;
+
+/// The watch is polled after about this many multiply-adds for each point.
+const POLL_WORK: usize = 1 << 18;
 
 pub struct Worker<'a> {
     isa: Isa,
     model: &'a Model,
+    /// If this is cancelled, the sums are left unfinished.
+    watch: Option<&'a Watch>,
     points: usize,
     pub b: Vec<Column>,
     etas: Vec<Column>,
@@ -20,7 +26,11 @@ impl<'a> Worker<'a> {
     pub fn new(isa: Isa, model: &'a Model, sums: usize) -> Self {
         let [b, etas, spare, sums] = [model.l2, BLOCK_ROWS, BLOCK_ROWS.max(model.l2), sums]
             .map(|length| vec![Column::default(); length]);
-        Worker { isa, model, points: 0, b, etas, spare, sums }
+        Worker { isa, model, watch: None, points: 0, b, etas, spare, sums }
+    }
+
+    pub fn watched_by(self, watch: &'a Watch) -> Self {
+        Worker { watch: Some(watch), ..self }
     }
 
     /// Makes ready for this many points.
@@ -65,7 +75,15 @@ impl<'a> Worker<'a> {
         let (model, points, rows) = (self.model, self.points, self.model.active_rows());
         let block =
             move |first: usize| Block::of(model, first..rows.min(first + BLOCK_ROWS), points);
-        (0..rows).step_by(BLOCK_ROWS).map(block)
+        let (watch, stride) =
+            (self.watch, POLL_WORK.div_ceil(BLOCK_ROWS * (self.sums.len() + model.l2 + 32)));
+        let goes_on = move |&(count, _): &(usize, _)| {
+            !count.is_multiple_of(stride) || watch.is_none_or(|watch| watch.poll().is_ok())
+        };
+        (1..)
+            .zip((0..rows).step_by(BLOCK_ROWS))
+            .take_while(goes_on)
+            .map(move |(_, first)| block(first))
     }
 
     /// Leaves the gradient in the sums, followed by the value.

@@ -40,7 +40,7 @@ impl Default for EngineBuilder {
 
 impl EngineBuilder {
     /// Names the device, in place of the variable `ENVELOPE_DEVICE`: its index in [`devices`](crate::devices),
-    /// part of its name or its platform's, `cpu`, or `auto`. Devices separated by commas share each job.
+    /// part of its name or its platform's, `gpu`, `cpu`, or `auto`. Devices separated by commas share each job.
     pub fn device(self, choice: impl ToString) -> Self {
         EngineBuilder { choice: Some(choice.to_string()), ..self }
     }
@@ -92,7 +92,7 @@ impl EngineBuilder {
         let is_named = self.named().is_some();
         match self.devices() {
             Err(absence) => {
-                if is_named {
+                if is_named && self.falls_back {
                     log::warn!("using the CPU, because {absence}");
                 }
                 Engine { reason: absence.to_string(), is_lacking: true, ..base }
@@ -128,11 +128,16 @@ impl EngineBuilder {
             Some(choice) if !choice.eq_ignore_ascii_case("cpu") => {
                 let names: Vec<_> = choice.split(',').map(str::trim).collect();
                 if names.iter().any(|name| name.is_empty() || name.eq_ignore_ascii_case("cpu")) {
-                    let message =
-                        format!("the list of devices {choice:?} must name OpenCL devices only");
+                    let message = format!(
+                        "the list of devices {choice:?} has an empty entry or `cpu`, which must stand alone"
+                    );
                     return Err(Error::new(ErrorKind::NoDevice, message));
                 }
-                names.into_iter().map(|name| open(Wish::Named(name))).collect()
+                let wish = |name: &str| name.eq_ignore_ascii_case("gpu").then_some(Wish::Gpu);
+                names
+                    .into_iter()
+                    .map(|name| open(wish(name).unwrap_or(Wish::Named(name))))
+                    .collect()
             }
             Some(_) if self.falls_back || self.choice.is_some() => Ok(Vec::new()),
             Some(_) => Err(Error::new(

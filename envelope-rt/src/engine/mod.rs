@@ -8,7 +8,7 @@ mod watch;
 
 pub use builder::EngineBuilder;
 pub(crate) use pace::Pace;
-pub(crate) use schedule::Sink;
+pub(crate) use schedule::{Sink, race};
 pub(crate) use site::Site;
 pub(crate) use watch::Watch;
 pub use watch::{Progress, ask_on_terminal};
@@ -18,7 +18,7 @@ use crate::evaluation::{Chunks, Order, Output};
 use crate::opencl::Device;
 use crate::opencl::job::Job;
 use crate::points::Source;
-use crate::{DeviceInfo, Error, ErrorKind, Evaluation, Grid, Hessians, Model, Points, Report};
+use crate::{DeviceInfo, Error, ErrorKind, Evaluation, Hessians, Model, Points, Report};
 use schedule::Schedule;
 use std::fmt;
 use std::ops::ControlFlow;
@@ -84,7 +84,8 @@ impl Engine {
     }
 
     /// Calls the hook after each slice of work, about ten times a second, from any thread but never from
-    /// two at once for one call. If it breaks, the call ends with [`ErrorKind::Cancelled`].
+    /// two at once for one call. If it breaks, the call ends with [`ErrorKind::Cancelled`]. A hook may use
+    /// the engine, and its panic passes to the caller.
     #[must_use]
     pub fn on_progress(
         mut self,
@@ -112,7 +113,8 @@ impl Engine {
         self
     }
 
-    /// Sets the number of points above which a pilot times the job: 50,000 by default.
+    /// Sets the number of points above which a pilot times the job: 50,000 by default. Past 100,000
+    /// rows it falls in proportion, but not below 4,096.
     #[must_use]
     pub fn pilot_above(mut self, points: u64) -> Self {
         self.hooks.pilot_above = points;
@@ -236,23 +238,6 @@ impl Engine {
             if self.devices.is_empty() { "the CPU".to_owned() } else { site::names(&self.devices) };
         format!("{name}, because {}", self.reason)
     }
-}
-
-/// Runs the pilot of a job of this many points, for its choice between the devices and the CPU.
-pub(crate) fn race(
-    site: &mut Site,
-    watch: &Watch,
-    model: &Model,
-    points: u64,
-) -> Result<(), Error> {
-    // At most 2^40 points around the origin, which the pilot's 4% do not exhaust.
-    let length = 2_f64.powf(40.0 / model.l2 as f64).clamp(2.0, 65_536.0) as usize;
-    let axis = |k: usize| (0..if k < 40 { length } else { 1 }).map(|i| i as f64 * 1e-9).collect();
-    let grid = Grid::product((0..model.l2).map(axis).collect())?;
-    let (points, mut discard) =
-        ((Source::Grid(&grid), points.min(grid.count())), |_, _: &_| ControlFlow::Continue(()));
-    let sink = Chunks::new(model.l2, &mut discard);
-    Schedule::new(site, watch, model, points, Order::First, sink)?.pilot().map(drop)
 }
 
 /// Runs each task on a thread of its own, since each waits for a device.

@@ -1,6 +1,6 @@
 //! Counts one call's work, tells the caller's hooks, and remembers if they said to stop.
 
-use crate::{Error, ErrorKind, lock};
+use crate::{Error, ErrorKind, Model, lock};
 use std::fmt;
 use std::io::{BufRead, IsTerminal, Write};
 use std::ops::ControlFlow;
@@ -90,6 +90,14 @@ pub struct Hooks {
 impl UnwindSafe for Hooks {}
 impl RefUnwindSafe for Hooks {}
 
+impl Hooks {
+    /// On very tall data fewer points are enough, as long as they can be cut into slices.
+    pub fn wants_pilot(&self, model: &Model, points: u64) -> bool {
+        let weight = if points < 4096 { 1.0 } else { (model.active_rows() as f64 / 1e5).max(1.0) };
+        points as f64 * weight > self.pilot_above as f64
+    }
+}
+
 impl Default for Hooks {
     fn default() -> Self {
         Hooks {
@@ -119,6 +127,8 @@ struct Call {
     is_declined: bool,
     /// For the sampler's pilot: the work and the time at the end of the warm-up, and of the first slice.
     marks: Option<Vec<(u64, Duration)>>,
+    last_slice: Duration,
+    stalls: usize,
 }
 
 impl Default for Call {
@@ -129,6 +139,8 @@ impl Default for Call {
             estimate: None,
             is_declined: false,
             marks: None,
+            last_slice: Duration::ZERO,
+            stalls: 0,
         }
     }
 }
@@ -159,10 +171,10 @@ impl Watch {
     }
 
     /// As [`expect`](Self::expect), and has the work that follows timed, if it is enough for a pilot.
-    pub fn forecast(&self, more: u64) {
+    pub fn forecast(&self, model: &Model, more: u64) {
         self.expect(more);
         let mut call = lock(&self.call);
-        if more > self.hooks.pilot_above && call.estimate.is_none() {
+        if self.hooks.wants_pilot(model, more) && call.estimate.is_none() {
             call.marks.get_or_insert_default();
         }
     }
@@ -173,11 +185,24 @@ impl Watch {
         self.tell(Duration::ZERO)
     }
 
+    /// 1% of the call, while that is being timed.
+    pub fn pilot_slice(&self) -> Option<usize> {
+        let call = lock(&self.call);
+        call.marks.as_ref().and_then(|_| usize::try_from(call.total / 100).ok())
+    }
+
     /// The seconds left, once slices of 1% and 2% have passed. The first absorbs the fixed costs.
     fn mark(&self) -> Option<f64> {
         let Progress { done, total, elapsed, .. } = self.progress();
         let mut call = lock(&self.call);
+        // A driver may compile in any launch, so the timing starts again after a few that stall.
+        let gap = elapsed.saturating_sub(std::mem::replace(&mut call.last_slice, elapsed));
+        let has_stalled = call.marks.is_some() && gap > LONGEST_SLICE && call.stalls < 4;
+        call.stalls += usize::from(has_stalled);
         let marks = call.marks.as_mut()?;
+        if has_stalled {
+            marks.clear();
+        }
         let (before, then) = marks.last().copied().unwrap_or_default();
         let (work, time, share) =
             (done.checked_sub(before)?, elapsed.checked_sub(then)?, marks.len() as u32);

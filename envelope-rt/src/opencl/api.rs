@@ -91,12 +91,14 @@ pub fn platforms() -> Result<Vec<Platform>, Absence> {
 
 fn describe(id: DeviceId, platform: &Platform) -> Outcome<DeviceInfo> {
     let ask = |key| named(get_device_data(id.0, key));
+    let version = text(&ask(CL_DEVICE_VERSION)?);
     Ok(DeviceInfo {
+        is_outdated: ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old)),
         index: 0,
         name: text(&ask(CL_DEVICE_NAME)?),
         platform: platform.name.clone(),
         driver: text(&ask(CL_DRIVER_VERSION)?),
-        versions: format!("{}; {}", platform.version, text(&ask(CL_DEVICE_VERSION)?)),
+        versions: format!("{}; {version}", platform.version),
         has_doubles: text(&ask(CL_DEVICE_EXTENSIONS)?)
             .split_whitespace()
             .any(|name| name == "cl_khr_fp64"),

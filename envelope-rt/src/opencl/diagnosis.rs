@@ -60,10 +60,10 @@ impl Diagnosis {
     fn examine_device(&mut self, found: Found) {
         let (info, name) = (&found.1, &found.1.name);
         self.findings.push(format!("  Device {info}"));
-        if !info.has_doubles {
+        if let Some(flaw) = info.flaw() {
             return self.advice.push(format!(
-                "{name} has no double precision, so it is not used. Its vendor's own driver may offer \
-                 that; otherwise use the CPU."
+                "{name} {flaw}, so it is not used. Its vendor's own driver, or a newer one, may do \
+                 better; otherwise use the CPU."
             ));
         }
         // Without the cache, which would hide a broken compiler.
@@ -94,6 +94,17 @@ impl Diagnosis {
         }
     }
 
+    /// These variables steer the search for the loader and the drivers.
+    fn examine_variables(&mut self) {
+        for name in ["OPENCL_DYLIB_PATH", "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"] {
+            let Some(value) = std::env::var_os(name) else { continue };
+            self.findings.push(format!("{name}: {value:?}"));
+            if discovery::platforms().is_err_and(|absence| absence != Absence::Feature) {
+                self.advice.insert(0, format!("{name} is set, which can hide what is installed, even if it is empty. Unset it."));
+            }
+        }
+    }
+
     fn examine_cache(&mut self) {
         let Some(folder) = cache::default_folder() else {
             return self.findings.push("Program cache: off".to_owned());
@@ -109,7 +120,7 @@ impl Diagnosis {
 }
 
 /// Examines the loader, each platform and each device, and runs a trial kernel on those with double
-/// precision. It takes a second or two for each.
+/// precision. It takes a second or two for each, and loads the drivers whatever `ENVELOPE_DEVICE` says.
 ///
 /// ```
 /// let diagnosis = envelope_rt::diagnose();
@@ -120,6 +131,7 @@ pub fn diagnose() -> Diagnosis {
     let mut diagnosis = Diagnosis { findings: Vec::new(), advice: Vec::new(), working: Vec::new() };
     diagnosis.findings.push(format!("CPU: {}", Cpu::best().name()));
     diagnosis.examine_platforms();
+    diagnosis.examine_variables();
     if discovery::has_opencl() {
         diagnosis.examine_cache();
     }

@@ -14,6 +14,8 @@ pub struct DeviceInfo {
     pub(super) driver: String,
     pub(super) versions: String,
     pub(super) has_doubles: bool,
+    /// Whether it predates OpenCL 1.2.
+    pub(super) is_outdated: bool,
     pub(super) is_gpu: bool,
     pub(super) has_own_memory: bool,
     pub(super) compute_units: u64,
@@ -62,10 +64,16 @@ impl DeviceInfo {
         self.largest_buffer
     }
 
+    /// Why it cannot be used at all.
+    pub(super) fn flaw(&self) -> Option<&'static str> {
+        let outdated = self.is_outdated.then_some("is older than OpenCL 1.2");
+        (!self.has_doubles).then_some("has no double precision").or(outdated)
+    }
+
     /// In order of importance. A discrete card outruns graphics that share the host's memory.
     fn merit(&self) -> impl Ord + use<> {
         (
-            self.has_doubles,
+            self.flaw().is_none(),
             self.is_gpu,
             self.has_own_memory,
             self.compute_units,
@@ -135,9 +143,9 @@ pub fn devices() -> Vec<DeviceInfo> {
     found().map(|(_, info)| info.clone()).collect()
 }
 
-/// Whether there is an OpenCL device with double precision, GPU or not.
+/// Whether there is a device with OpenCL 1.2 and double precision, GPU or not.
 pub fn has_opencl() -> bool {
-    found().any(|(_, info)| info.has_doubles)
+    found().any(|(_, info)| info.flaw().is_none())
 }
 
 #[derive(Clone, Copy)]
@@ -162,17 +170,20 @@ fn best(all: &[&DeviceInfo], wish: Wish) -> Result<usize, String> {
         Wish::Any => true,
         Wish::Named(name) => match name.parse::<usize>() {
             Ok(index) => index == info.index,
-            Err(_) => [&info.name, &info.platform]
+            Err(_) => [&info.name, &info.platform, &info.versions]
                 .iter()
                 .any(|own| own.to_lowercase().contains(&name.to_lowercase())),
         },
     };
     match (all.iter().filter(is_wished).max_by_key(|info| info.merit()), wish) {
-        (Some(info), _) if info.has_doubles => Ok(info.index),
-        (Some(info), _) => Err(format!("the OpenCL device {} has no double precision", info.name)),
+        (Some(info), _) => info
+            .flaw()
+            .map_or(Ok(info.index), |flaw| Err(format!("the OpenCL device {} {flaw}", info.name))),
         (None, wish) => {
-            let names: Vec<_> =
-                all.iter().map(|info| format!("{}: {}", info.index, info.name)).collect();
+            let names: Vec<_> = all
+                .iter()
+                .map(|info| format!("{}: {} on {}", info.index, info.name, info.platform))
+                .collect();
             let names = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
             let wanted = match wish {
                 Wish::Gpu => "GPU with double precision".to_owned(),
@@ -201,6 +212,7 @@ mod tests {
                 driver: String::new(),
                 versions: String::new(),
                 has_doubles,
+                is_outdated: false,
                 is_gpu,
                 has_own_memory,
                 compute_units: if has_own_memory { 20 } else { 96 },
@@ -235,7 +247,9 @@ mod tests {
         let named = |name| pick(&[POCL, CARD, CARD], Wish::Named(name));
         assert_eq!(["2", "card", "of 7"].map(named), [Ok(2), Ok(1), Ok(0)]);
         assert!(
-            named("100").unwrap_err().contains("no device \"100\" (it lists 0: pthread, 1: Card")
+            named("100")
+                .unwrap_err()
+                .contains("no device \"100\" (it lists 0: pthread on Platform of 7, 1: Card")
         );
     }
 }

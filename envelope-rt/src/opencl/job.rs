@@ -4,11 +4,11 @@ use super::resident::{Resident, ResidentPrior};
 use super::runner::{Argument, Buffer, Built, is_unwritten};
 use super::{Device, verify};
 use crate::cpu::Cpu;
-use crate::engine::Watch;
+use crate::engine::{Pace, Watch};
+use crate::evaluation::all_finite;
 use crate::layout::{AxisLengths, Coordinates, Gradients, Values};
 use crate::points::Source;
 use crate::{Error, Model};
-use rayon::prelude::*;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -61,8 +61,8 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub fn launches_per_range(&self) -> usize {
-        self.resident.slices()
+    pub fn pace(&self) -> Pace {
+        self.resident.pace(self.model)
     }
 
     /// Fills the gradients' columns and then the values', for the points from `first` on.
@@ -136,14 +136,14 @@ impl<'a> Job<'a> {
         for (k, column) in columns[..l2].iter_mut().enumerate() {
             runner.read(&self.buffers.gradients, k * column.len(), column)?;
         }
-        let has_gap = |column: &&mut [f64]| {
-            column.iter().fold(false, |gap, &number| gap | is_unwritten(number))
-        };
-        let columns_at_once = (1_usize << 16).div_ceil(columns[0].len());
-        if columns.par_iter().with_min_len(columns_at_once).any(has_gap) {
-            return Err(self.device.unwritten());
+        let mut chosen = verify::sample(columns[0].len(), first);
+        if !all_finite(columns) {
+            if columns.iter().any(|column| column.iter().any(|&number| is_unwritten(number))) {
+                return Err(self.device.unwritten());
+            }
+            chosen.extend(verify::not_finite(columns));
         }
-        verify::points(cpu, self.model, self.source, first, columns)
+        verify::points(cpu, self.model, self.source, first, columns, &chosen)
             .map_err(|what| self.device.wrong_result(what))
     }
 }

@@ -4,8 +4,8 @@
 //! unchanged ones stay shared with the model's clones.
 
 use super::Device;
-use super::runner::{Argument, Buffer, Built};
-use crate::engine::Watch;
+use super::runner::{Argument, Buffer, Built, WORK_GROUP};
+use crate::engine::{Pace, Watch};
 use crate::layout::{Design, Hoisted, Layout, Offsets, PriorMean, PriorPrecision, Scalars};
 use crate::{Error, Model, lock};
 use std::ops::Range;
@@ -99,8 +99,9 @@ impl Resident {
         })
     }
 
-    pub fn slices(&self) -> usize {
-        self.rows.len()
+    pub fn pace(&self, model: &Model) -> Pace {
+        let units = self.device.info().compute_units.min(1024) as usize;
+        Pace::new(model, units * WORK_GROUP, self.rows.len())
     }
 
     /// Launches a kernel for each slice, whose parameters come before the `further` arguments.

@@ -23,6 +23,25 @@ pub fn sample(count: usize, salt: u64) -> Vec<usize> {
     (2..CHECKED as u64).map(|step| scattered(step) as usize).chain([0, count - 1]).collect()
 }
 
+/// Some of the points that would be blamed on the model: the first that would be an error, if any would.
+pub fn not_finite(columns: &[&mut [f64]]) -> Vec<usize> {
+    let Some((values, gradients)) = columns.split_last() else { return Vec::new() };
+    let points = || 0..values.len();
+    let infinite: Vec<usize> = points().filter(|&point| !values[point].is_finite()).collect();
+    let mut chosen: Vec<usize> =
+        sample(infinite.len(), 0).into_iter().map(|index| infinite[index]).collect();
+    chosen.extend(points().find(|&point| values[point] == f64::NEG_INFINITY));
+    for column in gradients {
+        let at_finite = || points().filter(|&point| values[point].is_finite());
+        chosen.extend(
+            at_finite()
+                .find(|&point| column[point].is_nan())
+                .or_else(|| at_finite().find(|&point| column[point].is_infinite())),
+        );
+    }
+    chosen
+}
+
 /// `columns` has the gradients and then the values, of the points from `first` on.
 pub fn points(
     cpu: Cpu,
@@ -30,8 +49,8 @@ pub fn points(
     source: Source,
     first: u64,
     columns: &[&mut [f64]],
+    chosen: &[usize],
 ) -> Result<(), String> {
-    let chosen = sample(columns[0].len(), first);
     let points: Vec<Vec<f64>> =
         chosen.iter().map(|&index| source.point(first + index as u64)).collect();
     let expected =

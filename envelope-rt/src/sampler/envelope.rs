@@ -183,9 +183,9 @@ pub(super) fn check_some(draws: usize) -> Result<(), Error> {
     if draws == 0 { Err(Error::invalid("draws", "is 0, but must be at least 1")) } else { Ok(()) }
 }
 
-/// The draws exist twice for a moment, in both coordinates, along with their order.
+/// The draws exist twice for a moment, in both coordinates, along with their order and room to grow.
 pub(super) fn check_room(draws: usize, l2: usize) -> Result<(), Error> {
-    memory::zeros(draws as u64, 2 * l2 + 1).map(drop).map_err(|needed| no_room(draws, &needed))
+    memory::zeros(draws as u64, 3 * l2 + 2).map(drop).map_err(|needed| no_room(draws, &needed))
 }
 
 pub(super) fn no_room(draws: usize, needed: &str) -> Error {

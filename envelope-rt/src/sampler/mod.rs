@@ -33,7 +33,8 @@ use fit::Fit;
 use fit::rows::Rows;
 use fit::standard::Standard;
 use gaussian::Gaussian;
-use grid::plan::{self, Request};
+use grid::choice::choose;
+use grid::plan::Request;
 use grid::process::{Process, is_kept};
 use grid::sizing::MOST_TANGENTS;
 use grid::sweep::Sweeper;
@@ -148,8 +149,7 @@ impl Sampler {
         let budget = Budget::new(self.budget, &site, model);
         let request =
             Request { draws: self.draws, seed, tangents: tangents.as_deref(), budget: budget.all };
-        let (cost, plan) =
-            plan::choose(standardise(engine, model.clone(), watch.clone())?, request)?;
+        let (cost, plan) = choose(standardise(engine, model.clone(), watch.clone())?, request)?;
         budget.allow(&cost)?;
         let mut plan = plan.ok_or_else(|| budget.refusal(&cost))?;
         plan.mass.log += self.tuning.mass_factor.ln();
@@ -160,13 +160,13 @@ impl Sampler {
         if self.seed.is_none()
             && site.falls_back
             && !site.devices.is_empty()
-            && work > engine.hooks.pilot_above
+            && engine.hooks.wants_pilot(model, work)
         {
             engine::race(&mut site, &watch, &plan.standard.model, work)?;
         }
         let weighing = if is_kept(&plan) { plan.partition.cells } else { 0 };
         let sweeper = Sweeper::new(plan, site, seed, self.budget, self.tuning)?;
-        watch.forecast(if will_draw { work } else { weighing });
+        watch.forecast(model, if will_draw { work } else { weighing });
         let process = Process::new(sweeper, self.draws)?;
         Ok(Envelope::new(Method::Grid(Box::new(process)), seed))
     }
@@ -191,7 +191,7 @@ impl Sampler {
             budget: f64::INFINITY,
         };
         let watch = Arc::new(Watch::new(engine.hooks.clone()));
-        Ok(plan::choose(standardise(engine, model.clone(), watch)?, request)?.0)
+        Ok(choose(standardise(engine, model.clone(), watch)?, request)?.0)
     }
 
     fn has_closed_form(&self, model: &Model) -> bool {

@@ -1,6 +1,6 @@
 //! Runs part of a test in a process of its own, since drivers are discovered once per process.
 
-use envelope_tests::{opencl, skip};
+use envelope_tests::{DRIVER_LIST, opencl, skip};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, Once};
@@ -41,6 +41,7 @@ pub fn in_child(part: &str, variables: &[(&str, &str)], body: impl FnOnce()) -> 
     command
         .args([&test_name(), "--exact", "--nocapture", "--test-threads=2"])
         .env_remove("ENVELOPE_DEVICE");
+    command.envs(DRIVER_LIST.iter().map(|list| ("OCL_ICD_FILENAMES", list)));
     let output = command
         .env("TEST_PART", part)
         .env("ENVELOPE_CACHE", "")

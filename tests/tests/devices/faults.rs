@@ -102,6 +102,24 @@ fn a_result_that_is_slightly_wrong() {
 }
 
 #[test]
+fn one_point_that_is_falsely_infinite() {
+    for value in ["NAN", "-INFINITY"] {
+        survives(
+            &format!(
+                "rewrite = before + from_rows => = item == 777 ? {value} : before + from_rows"
+            ),
+            EVALUATE,
+            "f is",
+        );
+    }
+    survives(
+        "rewrite item] = gradient[k] => item] = item == 777 ? NAN : gradient[k]",
+        EVALUATE,
+        "a derivative is",
+    );
+}
+
+#[test]
 fn a_device_that_was_wrong_once_is_not_used_again() {
     with_fault("gap evaluate", "", &[], || {
         let engine = Engine::auto();
@@ -142,9 +160,7 @@ fn what_stays_on_the_cpu_and_why() {
 
 #[test]
 fn a_device_that_is_slower_than_the_cpu_gives_the_job_up() {
-    let slow = "rewrite double tile_value = 0.0; => double tile_value = 0.0; \
-                for (volatile int spin = 0; spin < 3000000 / get_local_size(0) * 2; spin++) {}";
-    with_fault(slow, "", &[], || {
+    with_fault("slow", "", &[], || {
         let (problem, grid) = (problem(40), square(400));
         let out = Engine::auto().evaluate(&problem.model, &grid).unwrap();
         assert_right(&problem, &out, 2000, on_grid(&grid));

@@ -74,6 +74,16 @@ fn a_job_that_would_take_years_can_be_cancelled_or_declined() {
 }
 
 #[test]
+fn a_call_on_tall_data_stops_within_its_first_slice() {
+    let (record, hook) = recording(|_| Break(()));
+    assert_stopped(
+        Engine::cpu().on_progress(hook).hessians(&problem(20_000).model, &square(4)),
+        "cancelled",
+    );
+    assert_eq!(record.lock().unwrap()[0].done(), 0);
+}
+
+#[test]
 fn only_a_long_job_with_a_pilot_is_asked_about() {
     let model = problem(10).model;
     let refusing = Engine::cpu().confirm_with(|_| false);

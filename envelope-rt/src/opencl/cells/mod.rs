@@ -95,7 +95,7 @@ impl DeviceTable {
             standard: standard.clone(),
             partition: partition.clone(),
             program: device.program(model, Some((KERNELS, options)))?,
-            paces: [Pace::new(model, resident.slices()); 2],
+            paces: [resident.pace(model); 2],
             resident,
             axes: runner.upload(&axes)?,
             pieces: runner.upload(&pieces)?,
@@ -155,7 +155,7 @@ impl DeviceTable {
         let keys =
             [batch.seed, u64::from(batch.pass), batch.wanted.start, batch.wanted.end].map(Count);
         let runs = [self.runs.argument(), Count(batch.runs.len() as u64)];
-        pace.each(batch.count, |items| {
+        pace.each(batch.count, watch, |items| {
             // SAFETY: the lists follow the template's signatures. `send` made room, and checked the runs.
             unsafe {
                 runner.launch(
@@ -166,7 +166,7 @@ impl DeviceTable {
                 )?;
                 self.resident.launch(&self.program, "judge", &[&work], items.clone(), watch)?;
             }
-            watch.advance(items.len())
+            Ok(())
         })?;
         let segments = batch.count.div_ceil(SEGMENT);
         let arguments =
@@ -203,7 +203,7 @@ impl Table for DeviceTable {
         let (planes, weights) = (self.planes.argument(), self.weights.argument());
         let results =
             [Number(limit), planes, weights, self.heavy_count.argument(), self.heavy.argument()];
-        pace.each(count, |items| {
+        pace.each(count, watch, |items| {
             // SAFETY: the lists follow the template's signatures, and the buffers hold `most_cells`.
             unsafe {
                 self.resident.launch(
@@ -215,7 +215,7 @@ impl Table for DeviceTable {
                 )?;
                 runner.launch(&self.program, "weigh", &[&self.grid(), &results], items.clone())?;
             }
-            watch.advance(items.len())
+            Ok(())
         })?;
         self.paces[0] = pace;
         self.check_cells()?;

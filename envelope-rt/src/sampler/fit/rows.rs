@@ -73,6 +73,9 @@ impl Rows {
         let lanes = Probes::default().len();
         self.count(lanes);
         for (row, (eta, spread)) in etas.iter().zip(spreads).enumerate() {
+            if row.is_multiple_of(4096) {
+                self.watch.poll()?;
+            }
             let step = 12.0 * spread / (lanes - 1) as f64;
             let at: Probes = std::array::from_fn(|lane| eta - 6.0 * spread + step * lane as f64);
             let (values, slopes) = self.cpu.probe(&self.model, row, at);

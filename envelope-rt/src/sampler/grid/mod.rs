@@ -1,6 +1,7 @@
 //! The likelihood-subgradient envelope: a grid of cells, each with a plane under the negative
 //! log-likelihood.
 
+pub mod choice;
 pub mod partition;
 mod pilot;
 pub mod plan;

@@ -56,11 +56,11 @@ pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estim
     let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotPoints);
     let z = DMatrix::from_fn(points, l2, |_, _| variance.sqrt() * stream.normal());
     let mut values = Vec::new();
-    Pace::new(&standard.model, 1).each(points, |slice| {
+    Pace::on_cpu(&standard.model).each(points, &standard.rows.watch, |slice| {
         let results =
             standard.rows.cpu.at_points(&standard.model, &z.rows_range(slice.clone()).into_owned());
         values.extend(results.column(l2).iter());
-        standard.rows.watch.advance(slice.len())
+        Ok(())
     })?;
     let log_volume = standard.log_normal_mass() + 0.5 * l2 as f64 * variance.ln();
     let log_weight = |(point, value): (usize, &f64)| {

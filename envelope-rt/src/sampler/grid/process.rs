@@ -128,8 +128,10 @@ impl Process {
         let stream = Stream::new(self.sweeper.seed ^ cells.start, RANGE_PASS, 0, Purpose::Order);
         let pass = Pass { number: RANGE_PASS, rate: self.planned_draws as f64 };
         let share = (cells.end - cells.start) as f64 / self.plan().partition.cells as f64;
-        self.watch()
-            .forecast((share * (self.weighing() + pass.rate * call.candidates_per_draw)) as u64);
+        self.watch().forecast(
+            &self.plan().standard.model,
+            (share * (self.weighing() + pass.rate * call.candidates_per_draw)) as u64,
+        );
         self.sweeper.sweep(pass, cells, &mut call, &mut harvest)?;
         self.watch().finish()?;
         let (frame, l2) = (&self.plan().standard.fit.frame, self.plan().partition.axes.len());
@@ -156,7 +158,10 @@ impl Process {
         } else {
             missing.max((self.planned_draws as f64).min(cells / each))
         };
-        self.watch().forecast((cells + aim(plan, wanted.max(missing)) * each) as u64);
+        self.watch().forecast(
+            &self.plan().standard.model,
+            (cells + aim(plan, wanted.max(missing)) * each) as u64,
+        );
         let affordable = (left - 4.0 * left.sqrt()).max(0.5 * left) / each;
         Ok(aim(plan, wanted).min(affordable) / self.fertility())
     }

@@ -1,5 +1,9 @@
 //! Runs one evaluation in rounds: each round's points are shared among the devices, or go to the CPU.
 
+mod pilot;
+
+pub use pilot::race;
+
 use super::pace::{GRAIN, Pace};
 use super::{Site, Watch};
 use crate::evaluation::{Order, settle};
@@ -10,8 +14,6 @@ use std::time::{Duration, Instant};
 
 /// A round on the CPU fills at most this many numbers, 32 MiB of them.
 const CPU_NUMBERS: usize = 1 << 22;
-/// The device keeps a job unless the CPU is faster by this much, which noise does not reach.
-const CLEARLY_FASTER: f64 = 1.2;
 
 /// Where a round's results go.
 pub trait Sink {
@@ -54,13 +56,13 @@ impl<'a, S: Sink> Schedule<'a, S> {
             let capacity = count.min((device.chunk_numbers() / model.l2) as u64).max(1) as usize;
             match Job::new(device, model, source, capacity) {
                 Ok(job) => {
-                    let pace = Pace::new(model, job.launches_per_range());
+                    let pace = job.pace();
                     jobs.push((job, pace, capacity));
                 }
                 Err(failure) => site.drop_device(jobs.len(), failure)?,
             }
         }
-        let cpu_pace = Pace::new(model, 1);
+        let cpu_pace = Pace::on_cpu(model);
         Ok(Schedule {
             model,
             source,
@@ -78,7 +80,7 @@ impl<'a, S: Sink> Schedule<'a, S> {
 
     pub fn run(mut self) -> Result<Report, Error> {
         self.watch.expect(self.count);
-        if self.count > self.watch.hooks.pilot_above {
+        if self.watch.hooks.wants_pilot(self.model, self.count) {
             let seconds_left = self.pilot()?;
             self.watch.conclude(seconds_left)?;
         }
@@ -89,55 +91,6 @@ impl<'a, S: Sink> Schedule<'a, S> {
         (report.infinite_points, report.estimate) =
             (self.infinite, self.watch.progress().estimate());
         Ok(report)
-    }
-
-    /// Times two slices, moves to the CPU if that is faster, and returns the seconds that the rest will take.
-    pub fn pilot(&mut self) -> Result<f64, Error> {
-        let devices = self.jobs.len();
-        let (fixed, each) = self.measure(devices == 0, Duration::MAX)?;
-        let seconds = |(fixed, each): (f64, f64), size: usize| each + fixed / size as f64;
-        let mut per_point = seconds((fixed, each), self.size(devices == 0));
-        if self.jobs.len() != devices {
-            return self.pilot();
-        }
-        if devices > 0 && self.site.falls_back {
-            // Against a fast device, the CPU's trial must not take longer than the job.
-            let limit = Duration::try_from_secs_f64(0.01 * per_point * self.count as f64)
-                .unwrap_or(Duration::MAX);
-            let on_cpu = seconds(self.measure(true, limit)?, self.size(true));
-            if on_cpu * CLEARLY_FASTER < per_point {
-                let name = super::site::names(&self.site.devices);
-                self.site
-                    .prefer_cpu(format!("{name} takes {:.1} times as long", per_point / on_cpu));
-                self.jobs.clear();
-                per_point = on_cpu;
-            }
-        }
-        Ok(per_point * (self.count - self.done) as f64)
-    }
-
-    /// The seconds that a round takes whatever its size, and those for each point. The slices are 1% and
-    /// 2% of the job, unless that would make for longer launches than usual, or take more than `limit`.
-    fn measure(&mut self, on_cpu: bool, limit: Duration) -> Result<(f64, f64), Error> {
-        let hundredth = usize::try_from(self.count / 100).unwrap_or(usize::MAX).max(1);
-        // The first launch may compile, and the pace takes a few more to settle.
-        let (mut points, mut time) = self.round(hundredth.min(GRAIN), on_cpu)?;
-        for _ in 0..4 {
-            let size = self.size(on_cpu).min(hundredth / 4).min(16 * points);
-            if size <= 2 * points && time < Duration::from_millis(100) || time > limit / 8 {
-                break;
-            }
-            (points, time) = self.round(size.max(1), on_cpu)?;
-        }
-        let affordable = (limit.div_duration_f64(time) * points as f64) as usize;
-        let slice = hundredth.min(self.size(on_cpu) / 2).min(affordable.max(points)).max(1);
-        let [small, large] = [self.round(slice, on_cpu)?, self.round(2 * slice, on_cpu)?];
-        let [(few, short), (many, long)] =
-            [small, large].map(|(points, time)| (points as f64, time.as_secs_f64()));
-        let mean = (short + long) / (few + many).max(1.0);
-        let each = (long - short) / (many - few);
-        // Noise can make either part come out negative.
-        Ok(if each > 0.0 && each < mean { (short - each * few, each) } else { (0.0, mean) })
     }
 
     fn size(&self, on_cpu: bool) -> usize {
@@ -158,11 +111,11 @@ impl<'a, S: Sink> Schedule<'a, S> {
         if count == 0 {
             return Ok((0, Duration::ZERO));
         }
-        let Schedule { model, source, order, site, .. } = self;
+        let Schedule { model, source, site, .. } = self;
         let mut columns = self.sink.columns(first, count);
         let is_on_cpu = on_cpu || self.jobs.is_empty();
         if is_on_cpu {
-            site.cpu.fill(model, *source, *order, first, &mut columns);
+            site.cpu.fill(model, (*source, first), &mut columns, self.watch)?;
             self.cpu_pace.record(count, start.elapsed());
         } else {
             let failures = share(&mut self.jobs, site, self.watch, first, whole, &mut columns);

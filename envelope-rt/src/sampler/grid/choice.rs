@@ -1,0 +1,126 @@
+//! Chooses a fit and a grid: the one that suits a normal posterior, or a remedy if that proves poor.
+
+use super::plan::{Plan, Request};
+use super::sizing::{self, MOST_CELLS};
+use crate::sampler::fit::Fit;
+use crate::sampler::fit::standard::Standard;
+use crate::{Cost, Error, ErrorKind};
+use std::sync::Arc;
+
+/// A plan that costs this many times what a normal posterior would is worth trying to beat.
+const POOR: f64 = 3.0;
+/// An axis on which the prior has more than this share of the curvature may end in a wall, with the
+/// prior alone beyond. One tangent suits that better than several.
+const PRIOR_LED: f64 = 0.01;
+
+/// The cost, and the plan unless a normal posterior of this shape would already be out of reach.
+pub fn choose(standard: Standard, request: Request) -> Result<(Cost, Option<Plan>), Error> {
+    let (standard, draws) = (Arc::new(standard), request.draws as f64);
+    let (rows, precisions) = (&standard.rows, &standard.precisions);
+    let cheapest = || sizing::cheapest(precisions, precisions.len(), draws);
+    let tangents = request.tangents.map_or_else(cheapest, <[usize]>::to_vec);
+    let (cells, ideal) = (sizing::cells(&tangents), sizing::log_ideal(precisions, &tangents).exp());
+    let in_theory = cells + draws * ideal;
+    if cells > MOST_CELLS as f64 || in_theory > 2.0 * request.budget {
+        let evaluations = rows.evaluations() as f64 + in_theory;
+        return Ok((Cost::new(request.draws, tangents, ideal, evaluations), None));
+    }
+    let mut plans = vec![Plan::new(&standard, &tangents, request)?];
+    for remedy in [Remedy::Resize, Remedy::Edges, Remedy::Moments, Remedy::Smooth] {
+        plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
+        let is_poor = |plan: &Plan| {
+            let spent = rows.evaluations() as f64;
+            plan.effort(draws) > POOR * in_theory + 2.0 * spent && 4.0 * spent < request.budget
+        };
+        if !plans.last().is_some_and(is_poor) && !is_poor(confirm_cheapest(&mut plans, request)?) {
+            break;
+        }
+        match remedy.plans(&plans[plans.len() - 1], request) {
+            Ok(more) => plans.extend(more),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotLogConcave | ErrorKind::Cancelled) =>
+            {
+                return Err(error);
+            }
+            // The plans in hand are as exact as any.
+            Err(_) => {}
+        }
+    }
+    let cost = confirm_cheapest(&mut plans, request)?.cost(request.draws);
+    Ok((cost, plans.pop()))
+}
+
+/// Surveys the cheapest plan closely, and then the next if that one turns out dearer. The winner is last.
+fn confirm_cheapest<'a>(plans: &'a mut [Plan], request: Request) -> Result<&'a Plan, Error> {
+    let (draws, last) = (request.draws as f64, plans.len() - 1);
+    loop {
+        plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
+        if std::mem::replace(&mut plans[last].is_confirmed, true) {
+            return Ok(&plans[last]);
+        }
+        plans[last].confirm(request)?;
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Remedy {
+    Resize,
+    Edges,
+    Moments,
+    Smooth,
+}
+
+impl Remedy {
+    fn plans(self, best: &Plan, request: Request) -> Result<Vec<Plan>, Error> {
+        let Standard { rows, fit, .. } = &*best.standard;
+        let fits = match self {
+            Remedy::Resize => return self.grids(&best.standard, best, request),
+            Remedy::Edges if !fit.has_edges && !rows.edges()?.is_empty() => {
+                vec![Fit::within_edges(rows)?]
+            }
+            Remedy::Moments => vec![fit.with_moments(rows)?],
+            Remedy::Smooth if !fit.has_kinks && !fit.has_edges => {
+                let smoothed = fit.smoothed(rows)?;
+                vec![smoothed.with_moments(rows)?, smoothed]
+            }
+            _ => Vec::new(),
+        };
+        let mut plans = Vec::new();
+        for fit in fits {
+            plans.extend(self.grids(
+                &Arc::new(Standard::new(rows.clone(), fit)?),
+                best,
+                request,
+            )?);
+        }
+        Ok(plans)
+    }
+
+    fn grids(
+        self,
+        standard: &Arc<Standard>,
+        best: &Plan,
+        request: Request,
+    ) -> Result<Vec<Plan>, Error> {
+        let (precisions, draws) = (&standard.precisions, request.draws as f64);
+        let data_led = precisions.partition_point(|&precision| precision < PRIOR_LED);
+        let excess = match self {
+            Remedy::Resize => {
+                best.candidates_per_draw / sizing::log_ideal(precisions, &best.tangents()).exp()
+            }
+            _ => 1.0,
+        };
+        let mut mixes = match request.tangents {
+            Some(tangents) => vec![tangents.to_vec()],
+            None => vec![
+                sizing::cheapest(precisions, data_led, draws),
+                sizing::cheapest(precisions, precisions.len(), draws * excess.clamp(1.0, 64.0)),
+            ],
+        };
+        mixes.dedup();
+        let is_new =
+            |mix: &Vec<usize>| !Arc::ptr_eq(standard, &best.standard) || *mix != best.tangents();
+        mixes.retain(|mix| is_new(mix) && sizing::cells(mix) <= MOST_CELLS as f64);
+        mixes.iter().map(|mix| Plan::new(standard, mix, request)).collect()
+    }
+}
