@@ -31,9 +31,11 @@ DRAWS = {
     "gpu": {"cleveland-logit": 1_000_000, "anes96-logit20": 100_000, "simulated": 1_000},
     "cpu": {"cleveland-logit": 10_000, "anes96-logit": 10_000, "anes96-logit20": 1_000},
 }
-CHAINS = {"gpu": (256, 4096), "cpu": (1,)}
+CHAINS = {"gpu": (1024, 8192), "cpu": (1,)}
 # Shorter chains would leave the effective size too uncertain.
 WARM_UP, SHORTEST = 100, 100
+# Enough for a whitened posterior. Vectorised chains all wait for the deepest tree.
+TREE_DEPTH = 3
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ def run_numpyro(model: Whitened, draws: int, chains: int) -> Chains:
 
     def chain(key: jax.Array) -> jax.Array:
         origin = jnp.zeros(len(model.centre))
-        state = start(origin, WARM_UP, step_size=0.5, adapt_mass_matrix=False, rng_key=key)
+        settings = {"step_size": 0.5, "adapt_mass_matrix": False, "max_tree_depth": TREE_DEPTH}
+        state = start(origin, WARM_UP, rng_key=key, **settings)
 
         def advance(state: Any, _: None) -> tuple[Any, jax.Array]:
             state = step(state)

@@ -82,7 +82,7 @@ impl<'a, S: Sink> Schedule<'a, S> {
         self.watch.expect(self.count);
         if self.watch.hooks.wants_pilot(self.model, self.count) {
             let seconds_left = self.pilot()?;
-            self.watch.conclude(seconds_left)?;
+            self.watch.conclude(self.corrected(seconds_left)?)?;
         }
         while self.done < self.count {
             self.round(usize::MAX, self.jobs.is_empty())?;

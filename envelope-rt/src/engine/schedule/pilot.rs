@@ -11,6 +11,7 @@ use std::time::Duration;
 
 /// The device keeps a job unless the CPU is faster by this much, which noise does not reach.
 const CLEARLY_FASTER: f64 = 1.2;
+const CHECKING: Duration = Duration::from_millis(300);
 
 impl<S: Sink> Schedule<'_, S> {
     /// Times two slices, moves to the CPU if that is faster, and returns the seconds that the rest will take.
@@ -36,6 +37,18 @@ impl<S: Sink> Schedule<'_, S> {
             }
         }
         Ok(per_point * (self.count - self.done) as f64)
+    }
+
+    /// Corrects a long estimate by a few rounds of the usual size. Small slices leave a large device
+    /// partly idle, and short ones are noisy.
+    pub(super) fn corrected(&mut self, seconds_left: f64) -> Result<f64, Error> {
+        let (mut points, mut time) = (0, Duration::ZERO);
+        while seconds_left > 1.0 && time < CHECKING && self.done < self.count {
+            let (more, longer) = self.round(usize::MAX, self.jobs.is_empty())?;
+            (points, time) = (points + more, time + longer);
+        }
+        let left = (self.count - self.done) as f64;
+        Ok(if points == 0 { seconds_left } else { left * time.as_secs_f64() / points as f64 })
     }
 
     /// The seconds that a round takes whatever its size, and those for each point. The slices are 1% and
