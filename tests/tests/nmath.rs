@@ -3,7 +3,7 @@
 use envelope_rt::nmath::*;
 use envelope_rt::{Data, Model, family, shard};
 use envelope_tests::{
-    assert_close, assert_none, csv, engines, etas, is_within, likelihood, responses, vector,
+    assert_close, assert_none, csv, etas, is_within, likelihood, responses, vector,
 };
 
 const ARGUMENTS: [&str; 5] = ["a1", "a2", "a3", "a4", "a5"];
@@ -109,7 +109,7 @@ fn every_row_as_plain_rust() {
 
 #[test]
 fn every_row_as_compiled_for_each_engine() {
-    for engine in engines() {
+    for engine in engines_and_both_kinds_of_math() {
         let failures = check_table(|subject, arguments| {
             let fractions = arguments.map(as_fraction);
             let mut data = responses(&fractions[0][..1]);
@@ -141,4 +141,21 @@ fn the_supporting_shards() {
     assert_close(M_LN_SQRT_2PI.exp() * M_1_SQRT_2PI, 1.0, 1e-15, "square root of two pi");
     assert_close(M_LN_2PI - M_LN_PI, std::f64::consts::LN_2, 1e-15, "logarithms of pi");
     assert_eq!(gammafn(11.0), 3_628_800.0);
+}
+
+/// Whichever way the probe of `expm1` and `log1p` goes, the other is tested too.
+fn engines_and_both_kinds_of_math() -> Vec<envelope_rt::Engine> {
+    let forced = |is_used| {
+        envelope_rt::Engine::builder()
+            .fall_back(false)
+            .cache(None)
+            .driver_math(is_used)
+            .build()
+            .unwrap()
+    };
+    let on_device = envelope_tests::opencl().map(|_| [true, false].map(forced));
+    envelope_rt::__private::cpu_engines()
+        .into_iter()
+        .chain(on_device.into_iter().flatten())
+        .collect()
 }

@@ -99,6 +99,9 @@ impl Device {
     ) -> Result<Arc<Built>, Error> {
         let facts = &model.family.facts;
         let mut options = format!("-D L2={}", model.l2);
+        if model.active_rows() > resident::slice_rows(self.runner()?, model) {
+            options += " -D SLICED";
+        }
         for (index, name) in probe::FUNCTIONS.iter().enumerate() {
             let is_trusted = || self.probes().map(|probes| probes.is_accurate(index));
             // The probe is a build of its own, which a program without the function can skip.

@@ -4,7 +4,7 @@
 //! unchanged ones stay shared with the model's clones.
 
 use super::Device;
-use super::runner::{Argument, Buffer, Built, WORK_GROUP};
+use super::runner::{Argument, Buffer, Built, Runner, WORK_GROUP};
 use crate::engine::{Pace, Watch};
 use crate::layout::{Design, Hoisted, Layout, Offsets, PriorMean, PriorPrecision, Scalars};
 use crate::{Error, Model, lock};
@@ -13,6 +13,10 @@ use std::sync::{Arc, Mutex, Weak};
 
 /// One work item goes through a slice's rows by itself, so their number bounds the shortest launch.
 const SLICE_ROWS: usize = 1 << 16;
+
+pub(super) fn slice_rows(runner: &Runner, model: &Model) -> usize {
+    (runner.most_numbers() / model.record_length).clamp(1, SLICE_ROWS)
+}
 
 /// One buffer for each slice of rows.
 type Slices<L> = Arc<Vec<Buffer<L>>>;
@@ -77,7 +81,7 @@ pub struct Resident {
 impl Resident {
     pub fn new(device: &Arc<Device>, model: &Model) -> Result<Self, Error> {
         let Model { l2, record_length, copies, .. } = model;
-        let most = (device.runner()?.most_numbers() / record_length).clamp(1, SLICE_ROWS);
+        let most = slice_rows(device.runner()?, model);
         let mut slices: Vec<&[f64]> = model.records.chunks(most * record_length).collect();
         slices.resize(slices.len().max(1), &[]);
         let part = |start: usize, width: usize| {
@@ -108,7 +112,7 @@ impl Resident {
     ///
     /// # Safety
     ///
-    /// As for [`Runner::launch`](super::runner::Runner::launch), with a program for this model.
+    /// As for [`Runner::launch`], with a program for this model.
     pub unsafe fn launch(
         &self,
         program: &Built,
@@ -123,7 +127,7 @@ impl Resident {
                 self.offsets[index].argument(),
                 self.hoisted[index].argument(),
                 Argument::Count(rows as u64),
-                Argument::Count(u64::from(index > 0)),
+                Argument::Count(index as u64),
                 self.scalars[0].argument(),
             ];
             watch.poll()?;

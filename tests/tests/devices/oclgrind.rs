@@ -16,6 +16,8 @@ fn under_oclgrind(part: &str, options: &str, body: impl FnOnce(Engine)) -> (Stri
         ("OPENCL_DYLIB_PATH", LIBRARY),
         ("OCLGRIND_LOG", text(&log)),
         ("OCLGRIND_BUILD_OPTIONS", options),
+        // So little that 400 rows take two slices.
+        ("OCLGRIND_GLOBAL_MEM_SIZE", if part == "sliced" { "16384" } else { "100000000" }),
         ("OCLGRIND_DATA_RACES", "1"),
         ("OCLGRIND_CHECK_API", "1"),
         ("OCLGRIND_INST_COUNTS", "1"),
@@ -72,7 +74,13 @@ fn every_kernel_is_clean() {
         let needs_repairs = Problem::poisson(x, vector(&[5.0, 0.0]), 100.0).model;
         Sampler::new(100).seed(1).tangents(3).run(&engine, &needs_repairs).unwrap();
     });
-    assert_eq!(log, "");
+    let (sliced_log, sliced_output) = under_oclgrind("sliced", "", |engine| {
+        let model = crate::problem(400).model;
+        engine.evaluate(&model, &scattered(3)).unwrap();
+        Sampler::new(1).seed(1).run(&engine, &model).unwrap();
+    });
+    assert_eq!(log + &sliced_log, "");
+    assert!(is_child() || sliced_output.matches("executed for kernel 'evaluate'").count() == 2);
     let sampler = envelope_rt::__private::SAMPLER_KERNELS.split("__kernel void ").skip(1);
     for kernel in sampler.map(|rest| rest.split('(').next().unwrap()).chain(["evaluate", "probe"]) {
         assert!(
