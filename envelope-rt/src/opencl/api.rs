@@ -230,7 +230,8 @@ impl Context {
 
     fn link(&self, created: Result<*mut c_void, cl_int>, options: &str) -> Outcome<Program> {
         let program = Program(named(created)?);
-        let options = CString::new(options).map_err(|error| error.to_string())?;
+        // Some compilers print their warnings, which would land on the user's terminal.
+        let options = CString::new(format!("-w {options}")).map_err(|error| error.to_string())?;
         let built = named(program::build_program(
             program.0,
             &[self.device.0],
