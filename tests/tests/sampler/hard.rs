@@ -24,6 +24,7 @@ fn check(problem: &Problem, sampler: Sampler, most_candidates: f64) {
         assert!(reference.size > 1500.0, "{reference:?}");
         assert_none(&reference.disagreements(&posterior));
         assert!(posterior.candidates() as f64 <= most_candidates * DRAWS as f64, "{posterior}");
+        assert!(posterior.evaluations() <= 40 * DRAWS as u64, "{posterior}");
     }
 }
 

@@ -35,6 +35,10 @@ pub fn choose(standard: Standard, request: Request) -> Result<(Cost, Option<Plan
         if !plans.last().is_some_and(is_poor) && !is_poor(confirm_cheapest(&mut plans, request)?) {
             break;
         }
+        // Smoothing is dear, and only finds a scale.
+        if matches!(remedy, Remedy::Smooth) && plans.iter().any(Plan::fits_well) {
+            break;
+        }
         match remedy.plans(&plans[plans.len() - 1], request) {
             Ok(more) => plans.extend(more),
             Err(error)

@@ -109,7 +109,7 @@ impl Plan {
     /// Looks at every cell of a small grid whose posterior is not near normal. The repairs are kept.
     pub fn confirm(&mut self, request: Request) -> Result<(), Error> {
         let (cells, spent) = (self.partition.cells, self.standard.rows.evaluations() as f64);
-        let is_regular = self.rough.is_good() && self.policy.known.is_empty();
+        let is_regular = self.fits_well() && self.policy.known.is_empty();
         if is_regular
             || cells > WHOLE_SURVEY
             || 2.0 * (spent + cells as f64 + self.repairs) > request.budget
@@ -126,6 +126,10 @@ impl Plan {
         )?;
         let most = (request.draws as f64 * self.candidates_per_draw).clamp(1024.0, 131_072.0);
         self.adopt(survey, request.seed, most.min(request.budget / 32.0) as usize)
+    }
+
+    pub fn fits_well(&self) -> bool {
+        self.rough.is_good()
     }
 
     pub fn tangents(&self) -> Vec<usize> {

@@ -70,15 +70,14 @@ impl Policy {
                     log_weight: partition.log_weight(cell, &plane).min(f64::INFINITY),
                     plane,
                 };
-                // A kink stalls Newton's method, and a wall or an edge spoils a blur.
-                let has_kinks = standard.fit.has_kinks;
-                for blurs in [has_kinks, !has_kinks] {
-                    let terms = Likelihood { blur: blurs.then(|| &*blur), ..sharp };
-                    let has_converged = repairer(terms).improve(cell, &mut best);
-                    let is_last = standard.fit.has_edges && !has_kinks;
-                    if has_converged || is_last || !self.is_bad(partition, cell, best.log_weight) {
-                        break;
-                    }
+                // A kink stalls Newton's method, but a blur fails where it reaches past a wall.
+                let is_mended = standard.fit.has_kinks && {
+                    let blurred = repairer(Likelihood { blur: Some(&blur), ..sharp });
+                    blurred.improve(cell, &mut best)
+                        || !self.is_bad(partition, cell, best.log_weight)
+                };
+                if !is_mended {
+                    repairer(sharp).improve(cell, &mut best);
                 }
                 best
             };
@@ -116,12 +115,14 @@ impl Repairer<'_> {
         };
         // The cell may hold no point of the domain. Its walls then harden until its weight vanishes.
         for stage in 0..STAGES {
+            let before = best.log_weight;
             let barrier = self.terms.barrier * if stage == 0 { 1.0 } else { 0.1 };
             let has_converged =
                 self.descend(cell, &Likelihood { barrier, ..self.terms }, &walls, &mut z, best);
             let is_inside = walls.distances(&z).all(|(.., distance)| distance >= walls.soft);
             let is_final = is_inside && (stage > 0 || self.terms.edges.is_empty());
-            if is_final || best.log_weight < self.negligible {
+            let is_stuck = !has_converged && best.log_weight > before - 0.1 && stage > 0;
+            if is_final || is_stuck || best.log_weight < self.negligible {
                 return has_converged;
             }
             walls.soft /= 8.0;
