@@ -1,6 +1,7 @@
 """Writes shards/src/coefficients.rs: `python3 scripts/coefficients.py` (needs mpmath).
 
-Each table is the polynomial that interpolates a function at the Chebyshev nodes of an interval.
+Each table is the polynomial that interpolates a function at the Chebyshev nodes of an interval, or
+half of a ratio that does so.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ Real: TypeAlias = mp.mpf
 HALF = mp.mpf(1) / 2
 GAMMA_CENTRE = 3
 HAZARD_CENTRE = 5
+TAIL_CENTRE, TAIL_END, TAIL_DEGREE = 4, 39, 9
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ FAR = ", where z = 1/x^2"
 TABLES = [
     Table("EXP_SERIES", "(exp(z) - 1 - z)/z^2", lambda z: (mp.expm1(z) - z) / z**2,
           "-0.3466", "0.3467", 10),
+    Table("EXP_WHOLE", "exp(z)", mp.exp, "-0.3466", "0.3466", 11),
     Table("LN_SERIES", "2(atanh(s) - s)/s^3, where z = s^2",
           lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, "0", "0.0295", 6),
     Table("WIDE_LN_SERIES", "2(atanh(s) - s)/s^3, where z = s^2",
@@ -94,9 +97,13 @@ TABLES = [
 ]  # fmt: skip
 
 
+def chebyshev_nodes(low: Real, high: Real, count: int) -> list[Real]:
+    return [low + (high - low) * (1 + mp.cospi((k + HALF) / count)) / 2 for k in range(count)]
+
+
 def interpolate(function: Callable[[Real], Real], low: Real, high: Real, terms: int) -> list[float]:
     # mpmath's own chebyfit samples the ends of the interval, where several functions are 0/0.
-    nodes = [low + (high - low) * (1 + mp.cospi((k + HALF) / terms)) / 2 for k in range(terms)]
+    nodes = chebyshev_nodes(low, high, terms)
     powers = mp.matrix([[z**power for power in reversed(range(terms))] for z in nodes])
     return [float(c) for c in mp.lu_solve(powers, [function(z) for z in nodes])]
 
@@ -106,19 +113,51 @@ def render(table: Table) -> str:
     rounded = interpolate(table.function, low, high, table.degree + 1)
     probes = [low + (high - low) * (k + HALF) / 500 for k in range(500)]
     error = max(abs(mp.polyval(rounded, z) / table.function(z) - 1) for z in probes)
-    body = "".join(f"    {c!r},\n".replace("e-0", "e-") for c in rounded)
+    return constant(
+        table.name,
+        table.meaning,
+        f"for z from {table.low} to {table.high}; measured relative error {float(error):.0e}",
+        rounded,
+    )
+
+
+def constant(name: str, meaning: str, validity: str, coefficients: list[float]) -> str:
+    body = "".join(f"    {c!r},\n".replace("e-0", "e-") for c in coefficients)
     return (
-        f"\n/// {table.meaning}.\n"
-        f"/// Degree {table.degree}, for z from {table.low} to {table.high}; "
-        f"measured relative error {float(error):.0e}.\n"
-        f"pub const {table.name}: [f64; {len(rounded)}] = [\n{body}];\n"
+        f"\n/// {meaning}.\n/// Degree {len(coefficients) - 1}, {validity}.\n"
+        f"pub const {name}: [f64; {len(coefficients)}] = [\n{body}];\n"
+    )
+
+
+def normal_tail() -> str:
+    """A ratio whose coefficients are all positive, so that neither half cancels."""
+
+    def tail(z: Real) -> Real:
+        return mp.ncdf(-z) * mp.exp(z * z / 2)
+
+    end = mp.mpf(TAIL_END - TAIL_CENTRE) / (TAIL_END + TAIL_CENTRE)
+    nodes = [TAIL_CENTRE * (1 + u) / (1 - u) for u in chebyshev_nodes(-1, end, 2 * TAIL_DEGREE + 2)]
+    powers = range(TAIL_DEGREE, -1, -1)
+    rows = [[z**p for p in powers] + [-tail(z) * z ** (p + 1) for p in powers] for z in nodes]
+    solved = [float(c) for c in mp.lu_solve(mp.matrix(rows), [tail(z) for z in nodes])]
+    above, below = solved[: len(powers)], [*solved[len(powers) :], 1.0]
+    probes = [TAIL_END * (mp.mpf(k) / 500) ** 2 for k in range(501)]
+    error = max(abs(mp.polyval(above, z) / mp.polyval(below, z) / tail(z) - 1) for z in probes)
+    validity = (
+        f"for z from 0 to {TAIL_END}; the ratio's measured relative error is {float(error):.0e}"
+    )
+    return "".join(
+        constant(
+            f"NORMAL_TAIL_{half.upper()}", f"The {half} of Phi(-z) exp(z^2/2)", validity, table
+        )
+        for half, table in (("numerator", above), ("denominator", below))
     )
 
 
 def main() -> None:
     header = "//! Polynomials in z, highest power first. Written by `scripts/coefficients.py`.\n"
     target = Path(__file__).parent.parent / "shards/src/coefficients.rs"
-    target.write_text(header + "".join(render(table) for table in TABLES))
+    target.write_text(header + "".join(render(table) for table in TABLES) + normal_tail())
 
 
 if __name__ == "__main__":

@@ -4,45 +4,122 @@ use crate::Outcome;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{__private, Engine, Evaluation, Grid, Model, Points};
 use serde_json::{Value, json};
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+/// Adds up the allocations on a device that the runtime logs.
+struct DeviceBytes(AtomicU64);
+
+static DEVICE_BYTES: DeviceBytes = DeviceBytes(AtomicU64::new(0));
+
+impl log::Log for DeviceBytes {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        let line = record.args().to_string();
+        let bytes =
+            line.strip_prefix("allocating ").and_then(|rest| rest.split(' ').next()?.parse().ok());
+        self.0.fetch_add(bytes.unwrap_or(0), Relaxed);
+    }
+
+    fn flush(&self) {}
+}
+
 pub fn run(job: &Value, model: Model) -> Outcome<Value> {
-    let grid = Grid::product(serde_json::from_value(job["axes"].clone())?)?;
-    let matrix = (job["points"] == "given").then(|| stored(&grid, model.coefficients()));
+    let (axes, runs) = (axes(job)?, serde_json::from_value(job["runs"].clone())?);
+    let matrix = (job["points"] != "grid").then(|| stored(&axes));
+    let grid = Grid::product(axes)?;
     let points = matrix.as_ref().map_or(Points::from(&grid), Points::from);
-    let runs = serde_json::from_value(job["runs"].clone())?;
-    let (out, times) = match job["device"].as_str() {
-        Some("gpu") => __private::time_resident(&Engine::auto(), &model, points, runs)?,
-        _ => time_on_cpu(&model, points, runs)?,
+    log::set_logger(&DEVICE_BYTES).map_err(|error| error.to_string())?;
+    log::set_max_level(log::LevelFilter::Trace);
+
+    let start = Instant::now();
+    let builder = Engine::builder().cache(None).tensor_cores(job["tensor_cores"] != false);
+    let engine =
+        if job["device"] == "gpu" { builder.fall_back(false).build()? } else { Engine::cpu() };
+    let (out, first, times) = match job["device"] == "gpu" && job["points"] != "host" {
+        true => __private::time_resident(&engine, &model, points, runs)?,
+        false => time_whole_calls(&engine, &model, points, runs)?,
     };
+    let row = |j| out.gradients().row(j).iter().copied().chain([out.values()[j]]).collect();
+    let mut answer = answer(job, out.report().device(), &times, row)?;
+    answer["first_seconds"] = json!((first - start).as_secs_f64());
+    answer["device_bytes"] = json!(DEVICE_BYTES.0.load(Relaxed));
+    if job["one_point"] == true {
+        answer["one_point"] = json!(time_one_point(&engine, &model, &grid)?);
+    }
+    Ok(answer)
+}
+
+/// `row` gives a point's gradient and then its value.
+pub fn answer(
+    job: &Value,
+    device: &str,
+    times: &[Duration],
+    row: impl Fn(usize) -> Vec<f64>,
+) -> Outcome<Value> {
     let sample: Vec<usize> = serde_json::from_value(job["sample"].clone())?;
-    let gradient = |&j: &usize| out.gradients().row(j).iter().copied().collect::<Vec<_>>();
     Ok(json!({
-        "device": out.report().device(),
+        "device": device,
         "seconds": times.iter().map(Duration::as_secs_f64).collect::<Vec<_>>(),
-        "values": sample.iter().map(|&j| out.values()[j]).collect::<Vec<_>>(),
-        "gradients": sample.iter().map(gradient).collect::<Vec<_>>(),
+        "results": sample.into_iter().map(row).collect::<Vec<_>>(),
     }))
 }
 
-fn stored(grid: &Grid, l2: usize) -> DMatrix<f64> {
-    let mut matrix = DMatrix::zeros(grid.count() as usize, l2);
-    for (j, point) in (0..).map_while(|index| grid.point(index)).enumerate() {
-        matrix.set_row(j, &point.transpose());
-    }
-    matrix
+pub fn axes(job: &Value) -> Outcome<Vec<Vec<f64>>> {
+    Ok(serde_json::from_value(job["axes"].clone())?)
 }
 
-/// The first call, which starts the threads, is not timed.
-fn time_on_cpu(model: &Model, points: Points, runs: usize) -> Outcome<(Evaluation, Vec<Duration>)> {
-    let engine = Engine::cpu();
+pub fn stored(axes: &[Vec<f64>]) -> DMatrix<f64> {
+    let count = axes.iter().map(Vec::len).product();
+    let (mut numbers, mut run) = (Vec::with_capacity(count * axes.len()), 1);
+    for axis in axes {
+        let column = axis.iter().flat_map(|&value| std::iter::repeat_n(value, run));
+        numbers.extend(column.cycle().take(count));
+        run *= axis.len();
+    }
+    DMatrix::from_vec(count, axes.len(), numbers)
+}
+
+/// Returns the last result, when the first call ended, and the times of the others.
+fn time_whole_calls(
+    engine: &Engine,
+    model: &Model,
+    points: Points,
+    runs: usize,
+) -> Outcome<(Evaluation, Instant, Vec<Duration>)> {
     let mut out = engine.evaluate(model, points)?;
-    let mut times = Vec::new();
+    let (first, mut times) = (Instant::now(), Vec::new());
+    log::set_max_level(log::LevelFilter::Off);
     for _ in 0..runs {
         drop(out);
         let start = Instant::now();
         out = engine.evaluate(model, points)?;
         times.push(start.elapsed());
     }
-    Ok((out, times))
+    Ok((out, first, times))
+}
+
+/// Seconds for each call of `evaluate_one`, and of `evaluate` with one row.
+fn time_one_point(engine: &Engine, model: &Model, grid: &Grid) -> Outcome<[f64; 2]> {
+    const CALLS: u32 = 200_000;
+    let point = grid.point(0).ok_or("the grid is empty")?;
+    let (row, mut gradient) =
+        (DMatrix::from_row_slice(1, point.len(), point.as_slice()), point.clone());
+    let start = Instant::now();
+    for _ in 0..CALLS {
+        black_box(engine.evaluate_one(
+            model,
+            black_box(point.as_slice()),
+            gradient.as_mut_slice(),
+        )?);
+    }
+    let middle = Instant::now();
+    for _ in 0..CALLS {
+        black_box(engine.evaluate(model, black_box(&row))?);
+    }
+    Ok([middle - start, middle.elapsed()].map(|time| time.as_secs_f64() / f64::from(CALLS)))
 }

@@ -2,13 +2,16 @@
 
 mod evaluate;
 mod nuts;
+mod plain;
 mod runtime;
 mod sample;
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Model, Prior, families};
+use envelope_rt::nmath::dbinom;
+use envelope_rt::{Data, Model, Prior, families, family};
 use serde_json::{Value, json};
 use std::error::Error;
+use std::io::{BufReader, Read};
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -16,6 +19,7 @@ fn main() -> Outcome<()> {
     let job: Value = serde_json::from_reader(std::io::stdin().lock())?;
     let mut answer = match job["task"].as_str() {
         Some("sample") => sample::run(&job, model(&job)?)?,
+        Some("plain") => plain::run(&job)?,
         Some("nuts") => nuts::run(&job)?,
         Some("runtime") => runtime::run(&job)?,
         _ => evaluate::run(&job, model(&job)?)?,
@@ -26,19 +30,54 @@ fn main() -> Outcome<()> {
 }
 
 fn vector(list: &Value) -> Outcome<DVector<f64>> {
-    Ok(DVector::from_vec(serde_json::from_value(list.clone())?))
+    let Some(path) = list["file"].as_str() else {
+        return Ok(DVector::from_vec(serde_json::from_value(list.clone())?));
+    };
+    let (file, mut bytes) = (std::fs::File::open(path)?, [0; 8]);
+    let mut numbers = DVector::zeros(file.metadata()?.len() as usize / 8);
+    let mut reader = BufReader::with_capacity(1 << 20, file);
+    for number in &mut numbers {
+        reader.read_exact(&mut bytes)?;
+        *number = f64::from_ne_bytes(bytes);
+    }
+    Ok(numbers)
 }
 
+/// A list of rows, or a file of columns.
 fn matrix(rows: &Value) -> Outcome<DMatrix<f64>> {
+    if let Some(count) = rows["rows"].as_u64().map(|count| count as usize) {
+        let numbers: Vec<f64> = vector(rows)?.data.into();
+        return Ok(DMatrix::from_vec(count, numbers.len() / count, numbers));
+    }
     let rows: Vec<Vec<f64>> = serde_json::from_value(rows.clone())?;
     Ok(DMatrix::from_fn(rows.len(), rows.first().map_or(0, Vec::len), |i, k| rows[i][k]))
 }
 
+#[family(link = logit, max_l2 = 200)]
+fn wide(#[obs(y == 0.0 || y == 1.0)] y: f64, mu: f64) -> f64 {
+    dbinom(y, 1.0, mu, true)
+}
+
 fn model(job: &Value) -> Outcome<Model> {
-    let data = Data::new(matrix(&job["x"])?, vector(&job["y"])?);
+    let entries = |key: &str| job[key].as_object().into_iter().flatten();
     let prior = Prior::normal(vector(&job["mean"])?, matrix(&job["precision"])?)?;
+    let x = matrix(&job["x"])?;
+    let (width, mut data) = (x.ncols(), Data::new(x, vector(&job["y"])?));
+    for (name, column) in entries("columns") {
+        data = if name == "wt" {
+            data.weights(vector(column)?)
+        } else {
+            data.column(name, vector(column)?)
+        };
+    }
+    if width > 64 {
+        return Ok(Model::new(WideLogit, data, prior)?);
+    }
+    let parameters: Vec<_> = entries("parameters")
+        .filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?)))
+        .collect();
     let name = |key: &str| job[key].as_str().unwrap_or_default();
-    Ok(families::TABLE.model(name("family"), name("link"), &[], data, prior)?)
+    Ok(families::TABLE.model(name("family"), name("link"), &parameters, data, prior)?)
 }
 
 /// The most memory that this process has held, where Linux reports it.

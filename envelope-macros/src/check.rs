@@ -16,6 +16,9 @@ pub fn check(shard: &Shard, library: &Library, errors: &mut Diagnostics) -> Vec<
     for number in derivatives.chain([&stated.ln, &stated.complement, &stated.formula]).flatten() {
         checker.expect(number, Type::Number);
     }
+    if let Some(pooled) = &stated.pooled {
+        checker.expect(pooled, Type::Tuple(3));
+    }
     if let Some(domain) = &stated.domain {
         checker.expect(domain, Type::Flag);
     }

@@ -13,6 +13,8 @@ pub enum Op {
     Floor,
     Scale,
     Exponent,
+    PowerOfTwo,
+    QuickDiv,
     /// An index into [`NATIVE`].
     Native(usize),
     Less,
@@ -62,7 +64,8 @@ impl Op {
             Op::Neg => -x[0],
             Op::Add => x[0] + x[1],
             Op::Mul => x[0] * x[1],
-            Op::Div => x[0] / x[1],
+            Op::Div | Op::QuickDiv => x[0] / x[1],
+            Op::PowerOfTwo => envelope_shards::power_of_two(x[0]),
             Op::Mad => envelope_shards::mad(x[0], x[1], x[2]),
             Op::Power(n) => x[0].powi(n),
             Op::Abs => x[0].abs(),

@@ -1,12 +1,12 @@
 //! From a declaration and one link to what each part of the generated code computes.
 
+use crate::graph::quick::Power;
 use crate::graph::range::Range;
-use crate::graph::terms::Term;
+use crate::graph::terms::{Term, Terms};
 use crate::graph::{Graph, Id, Input, Level, Site, Value};
 use crate::library::{Library, Shard, ShardId};
 use crate::op::Op;
 use crate::syntax::family::{Declaration, Role, WT};
-use std::collections::BTreeSet;
 
 /// A condition on the data or the parameters, where the compiler understands it.
 pub type Condition = Option<Shard>;
@@ -20,11 +20,28 @@ pub struct Branch {
     pub curvature: Id,
 }
 
+/// As a [`Branch`], with the new odds if it has the pooled term.
+pub struct QuickBranch {
+    pub guard: Id,
+    pub value: Id,
+    pub slope: Id,
+    pub odds: Option<Id>,
+}
+
+/// A cheaper value and slope, which hold for some data and a bounded eta, or else are not finite.
+pub struct Quick {
+    pub branches: Vec<QuickBranch>,
+    pub power: Option<Power>,
+    /// The row's weight in the pooled term, and the logarithm that it multiplies.
+    pub pool: Option<[Id; 2]>,
+}
+
 pub struct Plan<'a> {
     pub graph: Graph<'a>,
     /// A row's part that does not depend on eta.
     pub constant: Id,
     pub branches: Vec<Branch>,
+    pub quick: Option<Quick>,
     /// What is computed ahead for each row.
     pub row: Vec<Id>,
     /// What is computed ahead from the parameters alone.
@@ -45,7 +62,8 @@ pub fn plan<'a>(
     let (nll, domain) = lower(&mut graph, declaration, body, link, conditions);
     let outside = graph.number(f64::INFINITY);
     let whole = graph.select(domain, nll, outside);
-    let (constant, branches) = differentiate(&mut graph, whole);
+    let split = graph.terms(whole, true);
+    let (constant, branches) = differentiate(&mut graph, &split);
     if graph.failures.is_empty() && !graph.varies(nll) {
         let message = "this likelihood ignores eta, so no coefficient would matter: use one of the \
                        arguments `eta`, `mu`, `log_mu` and `log1m_mu`";
@@ -54,9 +72,11 @@ pub fn plan<'a>(
     if !graph.failures.is_empty() {
         return Err(graph.failures);
     }
-    let hoisted = hoisted(&graph, &branches);
+    // Both forms must leave out the same constant.
+    let quick = if constant == split.constant { quicken(&mut graph, split.terms) } else { None };
+    let hoisted = hoisted(&graph, &branches, quick.as_ref());
     let (row, shared) = hoisted.into_iter().partition(|&id| graph.level(id) == Level::Row);
-    Ok(Plan { has_domain: graph.varies(domain), graph, constant, branches, row, shared })
+    Ok(Plan { has_domain: graph.varies(domain), graph, constant, branches, quick, row, shared })
 }
 
 /// The range of each of the declaration's variables.
@@ -112,19 +132,16 @@ fn lower(
     (graph.neg(log_likelihood), domain)
 }
 
-fn differentiate(graph: &mut Graph, nll: Id) -> (Id, Vec<Branch>) {
-    let split = graph.terms(nll, true);
-    let terms: Vec<Term> =
-        split.terms.iter().flat_map(|&term| graph.guard_against_zero(term)).collect();
-    let mut guards: Vec<Id> = terms.iter().map(|term| term.guard).collect();
+/// Each guard, with the value and the slope of its terms. One that always holds comes first.
+fn sum_by_guard(graph: &mut Graph, terms: &[Term], further: Option<Id>) -> Vec<[Id; 3]> {
+    let terms: Vec<Term> = terms.iter().flat_map(|&term| graph.guard_against_zero(term)).collect();
+    let mut guards: Vec<Id> = terms.iter().map(|term| term.guard).chain(further).collect();
     guards.sort_by_key(|&guard| (graph.level(guard) != Level::Constant, guard));
     guards.dedup();
     guards.retain(|&guard| !graph.is(guard, 0.0));
 
     let zero = graph.number(0.0);
-    let mut constant = split.constant;
-    let mut roots = Vec::new();
-    for &guard in &guards {
+    let sums = |guard| {
         let (mut value, mut slope) = (zero, zero);
         for term in terms.iter().filter(|term| term.guard == guard) {
             let (merged, derivative) =
@@ -134,6 +151,16 @@ fn differentiate(graph: &mut Graph, nll: Id) -> (Id, Vec<Branch>) {
             let product = graph.mul(term.coefficient, derivative);
             slope = graph.add(slope, product);
         }
+        [guard, value, slope]
+    };
+    guards.into_iter().map(sums).collect()
+}
+
+fn differentiate(graph: &mut Graph, split: &Terms) -> (Id, Vec<Branch>) {
+    let (zero, mut constant) = (graph.number(0.0), split.constant);
+    let (mut guards, mut roots) = (Vec::new(), Vec::new());
+    for [guard, value, slope] in sum_by_guard(graph, &split.terms, None) {
+        guards.push(guard);
         let curvature = graph.derivative(slope);
         // Merged primitives may have a part in common, as `ln mu` and `ln(1 - mu)` do.
         let regrouped = graph.terms(value, false);
@@ -160,12 +187,46 @@ fn differentiate(graph: &mut Graph, nll: Id) -> (Id, Vec<Branch>) {
     (constant, branches)
 }
 
-/// The fixed values that the code for each point reads. A sign costs nothing, so it is not stored.
-fn hoisted(graph: &Graph, branches: &[Branch]) -> BTreeSet<Id> {
-    let roots: Vec<Id> =
-        branches.iter().flat_map(|b| [b.guard, b.value, b.slope, b.curvature]).collect();
+/// The quick form, if there is anything to gain.
+fn quicken(graph: &mut Graph, mut terms: Vec<Term>) -> Option<Quick> {
+    let (pool, zero) = (graph.pool(&mut terms), graph.number(0.0));
+    let sums = sum_by_guard(graph, &terms, pool.as_ref().map(|pool| pool.guard));
+    let mut roots = Vec::new();
+    for &[guard, value, slope] in &sums {
+        let pool = pool.as_ref().filter(|pool| pool.guard == guard);
+        let slope = graph.raw(Op::Add, &[slope, pool.map_or(zero, |pool| pool.slope)]);
+        let odds = pool.map_or(zero, |pool| pool.odds);
+        roots.extend([value, graph.merge_primitives(slope), graph.merge_primitives(odds)]);
+    }
+    let power = graph.factor_exponentials(&mut roots);
+    let roots = graph.expand_products(&roots);
+    let roots = graph.fuse(&roots);
+    let branches = (sums.iter().zip(roots.chunks(3)))
+        .map(|(&[guard, ..], parts)| QuickBranch {
+            guard,
+            value: parts[0],
+            slope: parts[1],
+            odds: Some(parts[2]).filter(|&odds| odds != zero),
+        })
+        .collect();
+    let pool = pool.map(|pool| [pool.weight, graph.pooled_logarithm()]);
+    (power.is_some() || pool.is_some()).then_some(Quick { branches, power, pool })
+}
+
+/// The fixed values that the code for each point reads, the careful form's first. A sign costs nothing,
+/// so it is not stored.
+fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&Quick>) -> Vec<Id> {
     let is_computed_late = |id| graph.varies(id) || graph.negated(id).is_some();
-    let mut nodes = graph.reachable(&roots, is_computed_late);
-    nodes.retain(|&id| !is_computed_late(id) && graph.level(id) != Level::Constant);
-    nodes
+    let read_by = |roots: Vec<Id>| {
+        let mut nodes = graph.reachable(&roots, is_computed_late);
+        nodes.retain(|&id| !is_computed_late(id) && graph.level(id) != Level::Constant);
+        nodes
+    };
+    let careful =
+        read_by(branches.iter().flat_map(|b| [b.guard, b.value, b.slope, b.curvature]).collect());
+    let roots = quick.into_iter().flat_map(|quick| {
+        let parts = |b: &QuickBranch| [b.guard, b.value, b.slope].into_iter().chain(b.odds);
+        quick.branches.iter().flat_map(parts).chain(quick.power.as_ref().map(|power| power.value))
+    });
+    careful.iter().chain(read_by(roots.collect()).difference(&careful)).copied().collect()
 }

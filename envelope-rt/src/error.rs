@@ -1,5 +1,6 @@
 //! The one error type.
 
+use rayon::prelude::*;
 use std::fmt;
 
 /// What went wrong, in words that name the cause. Rows and columns count from 0.
@@ -86,9 +87,26 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+pub(crate) fn are_finite(values: &[f64]) -> bool {
+    const SHARE: usize = 1 << 17;
+    // Sums in several lanes vectorise, where a search does not.
+    let check = |values: &[f64]| {
+        let (whole, rest) = values.as_chunks::<16>();
+        let mut witnesses = [0.0; 16];
+        for values in whole {
+            witnesses.iter_mut().zip(values).for_each(|(witness, value)| *witness += 0.0 * value);
+        }
+        witnesses.iter().chain(rest).all(|value| value.is_finite())
+    };
+    if values.len() <= SHARE { check(values) } else { values.par_chunks(SHARE).all(check) }
+}
+
 /// Checks a column-major matrix, or a vector, that has this many rows.
 pub(crate) fn require_finite(argument: &str, values: &[f64], rows: usize) -> Result<(), Error> {
-    let Some(index) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
+    if are_finite(values) {
+        return Ok(());
+    }
+    let index = values.iter().take_while(|value| value.is_finite()).count();
     let column =
         if values.len() > rows { format!("and column {} ", index / rows) } else { String::new() };
     let problem = format!("{column}is {}, but must be finite", values[index]);

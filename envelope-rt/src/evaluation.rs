@@ -1,6 +1,7 @@
 //! Results, and the one place that decides what a NaN from a back end means.
 
 use crate::engine::Sink;
+use crate::error::are_finite;
 use crate::{Error, ErrorKind, Report, memory};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -181,8 +182,35 @@ impl Sink for Chunks<'_> {
 }
 
 pub(crate) fn all_finite(columns: &[&mut [f64]]) -> bool {
-    let is_finite = |column: &&mut [f64]| column.iter().fold(true, |all, x| all & x.is_finite());
-    columns.par_iter().with_min_len((1_usize << 16).div_ceil(columns[0].len())).all(is_finite)
+    let is_finite = |column: &&mut [f64]| are_finite(column);
+    if columns.len() * columns[0].len() < 1 << 17 {
+        columns.iter().all(is_finite)
+    } else {
+        columns.par_iter().all(is_finite)
+    }
+}
+
+const POLE: &str =
+    ": the likelihood has a pole there, or divides by a probability that has rounded to 0";
+const KINK: &str = " is undefined, though f is finite there: the likelihood is not differentiable, or its \
+                    derivative is 0 times an overflow";
+
+/// As [`settle`], for one point. It returns the value.
+pub(crate) fn settle_one(value: f64, gradient: &mut [f64]) -> Result<f64, Error> {
+    let undefined = |what: &str, cause: &str| {
+        Err(Error::new(ErrorKind::Undefined, format!("{what} at `point`{cause}"))
+            .about("point", None))
+    };
+    if value == f64::NEG_INFINITY {
+        undefined("f is -inf", POLE)
+    } else if !value.is_finite() {
+        gradient.fill(0.0);
+        Ok(f64::INFINITY)
+    } else if gradient.iter().any(|slope| slope.is_nan()) {
+        undefined("the gradient", KINK)
+    } else {
+        Ok(value)
+    }
 }
 
 /// Turns a NaN value into `+inf`, clears the derivatives there, and counts such points. A NaN
@@ -199,18 +227,14 @@ pub(crate) fn settle(l2: usize, first: u64, columns: &mut [&mut [f64]]) -> Resul
     let values = &mut *columns[l2];
     values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::INFINITY);
     if let Some(point) = values.iter().position(|&value| value == f64::NEG_INFINITY) {
-        let cause =
-            ": the likelihood has a pole there, or divides by a probability that has rounded to 0";
-        return undefined(point, "f is -inf", cause);
+        return undefined(point, "f is -inf", POLE);
     }
     let infinite: Vec<usize> =
         (0..values.len()).filter(|&point| values[point].is_infinite()).collect();
     for (k, column) in columns.iter_mut().enumerate().filter(|(k, _)| *k != l2) {
         infinite.iter().for_each(|&point| column[point] = 0.0);
         if let Some(point) = column.iter().position(|entry| entry.is_nan()) {
-            let cause = " is undefined, though f is finite there: the likelihood is not differentiable, \
-                         or its derivative is 0 times an overflow";
-            return undefined(point, if k < l2 { "the gradient" } else { "the Hessian" }, cause);
+            return undefined(point, if k < l2 { "the gradient" } else { "the Hessian" }, KINK);
         }
     }
     Ok(infinite.len())

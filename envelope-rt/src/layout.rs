@@ -20,10 +20,10 @@ macro_rules! layouts {
 }
 
 layouts! {
-    /// For each row: its part of the design, its offset and its hoisted values.
-    Records: f64;
-    /// The sum of the rows' constants, then the values computed from the parameters alone.
+    /// The rows' constant, the quick form's weight and reach, and what depends on the parameters alone.
     Scalars: f64;
+    /// The largest size in each column of the design, and among the offsets.
+    Spans: f64;
     /// The prior's mean, then its precision.
     PriorTerms: f64;
     /// For each row of a slice: its part of the design.
@@ -40,10 +40,14 @@ layouts! {
     Coordinates: f64;
     /// The length of each axis of a grid.
     AxisLengths: u64;
-    /// `f` at each point.
-    Values: f64;
-    /// A column-major matrix with one gradient per row.
-    Gradients: f64;
+    /// A column-major matrix with one row per point: its value, then its gradient.
+    Results: f64;
+    /// The same for each part of the rows, and then for sums of parts.
+    Partials: f64;
+    /// For each factor of a grid and each row: an eta and its power.
+    Tables: f64;
+    /// The number of the last launch that left points to the careful form.
+    Ticket: u64;
     /// For each axis of an envelope: the prior's slope and precision, its pieces' count, and the first.
     Axes: f64;
     /// For each piece of each axis: its low edge, its high edge and its tangent.
@@ -70,11 +74,6 @@ layouts! {
     Starts: u64;
     /// Accepted points, one after another.
     Accepted: f64;
-}
-
-/// The length of a record, padded to be even so that a device can load pairs.
-pub fn record_length(l2: usize, row_width: usize) -> usize {
-    (l2 + 1 + row_width).next_multiple_of(2)
 }
 
 /// Host memory in the layout `L`.

@@ -41,16 +41,32 @@ pub fn check(count: u64, width: usize) -> Result<(), String> {
     }
 }
 
-/// Room for `count` times `width` numbers.
-pub fn zeros(count: u64, width: usize) -> Result<Vec<f64>, String> {
+/// Room for `count` times `width` numbers, in elements that hold one or several.
+pub fn zeros<T: Clone + Default>(count: u64, width: usize) -> Result<Vec<T>, String> {
     let numbers = count.checked_mul(width as u64).filter(|&numbers| numbers <= MOST_NUMBERS);
     let numbers = numbers.ok_or_else(|| shortage(count, width, "the limit of 32 GiB"))?;
     check(count, width)?;
-    let length = usize::try_from(numbers)
+    let length = usize::try_from(numbers * 8 / size_of::<T>() as u64)
         .ok()
-        .filter(|&length| Vec::<f64>::new().try_reserve_exact(length).is_ok());
+        .filter(|&length| Vec::<T>::new().try_reserve_exact(length).is_ok());
     // Asked for again as zeros, which the system hands over without touching them.
-    length
-        .map(|length| vec![0.0; length])
-        .ok_or_else(|| shortage(count, width, "the system grants"))
+    let length = length.ok_or_else(|| shortage(count, width, "the system grants"))?;
+    let mut elements = vec![T::default(); length];
+    ask_for_huge_pages(&mut elements);
+    Ok(elements)
+}
+
+/// Touching small pages for the first time can take as long as computing what goes into them.
+fn ask_for_huge_pages<T>(elements: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = elements.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let bytes = size_of_val(elements).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies within the slice, and this advice changes none of its contents.
+        unsafe {
+            libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE)
+        };
+    }
 }

@@ -56,14 +56,30 @@ impl Grid {
         (index < self.count).then(|| DVector::from_iterator(self.axes.len(), coordinates))
     }
 
+    /// Each way to divide the axes in two, as long as the first part has under 2^31 points.
+    pub(crate) fn splits(&self) -> impl Iterator<Item = Split> {
+        (1..self.axes.len()).scan(1, |lows, axes| {
+            *lows = self.axes[axes - 1].len().checked_mul(*lows).filter(|&lows| lows < 1 << 31)?;
+            Some(Split { axes, lows: *lows, highs: self.count / *lows as u64 })
+        })
+    }
+
     /// The position of a point on each axis.
-    pub(crate) fn digits(&self, mut index: u64) -> impl Iterator<Item = usize> {
+    fn digits(&self, mut index: u64) -> impl Iterator<Item = usize> {
         self.axes.iter().map(move |axis| {
             let digit = index % axis.len() as u64;
             index /= axis.len() as u64;
             digit as usize
         })
     }
+}
+
+/// A grid's first `axes` make `lows` combinations, and the others `highs`.
+#[derive(Clone, Copy)]
+pub(crate) struct Split {
+    pub axes: usize,
+    pub lows: usize,
+    pub highs: u64,
 }
 
 /// What an [`Engine`](crate::Engine) takes as points: a `&DMatrix<f64>` with one point per row, or a
@@ -90,6 +106,13 @@ impl<'a> From<&'a Grid> for Points<'a> {
 }
 
 impl Source<'_> {
+    pub fn count(self) -> u64 {
+        match self {
+            Source::Matrix(matrix) => matrix.nrows() as u64,
+            Source::Grid(grid) => grid.count,
+        }
+    }
+
     pub fn point(self, index: u64) -> Vec<f64> {
         match self {
             Source::Matrix(matrix) => matrix.row(index as usize).iter().copied().collect(),
@@ -101,9 +124,9 @@ impl Source<'_> {
 
     /// The number of points, once they have proved valid for a model of this width.
     pub fn checked_count(self, l2: usize) -> Result<u64, Error> {
-        let (count, width, unit) = match self {
-            Source::Matrix(matrix) => (matrix.nrows() as u64, matrix.ncols(), "columns"),
-            Source::Grid(grid) => (grid.count, grid.axes.len(), "axes"),
+        let (width, unit) = match self {
+            Source::Matrix(matrix) => (matrix.ncols(), "columns"),
+            Source::Grid(grid) => (grid.axes.len(), "axes"),
         };
         if width != l2 {
             return Err(Error::invalid(
@@ -114,6 +137,6 @@ impl Source<'_> {
         if let Source::Matrix(matrix) = self {
             require_finite("points", matrix.as_slice(), matrix.nrows())?;
         }
-        Ok(count)
+        Ok(self.count())
     }
 }

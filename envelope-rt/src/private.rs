@@ -1,10 +1,12 @@
 //! Support for expansions, and hooks for this project's tests and benchmarks.
 
 pub use crate::__envelope_not_a_shard as not_a_shard;
+use crate::Model;
 pub use crate::cpu::simd::Lanes;
-pub use crate::cpu::{Code, Likelihood};
+pub use crate::cpu::{Code, Likelihood, Row};
 pub use crate::definition::{Definition, Facts, Family, Variable};
-pub use crate::engine::{cpu_engines, time_resident};
+pub use crate::engine::{cpu_engines, emulating_tensor_cores, time_resident};
+pub use crate::model::RowSummary;
 pub use crate::opencl::SAMPLER_KERNELS;
 pub use crate::opencl::job::EvaluateArguments;
 pub use crate::sampler::tuning::Tuning;
@@ -20,6 +22,17 @@ macro_rules! __envelope_not_a_shard {
     ([$($next:tt)*] $([$($rest:tt)*])* ; $($so_far:tt)*) => {
         $($next)*! { $([$($rest)*])* ; $($so_far)* { "" } }
     };
+}
+
+pub fn is_quick(model: &Model) -> bool {
+    model.is_quick()
+}
+
+/// The same model, which never tries the quick form.
+pub fn careful(model: &Model) -> Model {
+    let mut model = model.detached();
+    model.scalars.whole.reach = 0.0;
+    model
 }
 
 pub type Params = Vec<f64>;

@@ -4,10 +4,11 @@ use crate::*;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LOG2_E};
 
 /// The first 32 bits of ln 2, so that its product with an exponent is exact.
-const LN_2_HEAD: f64 = 0.6931471803691238;
-const LN_2_TAIL: f64 = 1.9082149292705877e-10;
+pub const LN_2_HEAD: f64 = 0.6931471803691238;
+/// The rest of ln 2.
+pub const LN_2_TAIL: f64 = 1.9082149292705877e-10;
 /// Adding and then subtracting 1.5 * 2^52 rounds to a whole number.
-const ROUNDER: f64 = 6755399441055744.0;
+pub const ROUNDER: f64 = 6755399441055744.0;
 /// The widest argument whose binary exponent `scale_binary` accepts.
 const EXP_REACH: f64 = 1416.0;
 const TWO_TO_54: f64 = 18014398509481984.0;
@@ -109,7 +110,7 @@ pub fn ln_as_written(x: f64) -> f64 {
 /// `ln(1 + x)`, without the rounding of `1 + x`.
 ///
 /// Scales `x` and 1 by a power of two apart from each other, then sums the series of atanh.
-#[cfg_attr(envelope, shard(monotone, derivative = 1.0 / (1.0 + x)))]
+#[cfg_attr(envelope, shard(monotone, derivative = 1.0 / (1.0 + x), pooled = log1p_by_odds(x)))]
 pub fn log1p(x: f64) -> f64 {
     with_ln_edges(1.0 + x, log1p_of_finite(x))
 }

@@ -22,3 +22,15 @@ pub fn scale_binary(x: f64, k: f64) -> f64 {
 pub fn binary_exponent(x: f64) -> f64 {
     ((x.to_bits() >> MANTISSA_BITS) as i64 - EXPONENT_BIAS) as f64
 }
+
+/// `2^k`, given `k + 1023` in the last bits of a double. It is 0 at `k = -1023`.
+#[inline(always)]
+pub fn power_of_two(biased: f64) -> f64 {
+    f64::from_bits(biased.to_bits() << MANTISSA_BITS)
+}
+
+/// `a / b` to 2 ulp. It may be NaN if `b` is infinite or subnormal, and 0 if `1 / b` is subnormal.
+#[inline(always)]
+pub fn quick_quotient(a: f64, b: f64) -> f64 {
+    a / b
+}

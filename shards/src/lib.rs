@@ -5,10 +5,11 @@
 //! rustc compiles the files as plain Rust. The macro crate also reads them as text, through
 //! [`SOURCES`], and prints them as vectorised Rust and as OpenCL C. They are therefore written in
 //! the language of `#[shard]`, with its options inside `#[cfg_attr(envelope, shard(..))]`. Built-in
-//! shards have three more ways to instruct the compiler:
+//! shards have four more ways to instruct the compiler:
 //!
 //! - `formula = ..` is a log-scale form to see through in place of the accurate body.
 //! - `monotone` lets it bound the result from the bounds of the one argument.
+//! - `pooled = ..` writes a logarithm through its odds, so that many rows can share one (see `quick.rs`).
 //! - `#[inline]` merges the body into its caller once derivatives have been taken, so that related
 //!   calls share their work.
 
@@ -34,5 +35,5 @@ macro_rules! shard_files {
 
 shard_files! {
     coefficients constants continuous discrete elementary gamma incomplete_gamma links log_scale
-    methods normal polygamma saddle_point truncated
+    methods normal polygamma quick saddle_point truncated
 }

@@ -70,7 +70,11 @@ pub fn cauchy_cdf(x: f64) -> f64 {
 }
 
 /// The logarithm of [`cauchy_cdf`].
-#[cfg_attr(envelope, shard(monotone, derivative = FRAC_1_PI / (1.0 + x * x) / cauchy_cdf(x)))]
+#[cfg_attr(envelope, shard(
+    monotone,
+    derivative = FRAC_1_PI / (1.0 + x * x) / cauchy_cdf(x),
+    pooled = cauchy_by_odds(x),
+))]
 #[inline]
 pub fn log_cauchy_cdf(x: f64) -> f64 {
     if x < 0.0 { cauchy_tail(x).ln() } else { log1p_of_finite(-cauchy_tail(x)) }
@@ -85,7 +89,7 @@ pub fn cloglog_parts(x: f64) -> (f64, f64, f64) {
 }
 
 /// `ln(1 - exp(-e^x))`.
-#[cfg_attr(envelope, shard(monotone, derivative = cloglog_slope(x)))]
+#[cfg_attr(envelope, shard(monotone, derivative = cloglog_slope(x), pooled = cloglog_by_odds(x)))]
 #[inline]
 pub fn log_cloglog(x: f64) -> f64 {
     let (t, survival, ratio) = cloglog_parts(x);

@@ -31,6 +31,7 @@ pub fn log1p_of_fraction(e: f64, s: f64) -> f64 {
     monotone,
     derivative = logistic(x),
     ln = if x < -37.0 { x } else { ln_as_written(log1pexp(x)) },
+    pooled = softplus_by_odds(x),
 ))]
 #[inline]
 pub fn log1pexp(x: f64) -> f64 {

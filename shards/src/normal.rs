@@ -39,7 +39,7 @@ pub fn normal_cdf(z: f64) -> f64 {
 }
 
 /// `ln Φ(z)`.
-#[cfg_attr(envelope, shard(monotone, derivative = inverse_mills(z)))]
+#[cfg_attr(envelope, shard(monotone, derivative = inverse_mills(z), pooled = normal_by_odds(z)))]
 #[inline]
 pub fn log_normal_cdf(z: f64) -> f64 {
     let (hazard, tail, _) = normal_parts(z);

@@ -31,10 +31,25 @@ pub struct Heading {
     pub shards: Vec<String>,
     /// The operations that value and slope take per point and row, shards included.
     pub operations: usize,
+    /// The same for the quick form, or 0.
+    pub quick_operations: usize,
     /// How many values are computed ahead for each row.
     pub row_width: usize,
     /// How many values are computed ahead from the parameters alone.
     pub shared_width: usize,
+}
+
+/// The statements of the functions that run for each point. Those that a family lacks have none.
+#[derive(Debug, Serialize)]
+pub struct Forms {
+    /// Add to `value` and `slope`, for any data and any eta.
+    pub slope: Vec<String>,
+    /// Add to `value`, `slope` and `odds`, given `power`.
+    pub quick: Vec<String>,
+    /// Return the exponential that the quick form takes.
+    pub power: Vec<String>,
+    /// Return the logarithm of 1 plus `odds`.
+    pub pooled: Vec<String>,
 }
 
 /// A family's OpenCL program.
@@ -44,23 +59,15 @@ pub struct OpenCl<'a> {
     pub heading: &'a Heading,
     /// The widest model that the kernel accepts.
     pub max_l2: usize,
-    /// Whether anything calls `scale_binary`.
-    pub scales: bool,
-    /// Whether anything calls `binary_exponent`.
-    pub takes_exponents: bool,
     /// The shards, in load order.
     pub shards: Vec<Function>,
-    /// Statements that add to `value` and `slope`.
-    pub slope: Vec<String>,
+    /// The code for each point and row.
+    pub forms: Forms,
 }
 
-/// The sampler's kernels, which are the same for every family and follow its program.
+/// The sampler's kernels, which are the same for every family.
 #[derive(Debug, Serialize)]
 pub struct Sampler {
-    /// Whether anything calls `scale_binary`.
-    pub scales: bool,
-    /// Whether anything calls `binary_exponent`.
-    pub takes_exponents: bool,
     /// The shards, in load order.
     pub shards: Vec<Function>,
 }
@@ -76,10 +83,10 @@ pub struct Rust<'a> {
     pub scalar_shards: Vec<Function>,
     /// Statements that fill `shared`.
     pub share: Vec<String>,
-    /// Statements that fill `row` and return its constant term.
+    /// Statements that fill `row` and `summary`.
     pub hoist: Vec<String>,
-    /// Statements that add to `value` and `slope`.
-    pub slope: Vec<String>,
+    /// The code for each point and row.
+    pub forms: Forms,
     /// Statements that add to `curvature`.
     pub curvature: Vec<String>,
 }
@@ -92,7 +99,10 @@ impl OpenCl<'_> {
             include_str!("../tera/prelude.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/likelihood.cl.tera"),
-            include_str!("../tera/evaluate.cl.tera"),
+            include_str!("../tera/interface.cl.tera"),
+            include_str!("../tera/portable.cl.tera"),
+            include_str!("../tera/tensor.cl.tera"),
+            include_str!("../tera/stages.cl.tera"),
         );
         render(template, self)
     }
@@ -102,7 +112,7 @@ impl Sampler {
     /// The kernels and their shards.
     pub fn render(&self) -> Result<String, Error> {
         let template = concat!(
-            include_str!("../tera/sampler_prelude.cl.tera"),
+            include_str!("../tera/prelude.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/sampler.cl.tera"),
         );

@@ -8,6 +8,7 @@
 //! | `start`, `start once` | no context can be made, or not the first |
 //! | `memory` | no buffer over 4 KiB can be made |
 //! | `small` | the largest buffer is 256 KiB |
+//! | `unpinned` | no buffer can be mapped |
 //! | `lost N` | after N launches, every call fails, releases included |
 //! | `slow` | each work item takes 0.1 ms |
 //! | `skip KERNEL` | that kernel does not run |
@@ -26,7 +27,8 @@ use std::sync::{LazyLock, Mutex};
 
 /// Every argument of these functions fits an integer register.
 type Word = usize;
-type Function = unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word) -> Word;
+type Function =
+    unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word) -> Word;
 
 const OUT_OF_RESOURCES: i32 = -5;
 const SMALL: usize = 256 << 10;
@@ -44,10 +46,10 @@ unsafe extern "C" {
 fn real(name: &str, arguments: &[Word]) -> Word {
     static LIBRARY: LazyLock<Word> =
         LazyLock::new(|| unsafe { dlopen(c"libOpenCL.so.1".as_ptr(), 1) as Word });
-    let [a, b, c, d, e, f, g, h, i] =
+    let [a, b, c, d, e, f, g, h, i, j] =
         std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     let name = CString::new(name).unwrap();
-    unsafe { dlsym(*LIBRARY as *mut c_void, name.as_ptr()).unwrap()(a, b, c, d, e, f, g, h, i) }
+    unsafe { dlsym(*LIBRARY as *mut c_void, name.as_ptr()).unwrap()(a, b, c, d, e, f, g, h, i, j) }
 }
 
 fn log(line: String) {
@@ -160,6 +162,8 @@ export! {
         kernel
     };
     clEnqueueReadBuffer(a, b, c, d, e, f, g, h, i) = |name, all| enqueue(name, all);
+    clEnqueueMapBuffer(a, b, c, d, e, f, g, h, i, j) = |name, all| create(name, all, fault("unpinned").is_some());
+    clEnqueueUnmapMemObject(a, b, c, d, e, f) = |name, all| enqueue(name, all);
     clEnqueueFillBuffer(a, b, c, d, e, f, g, h, i) = |name, all| enqueue(name, all);
     clEnqueueWriteBuffer(a, b, c, d, size, f, g, h, i) = |name, all| {
         log(format!("upload {size}"));

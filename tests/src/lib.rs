@@ -6,6 +6,8 @@ pub mod jet;
 pub mod library;
 pub mod posterior;
 
+pub use envelope_rt::__private::cpu_engines;
+
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior};
 use std::io::Write;
@@ -58,6 +60,19 @@ pub fn opencl() -> Option<Engine> {
     }
 }
 
+/// The OpenCL device with the kernel that it would not choose: on a GPU the portable one, and elsewhere
+/// the tensor kernel with stand-ins for its instructions.
+pub fn other_kernel() -> Option<Engine> {
+    static ENGINE: OnceLock<Engine> = OnceLock::new();
+    let builder = Engine::builder().fall_back(false).cache(None);
+    let builder = if has_gpu() {
+        builder.tensor_cores(false)
+    } else {
+        __private::emulating_tensor_cores(builder)
+    };
+    opencl().map(|_| ENGINE.get_or_init(|| builder.build().unwrap()).clone())
+}
+
 /// Whether the OpenCL engine is a GPU, and so can take the large jobs.
 pub fn has_gpu() -> bool {
     opencl().is_some_and(|engine| engine.devices()[0].is_gpu())
@@ -70,7 +85,7 @@ pub fn back_ends() -> Vec<Engine> {
 
 /// An engine for each of this CPU's instruction sets, and the OpenCL one.
 pub fn engines() -> Vec<Engine> {
-    __private::cpu_engines().into_iter().chain(opencl()).collect()
+    cpu_engines().into_iter().chain(opencl()).collect()
 }
 
 /// A column vector.

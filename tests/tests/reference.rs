@@ -1,6 +1,6 @@
 //! The built-in families against values computed independently, in high precision.
 
-use envelope_rt::{Engine, Model, families};
+use envelope_rt::{__private, Engine, Model, families};
 use envelope_tests::cases::{self, Case, matrix, numbers};
 use envelope_tests::{
     assert_close, assert_none, csv, engines, etas, flat_prior, is_within, responses, vector,
@@ -23,17 +23,25 @@ fn every_row_of_the_families_table() {
     let (rows, engines) = (csv::read("data/families.csv"), engines());
     let mut failures = Vec::new();
     for row in &rows {
-        let (model, eta) = (row_model(row), etas(&[row.number("eta")]));
-        for engine in &engines {
-            let mut compare = |column: &str, got: f64| {
-                if !row.accepts(column, got) {
-                    failures.push(format!("{column} is {got:e} on {engine:?} for {}", row.line));
-                }
-            };
-            let out = engine.evaluate(&model, &eta).expect(&row.line);
-            compare("nll", out.values()[0]);
-            compare("d1", out.gradients()[0]);
-            compare("d2", engine.hessians(&model, &eta).expect(&row.line).matrix(0)[0]);
+        let (model, eta) = (row_model(row), row.number("eta"));
+        let careful = __private::is_quick(&model).then(|| __private::careful(&model));
+        // On the CPU, lanes run across rows for one point, and across points for many.
+        for (model, count) in
+            careful.iter().chain([&model]).flat_map(|model| [(model, 1), (model, 9)])
+        {
+            let eta = etas(&vec![eta; count]);
+            for engine in &engines {
+                let mut compare = |column: &str, got: f64| {
+                    if !row.accepts(column, got) {
+                        failures
+                            .push(format!("{column} is {got:e} on {engine:?} for {}", row.line));
+                    }
+                };
+                let out = engine.evaluate(model, &eta).expect(&row.line);
+                compare("nll", out.values()[0]);
+                compare("d1", out.gradients()[0]);
+                compare("d2", engine.hessians(model, &eta).expect(&row.line).matrix(0)[0]);
+            }
         }
     }
     assert_eq!(rows.len(), 120 * families::TABLE.names().count());

@@ -61,6 +61,15 @@ impl Dialect {
         })
     }
 
+    /// Reads one of the row's stored values. On the CPU, the lanes may hold different rows.
+    pub fn load_from_row(self, index: usize, is_flag: bool) -> String {
+        match (self, is_flag) {
+            (Dialect::Lanes, true) => format!("row.flag({index})"),
+            (Dialect::Lanes, false) => format!("row.get({index})"),
+            _ => self.load(&format!("row[{index}]"), is_flag),
+        }
+    }
+
     /// Reads a stored value, in which a flag is 0 or 1.
     pub fn load(self, slot: &str, is_flag: bool) -> String {
         match (self, is_flag) {
@@ -136,6 +145,9 @@ impl Dialect {
             Op::Floor => named("floor", "floor"),
             Op::Scale => named("scale_binary", "scale_binary"),
             Op::Exponent => named("binary_exponent", "binary_exponent"),
+            Op::PowerOfTwo => named("power_of_two", "power_of_two"),
+            Op::QuickDiv if self == OpenCl => call("quick_quotient"),
+            Op::QuickDiv => infix("/"),
             // Only hoisted code keeps powers: elsewhere they have become products.
             Op::Power(n) => Code::atom(format!("f64::powi({}, {n})", x[0].text)),
             Op::Less => compare("<", "less"),

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 impl Graph<'_> {
     /// Rebuilds the varying nodes under `roots`, operands first, keeping their names.
-    fn rebuild(
+    pub(super) fn rebuild(
         &mut self,
         roots: &[Id],
         mut build: impl FnMut(&mut Self, Id, &[Id]) -> Id,
@@ -27,7 +27,7 @@ impl Graph<'_> {
         roots.iter().map(|root| rebuilt[root]).collect()
     }
 
-    fn copy(&mut self, id: Id, operands: &[Id]) -> Id {
+    pub(super) fn copy(&mut self, id: Id, operands: &[Id]) -> Id {
         match self.node(id).clone() {
             Node::Op(op, _) => self.raw(op, operands),
             Node::Call(shard, _) => self.intern(Node::Call(shard, operands.to_vec())),

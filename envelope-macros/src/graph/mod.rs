@@ -12,6 +12,7 @@ mod finish;
 mod fold;
 mod logarithm;
 mod lower;
+pub mod quick;
 pub mod range;
 pub mod terms;
 
@@ -33,6 +34,10 @@ pub enum Input {
     Eta,
     /// Eta again, where it is known to lie in the link's domain.
     EtaInDomain,
+    /// The exponential that a quick form is given.
+    Power,
+    /// The odds of the rows before, in a quick form.
+    Odds,
     Observed(usize),
     Param(usize),
     /// A parameter of the shard being compiled.

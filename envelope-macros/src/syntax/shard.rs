@@ -19,6 +19,7 @@ pub struct Stated {
     pub complement: Option<Expr>,
     pub domain: Option<Expr>,
     pub formula: Option<Expr>,
+    pub pooled: Option<Expr>,
     pub monotone: bool,
     pub inline: bool,
 }
@@ -116,6 +117,7 @@ impl OptionReader<'_, '_> {
             "complement" => self.stated.complement = Some(self.value(&option)?),
             "domain" => self.stated.domain = Some(self.value(&option)?),
             "formula" if self.parser.built_in => self.stated.formula = Some(self.value(&option)?),
+            "pooled" if self.parser.built_in => self.stated.pooled = Some(self.value(&option)?),
             "monotone" if self.parser.built_in => self.stated.monotone = true,
             _ => return Err(option.error(format!("unknown option `{name}`: there are {OPTIONS}"))),
         }

@@ -122,13 +122,13 @@ impl CpuTable {
 
     /// At most one tile of them.
     pub fn trials(&self, batch: &Batch, items: Range<usize>) -> Vec<Trial> {
-        let mut worker = Worker::new(self.cpu.0, &self.standard.model, 0);
-        worker.clear(items.len());
+        let mut worker = Worker::new(self.cpu.0, &self.standard.model, 1);
+        worker.points = items.len();
         let proposed: Vec<_> = items
             .enumerate()
             .map(|(lane, item)| self.propose(batch, item, &mut worker, lane))
             .collect();
-        let values = worker.likelihood(false);
+        let values = worker.likelihood();
         let trial = |(lane, [bound, size, hurdle]): (usize, [f64; 3])| {
             let point = worker.b.iter().map(|column| column.0[lane]).collect();
             Trial { point, bound, size, hurdle, value: values.0[lane] }
@@ -138,17 +138,17 @@ impl CpuTable {
 
     fn try_share(&self, batch: &Batch, items: Range<usize>) -> Harvest {
         let mut worker =
-            Worker::new(self.cpu.0, &self.standard.model, 0).watched_by(&self.standard.rows.watch);
+            Worker::new(self.cpu.0, &self.standard.model, 1).watched_by(&self.standard.rows.watch);
         let (mut harvest, mut trials) = (Harvest::default(), Vec::new());
         let tolerance = self.standard.tolerance();
         for first in items.clone().step_by(TILE_POINTS) {
             let points = TILE_POINTS.min(items.end - first);
-            worker.clear(points);
+            worker.points = points;
             trials.clear();
             trials.extend(
                 (0..points).map(|lane| self.propose(batch, first + lane, &mut worker, lane)),
             );
-            let values = worker.likelihood(false);
+            let values = worker.likelihood();
             for (lane, &[bound, size, hurdle]) in trials.iter().enumerate() {
                 let log_ratio = log_acceptance(bound, size, values.0[lane], tolerance);
                 let tally = Tally::of_one(log_ratio, hurdle);
@@ -164,12 +164,12 @@ impl CpuTable {
 
 /// Fills in the planes at the grid tangents of one tile of cells.
 fn touch(worker: &mut Worker, partition: &Partition, cells: &[u64], planes: &mut [f64]) {
-    worker.clear(cells.len());
+    worker.points = cells.len();
     for (lane, &cell) in cells.iter().enumerate() {
         let pieces = partition.pieces_of(cell).zip(&mut worker.b);
         pieces.for_each(|((_, piece), column)| column.0[lane] = piece.tangent);
     }
-    let values = worker.likelihood(true);
+    let values = worker.likelihood();
     for (lane, plane) in planes.chunks_mut(worker.b.len() + 1).enumerate() {
         let mut constant = values.0[lane];
         for ((slope, sum), tangent) in plane[1..].iter_mut().zip(&worker.sums).zip(&worker.b) {

@@ -1,135 +1,112 @@
-//! The only pass that is compiled for each family: from eta to the likelihood's derivatives.
+//! What the Rust template implements, and the same with its type erased.
 
-use super::simd::{Isa, Lanes, Quad, Task};
-use super::tile::{Block, Column};
+use super::passes::{Across, Curvatures, Factors, Panel, Powers, Quick, Run, Slopes};
+use super::simd::{Isa, Lanes};
+use super::tile::Column;
+use crate::model::RowSummary;
 use std::marker::PhantomData;
 
-/// What the Rust template implements. `row` holds a row's hoisted values, and `shared` those that
-/// depend on the parameters alone.
+/// The hoisted values of one row, or of one row in each lane.
+pub trait Row<V: Lanes>: Copy {
+    fn get(self, index: usize) -> V;
+    fn flag(self, index: usize) -> V::Mask;
+    /// Whether the flag may be set in some lane.
+    fn any(self, index: usize) -> bool;
+    /// `new` where the flag is set, given that [`any`](Self::any) holds.
+    fn choose(self, index: usize, new: V, old: V) -> V;
+}
+
+/// One family and link. `shared` holds the values that depend on the parameters alone.
 pub trait Likelihood {
     /// Of the crate that holds the declaration.
     const IS_DEBUG_BUILD: bool;
     const OPERATIONS: usize;
+    /// 0 if there is no quick form.
+    const QUICK_OPERATIONS: usize = 0;
+    const HAS_POWER: bool = false;
     const ROW_WIDTH: usize;
     const SHARED_WIDTH: usize;
 
     fn share(params: &[f64], shared: &mut [f64]);
-    /// Fills `row`, and returns the part of the negative log-likelihood that is free of eta.
-    fn hoist(params: &[f64], obs: &[f64], row: &mut [f64]) -> f64;
-    /// `value` plus the other part, and its derivative.
-    fn slope<V: Lanes>(eta: V, row: &[f64], shared: &[f64], value: V) -> (V, V);
-    fn curvature<V: Lanes>(eta: V, row: &[f64], shared: &[f64]) -> V;
+    fn hoist(params: &[f64], obs: &[f64], row: &mut [f64], summary: &mut RowSummary);
+    /// `value` plus the part of the negative log-likelihood that depends on eta, and its derivative.
+    fn slope<V: Lanes>(eta: V, row: impl Row<V>, shared: &[f64], value: V) -> (V, V);
+    fn curvature<V: Lanes>(eta: V, row: impl Row<V>, shared: &[f64]) -> V;
+
+    /// As [`slope`](Self::slope), from eta and its power, with one term kept apart as odds.
+    #[inline(always)]
+    fn quick<V: Lanes>(_: [V; 2], _: impl Row<V>, _: &[f64], sums: [V; 2]) -> ([V; 2], V) {
+        (sums, V::splat(f64::NAN))
+    }
+
+    /// An exponential of eta, so that the power of a sum is the product of the powers.
+    #[inline(always)]
+    fn power<V: Lanes>(_eta: V, _: impl Row<V>, _shared: &[f64]) -> V {
+        V::splat(0.0)
+    }
+
+    /// `ln(1 + odds)`
+    #[inline(always)]
+    fn pooled<V: Lanes>(_odds: V) -> V {
+        V::splat(0.0)
+    }
 }
 
-/// A [`Likelihood`] with its type erased, so that a model need not be generic.
+/// A [`Likelihood`] with its type erased, so that a model need not be generic. The functions that take
+/// an instruction set run the passes of the same names.
 pub struct Code {
     pub(crate) row_width: usize,
     pub(crate) shared_width: usize,
+    pub(crate) has_quick: bool,
     pub(crate) share: fn(&[f64], &mut [f64]),
-    pub(crate) hoist: fn(&[f64], &[f64], &mut [f64]) -> f64,
-    /// Replaces each eta by its slope, and adds the block's values to the last argument.
-    pub(super) slopes: fn(Isa, Block, &mut [Column], &mut Column),
-    /// Replaces each eta by its curvature.
-    pub(super) curvatures: fn(Isa, Block, &mut [Column]),
+    pub(crate) hoist: fn(&[f64], &[f64], &mut [f64], &mut RowSummary),
+    pub(super) slopes: fn(Isa, Panel, &mut [Column], &mut Column),
+    pub(super) quick: fn(Isa, Panel, Option<Factors>, &mut [Column], &mut Column),
+    pub(super) powers: fn(Isa, Panel, &[Column], &mut [Column]),
+    pub(super) curvatures: fn(Isa, Panel, &mut [Column]),
+    pub(super) across: fn(Isa, Run, &mut [Column], &mut f64),
 }
 
 impl Code {
     pub(crate) const REJECTED: Code = Code {
         row_width: 0,
         shared_width: 0,
+        has_quick: false,
         share: |_, _| {},
-        hoist: |_, _, _| f64::NAN,
+        hoist: |_, _, _, _| {},
         slopes: |_, _, _, _| {},
+        quick: |_, _, _, _, _| {},
+        powers: |_, _, _, _| {},
         curvatures: |_, _, _| {},
+        across: |_, _, _, _| {},
     };
 
     pub const fn of<L: Likelihood>() -> Code {
         Code {
             row_width: L::ROW_WIDTH,
             shared_width: L::SHARED_WIDTH,
+            has_quick: L::QUICK_OPERATIONS > 0,
             share: L::share,
             hoist: L::hoist,
-            slopes: |isa, block, etas, values| {
-                isa.run(Slopes::<L> { block, etas, values, family: PhantomData })
+            slopes: |isa, panel, etas, values| {
+                isa.run(Slopes::<L> { panel, etas, values, family: PhantomData });
             },
-            curvatures: |isa, block, etas| {
-                isa.run(Curvatures::<L> { block, etas, family: PhantomData })
+            quick: |isa, panel, factors, etas, values| {
+                if const { L::QUICK_OPERATIONS > 0 } {
+                    isa.run(Quick::<L> { panel, factors, etas, values, family: PhantomData });
+                }
             },
-        }
-    }
-}
-
-struct Slopes<'a, L> {
-    block: Block<'a>,
-    etas: &'a mut [Column],
-    values: &'a mut Column,
-    family: PhantomData<L>,
-}
-
-/// Past this many operations, narrower vectors keep compile time and stack use in bounds.
-const LONG_CODE: usize = 300;
-
-/// An unoptimised build gives every temporary its own place on the stack.
-const fn needs_scalars<L: Likelihood>() -> bool {
-    L::IS_DEBUG_BUILD && L::OPERATIONS > LONG_CODE
-}
-
-impl<L: Likelihood> Task for Slopes<'_, L> {
-    #[inline(always)]
-    fn run<R: Lanes>(self) {
-        if const { needs_scalars::<L>() } {
-            self.on::<f64>();
-        } else if const { L::IS_DEBUG_BUILD || L::OPERATIONS > LONG_CODE } {
-            self.on::<R>();
-        } else {
-            self.on::<Quad<R>>();
-        }
-    }
-}
-
-impl<L: Likelihood> Slopes<'_, L> {
-    #[inline(always)]
-    fn on<V: Lanes>(self) {
-        let Slopes { block, etas, values, .. } = self;
-        let shared = &block.shared[..L::SHARED_WIDTH];
-        for part in 0..block.parts::<V>() {
-            let mut value = V::splat(0.0);
-            for (record, eta) in block.records().zip(&mut *etas) {
-                let row = &record[block.l2 + 1..][..L::ROW_WIDTH];
-                let slope;
-                (value, slope) = L::slope(eta.get(part), row, shared, value);
-                eta.set(part, slope);
-            }
-            values.set(part, value + values.get(part));
-        }
-    }
-}
-
-struct Curvatures<'a, L> {
-    block: Block<'a>,
-    etas: &'a mut [Column],
-    family: PhantomData<L>,
-}
-
-impl<L: Likelihood> Task for Curvatures<'_, L> {
-    /// One register at a time compiles faster, and the outer products dominate anyway.
-    #[inline(always)]
-    fn run<R: Lanes>(self) {
-        if const { needs_scalars::<L>() } { self.on::<f64>() } else { self.on::<R>() }
-    }
-}
-
-impl<L: Likelihood> Curvatures<'_, L> {
-    #[inline(always)]
-    fn on<V: Lanes>(self) {
-        let Curvatures { block, etas, .. } = self;
-        for (record, eta) in block.records().zip(etas) {
-            for part in 0..block.parts::<V>() {
-                eta.set(
-                    part,
-                    L::curvature::<V>(eta.get(part), &record[block.l2 + 1..], block.shared),
-                );
-            }
+            powers: |isa, panel, etas, powers| {
+                if const { L::HAS_POWER } {
+                    isa.run(Powers::<L> { panel, etas, powers, family: PhantomData });
+                }
+            },
+            curvatures: |isa, panel, etas| {
+                isa.run(Curvatures::<L> { panel, etas, family: PhantomData });
+            },
+            across: |isa, run, etas, value| {
+                isa.run(Across::<L> { run, etas, value, family: PhantomData });
+            },
         }
     }
 }

@@ -1,26 +1,32 @@
-//! The CPU back end: shares tiles of points among threads. Each point's sums run in one fixed order,
-//! so results do not depend on the number of threads.
+//! The CPU back end.
 
 mod cells;
+mod factored;
 mod likelihood;
+mod passes;
+mod point;
 mod rows;
 pub mod simd;
 mod tile;
+mod work;
 mod worker;
 
 pub(crate) use cells::CpuTable;
-pub use likelihood::{Code, Likelihood};
+pub use likelihood::{Code, Likelihood, Row};
 pub use rows::Probes;
+pub(crate) use tile::{Column, PANEL_ROWS};
 
 use crate::engine::Watch;
 use crate::points::Source;
 use crate::{Error, Model};
 use nalgebra::DMatrix;
-use rayon::prelude::*;
 use simd::Isa;
+use std::ops::Range;
 use tile::TILE_POINTS;
-use worker::Worker;
+use work::{Method, Work};
 
+/// Rows are summed in parts of this many, and the parts in order. One stays in the second-level cache.
+const PART_ROWS: usize = 2048;
 /// A share of less work than this, in multiply-adds, is not worth waking a thread for.
 const LEAST_SHARE: usize = 1 << 20;
 /// More shares than threads even out threads of unequal speed.
@@ -46,17 +52,12 @@ impl Cpu {
         TILE_POINTS * rayon::current_num_threads()
     }
 
-    /// One row for each point: its gradient, then its value.
+    /// One row for each point: its gradient, then its value. No bit depends on the other points.
     pub(crate) fn at_points(self, model: &Model, points: &DMatrix<f64>) -> DMatrix<f64> {
         let mut results = DMatrix::zeros(points.nrows(), model.l2 + 1);
         let mut columns: Vec<_> = results.as_mut_slice().chunks_mut(points.nrows()).collect();
-        self.fill_with(
-            model,
-            (Source::Matrix(points), 0),
-            &mut columns,
-            &Watch::default(),
-            Worker::gradients_and_value,
-        );
+        let (source, watch) = (Source::Matrix(points), &Watch::default());
+        Work { isa: self.0, model, source, method: Method::Tiles, watch }.fill(0, &mut columns);
         results
     }
 
@@ -64,47 +65,29 @@ impl Cpu {
     pub(crate) fn fill(
         self,
         model: &Model,
-        points: (Source, u64),
+        (source, first): (Source, u64),
         columns: &mut [&mut [f64]],
         watch: &Watch,
     ) -> Result<(), Error> {
         let (first_order, triangles) = columns.split_at_mut(model.l2 + 1);
-        self.fill_with(model, points, first_order, watch, Worker::gradients_and_value);
+        let work =
+            Work { isa: self.0, model, source, method: Method::first_order(model, source), watch };
+        work.fill(first, first_order);
         if !triangles.is_empty() {
-            self.fill_with(model, points, triangles, watch, Worker::hessians);
+            Work { method: Method::Hessians, ..work }.fill(first, triangles);
         }
         watch.check()
     }
 
-    /// Fills the columns, all of one length, with what `compute` leaves in a worker's sums.
-    fn fill_with<'a>(
-        self,
-        model: &'a Model,
-        (source, first): (Source, u64),
-        columns: &mut [&mut [f64]],
-        watch: &'a Watch,
-        compute: fn(&mut Worker<'a>),
-    ) {
-        let (count, width) = (columns[0].len(), columns.len());
-        let share = share(model, width, count);
-        let mut shares: Vec<Vec<&mut [f64]>> =
-            (0..count.div_ceil(share)).map(|_| Vec::new()).collect();
-        for column in columns {
-            shares.iter_mut().zip(column.chunks_mut(share)).for_each(|(all, part)| all.push(part));
-        }
-        shares.into_par_iter().enumerate().for_each(|(index, mut columns)| {
-            let mut worker = Worker::new(self.0, model, width).watched_by(watch);
-            let length = columns[0].len();
-            for start in (0..length).step_by(TILE_POINTS) {
-                let points = TILE_POINTS.min(length - start);
-                worker.load(source, first + (index * share + start) as u64, points);
-                compute(&mut worker);
-                for (column, sum) in columns.iter_mut().zip(&worker.sums) {
-                    column[start..start + points].copy_from_slice(&sum.0[..points]);
-                }
-            }
-        });
+    /// On this thread, without allocating.
+    pub(crate) fn at_point(self, model: &Model, point: &[f64], gradient: &mut [f64]) -> f64 {
+        point::evaluate(self.0, model, 0..model.active_rows(), point, gradient)
     }
+}
+
+fn parts(model: &Model) -> impl Iterator<Item = Range<usize>> + use<> {
+    let rows = model.active_rows();
+    (0..rows).step_by(PART_ROWS).map(move |start| start..rows.min(start + PART_ROWS))
 }
 
 /// How many of `count` points, with `width` results each, a thread takes at a time.

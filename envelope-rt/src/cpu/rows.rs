@@ -1,7 +1,8 @@
 //! The likelihood row by row, at linear predictors that the caller chooses.
 
 use super::Cpu;
-use super::tile::{BLOCK_ROWS, Block, Column, TILE_POINTS};
+use super::passes::Panel;
+use super::tile::{Column, PANEL_ROWS, TILE_POINTS};
 use crate::Model;
 
 /// One linear predictor, value or slope for each lane.
@@ -11,8 +12,12 @@ impl Cpu {
     /// One row's values, less its constant, and slopes.
     pub(crate) fn probe(self, model: &Model, row: usize, etas: Probes) -> (Probes, Probes) {
         let (mut slopes, mut values) = ([Column(etas)], Column::default());
-        let block = Block::of(model, row..row + 1, TILE_POINTS);
-        (model.family.code.slopes)(self.0, block, &mut slopes, &mut values);
+        (model.family.code.slopes)(
+            self.0,
+            Panel::at(model, row, TILE_POINTS),
+            &mut slopes,
+            &mut values,
+        );
         (values.0, slopes[0].0)
     }
 
@@ -27,34 +32,35 @@ impl Cpu {
     ) -> f64 {
         let mut values = Column::default();
         let (slopes, lanes) = (model.family.code.slopes, weights.len());
-        by_blocks(model, lanes, etas, |block, etas| slopes(self.0, block, etas, &mut values), each);
+        by_panels(model, lanes, etas, |panel, etas| slopes(self.0, panel, etas, &mut values), each);
         values.0.iter().zip(weights).map(|(value, weight)| value * weight).sum()
     }
 
     pub(crate) fn row_curvatures(self, model: &Model, etas: &[f64], curvatures: &mut [f64]) {
-        by_blocks(
+        by_panels(
             model,
             1,
             |row| [etas[row]; TILE_POINTS],
-            |block, etas| (model.family.code.curvatures)(self.0, block, etas),
+            |panel, etas| (model.family.code.curvatures)(self.0, panel, etas),
             |row, lanes| curvatures[row] = lanes[0],
         );
     }
 }
 
-fn by_blocks(
+fn by_panels(
     model: &Model,
     lanes: usize,
     etas: impl Fn(usize) -> Probes,
-    mut replace: impl FnMut(Block, &mut [Column]),
+    mut replace: impl FnMut(Panel, &mut [Column]),
     mut each: impl FnMut(usize, &[f64]),
 ) {
     let mut columns = Vec::new();
-    for first in (0..model.active_rows()).step_by(BLOCK_ROWS) {
-        let rows = first..model.active_rows().min(first + BLOCK_ROWS);
+    for first in (0..model.active_rows()).step_by(PANEL_ROWS) {
+        let panel = Panel::at(model, first, lanes);
+        let rows = first..first + panel.rows;
         columns.clear();
         columns.extend(rows.clone().map(|row| Column(etas(row))));
-        replace(Block::of(model, rows.clone(), lanes), &mut columns);
+        replace(panel, &mut columns);
         rows.zip(&columns).for_each(|(row, column)| each(row, &column.0[..lanes]));
     }
 }

@@ -1,19 +1,18 @@
-//! A tile of points by a block of rows, and the two matrix products on it. Lanes run across points.
+//! A tile of points by a panel of rows, and the two matrix products on it. Lanes run across points.
 
 use super::simd::{Lanes, MOST_LANES, Quad, Task};
-use crate::Model;
-use std::ops::Range;
 
 pub const TILE_POINTS: usize = MOST_LANES;
-/// The etas of a block, 16 KiB, stay in the first-level cache through all three passes.
-pub const BLOCK_ROWS: usize = 64;
+pub const PANEL_ROWS: usize = MOST_LANES;
 
-/// One number for each point of a tile.
+/// One number for each point of a tile, or for each row of a panel.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-pub struct Column(pub [f64; TILE_POINTS]);
+pub struct Column(pub [f64; MOST_LANES]);
 
 impl Column {
+    pub const ZERO: Column = Column([0.0; MOST_LANES]);
+
     #[inline(always)]
     pub fn get<V: Lanes>(&self, part: usize) -> V {
         V::load(&self.0[part * V::LANES..])
@@ -23,35 +22,17 @@ impl Column {
     pub fn set<V: Lanes>(&mut self, part: usize, value: V) {
         value.store(&mut self.0[part * V::LANES..]);
     }
-}
-
-/// Consecutive records, to be applied to the first `points` points of a tile.
-#[derive(Clone, Copy)]
-pub struct Block<'a> {
-    pub records: &'a [f64],
-    pub record_length: usize,
-    pub l2: usize,
-    pub shared: &'a [f64],
-    pub points: usize,
-}
-
-impl<'a> Block<'a> {
-    pub fn of(model: &'a Model, rows: Range<usize>, points: usize) -> Self {
-        let Model { l2, record_length, .. } = *model;
-        let records = &model.records[rows.start * record_length..rows.end * record_length];
-        Block { records, record_length, l2, shared: &model.scalars[1..], points }
-    }
 
     #[inline(always)]
-    pub fn records(self) -> std::slice::ChunksExact<'a, f64> {
-        self.records.chunks_exact(self.record_length)
+    pub fn add(&mut self, other: &Column) {
+        self.0.iter_mut().zip(&other.0).for_each(|(sum, term)| *sum += term);
     }
+}
 
-    /// How many vectors cover the points.
-    #[inline(always)]
-    pub fn parts<V: Lanes>(self) -> usize {
-        self.points.min(TILE_POINTS).div_ceil(V::LANES)
-    }
+/// How many vectors cover this many lanes of a column.
+#[inline(always)]
+pub fn vectors<V: Lanes>(lanes: usize) -> usize {
+    lanes.min(MOST_LANES).div_ceil(V::LANES)
 }
 
 /// How many sums of four registers each can stay in registers together.
@@ -59,18 +40,20 @@ const fn sums_at_once<R: Lanes>() -> usize {
     if R::LANES == 8 { 4 } else { 2 }
 }
 
-/// `etas = offset + X b`
+/// `etas = offset + x b`, for as many rows as there are etas.
 pub struct Predict<'a> {
-    pub block: Block<'a>,
+    pub x: &'a [Column],
+    pub offset: &'a Column,
     pub b: &'a [Column],
     pub etas: &'a mut [Column],
+    pub points: usize,
 }
 
 impl Task for Predict<'_> {
     #[inline(always)]
     fn run<R: Lanes>(mut self) {
-        let rows = self.block.records().len();
-        for part in 0..self.block.parts::<Quad<R>>() {
+        let rows = self.etas.len();
+        for part in 0..vectors::<Quad<R>>(self.points) {
             let mut row = 0;
             while row < rows {
                 row += match (rows - row).min(sums_at_once::<R>()) {
@@ -86,16 +69,14 @@ impl Task for Predict<'_> {
 impl Predict<'_> {
     #[inline(always)]
     fn rows<V: Lanes, const N: usize>(&mut self, first: usize, part: usize) -> usize {
-        let l2 = self.b.len();
-        let (mut x, mut sums) = ([&[][..]; N], [V::splat(0.0); N]);
-        for i in 0..N {
-            let record = &self.block.records[(first + i) * self.block.record_length..];
-            (x[i], sums[i]) = (&record[..l2], V::splat(record[l2]));
+        let mut sums = [V::splat(0.0); N];
+        for (sum, &offset) in sums.iter_mut().zip(&self.offset.0[first..first + N]) {
+            *sum = V::splat(offset);
         }
-        for (k, b) in self.b.iter().enumerate() {
-            let b: V = b.get(part);
+        for (x, b) in self.x.iter().zip(self.b) {
+            let (x, b) = (&x.0[first..first + N], b.get::<V>(part));
             for i in 0..N {
-                sums[i] = V::splat(x[i][k]).mul_add(b, sums[i]);
+                sums[i] = V::splat(x[i]).mul_add(b, sums[i]);
             }
         }
         for (eta, sum) in self.etas[first..first + N].iter_mut().zip(sums) {
@@ -105,18 +86,19 @@ impl Predict<'_> {
     }
 }
 
-/// `sums += X' weights`, for as many columns of `X` as there are sums.
+/// `sums += x' weights`, for as many rows as there are weights and as many columns as there are sums.
 pub struct Accumulate<'a> {
-    pub block: Block<'a>,
+    pub x: &'a [Column],
     pub weights: &'a [Column],
     pub sums: &'a mut [Column],
+    pub points: usize,
 }
 
 impl Task for Accumulate<'_> {
     #[inline(always)]
     fn run<R: Lanes>(mut self) {
         let columns = self.sums.len();
-        for part in 0..self.block.parts::<Quad<R>>() {
+        for part in 0..vectors::<Quad<R>>(self.points) {
             let mut column = 0;
             while column < columns {
                 column += match (columns - column).min(sums_at_once::<R>()) {
@@ -132,16 +114,52 @@ impl Task for Accumulate<'_> {
 impl Accumulate<'_> {
     #[inline(always)]
     fn columns<V: Lanes, const N: usize>(&mut self, first: usize, part: usize) -> usize {
-        let mut sums = [V::splat(0.0); N];
-        for (record, weight) in self.block.records().zip(self.weights) {
-            let (x, weight) = (&record[first..first + N], weight.get::<V>(part));
+        let (x, mut sums) = (&self.x[first..first + N], [V::splat(0.0); N]);
+        for (row, weight) in (0..PANEL_ROWS).zip(self.weights) {
+            let weight = weight.get::<V>(part);
             for k in 0..N {
-                sums[k] = V::splat(x[k]).mul_add(weight, sums[k]);
+                sums[k] = V::splat(x[k].0[row]).mul_add(weight, sums[k]);
             }
         }
         for (total, sum) in self.sums[first..first + N].iter_mut().zip(sums) {
             total.set(part, sum + total.get(part));
         }
         N
+    }
+}
+
+/// Adds the prior's gradient to the sums, and its value to the last of them.
+pub struct AddPrior<'a> {
+    pub mean: &'a [f64],
+    pub precision: &'a [f64],
+    pub b: &'a [Column],
+    pub distances: &'a mut [Column],
+    pub sums: &'a mut [Column],
+    pub points: usize,
+}
+
+impl Task for AddPrior<'_> {
+    #[inline(always)]
+    fn run<R: Lanes>(self) {
+        let AddPrior { mean, precision, b, distances, sums, points } = self;
+        let zero = Quad::<R>::splat(0.0);
+        for part in 0..vectors::<Quad<R>>(points) {
+            for ((distance, b), &mean) in distances.iter_mut().zip(b).zip(mean) {
+                distance.set(part, b.get::<Quad<R>>(part) - Lanes::splat(mean));
+            }
+            let mut value = zero;
+            for (k, row) in precision.chunks_exact(mean.len()).enumerate() {
+                let mut slope = zero;
+                for (&entry, distance) in row.iter().zip(&*distances) {
+                    slope = Quad::<R>::splat(entry).mul_add(distance.get(part), slope);
+                }
+                let half = distances[k].get::<Quad<R>>(part) * Lanes::splat(0.5);
+                value = half.mul_add(slope, value);
+                let sum = slope + sums[k].get(part);
+                sums[k].set(part, sum);
+            }
+            let sum = value + sums[mean.len()].get(part);
+            sums[mean.len()].set(part, sum);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::opencl::discovery::{self, Wish};
-use crate::opencl::{Device, cache};
+use crate::opencl::{Device, Products, Settings, cache};
 use crate::{Error, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,8 +20,7 @@ pub struct EngineBuilder {
     choice: Option<String>,
     falls_back: bool,
     cpu_below: u64,
-    cache: Option<PathBuf>,
-    driver_math: Option<bool>,
+    settings: Settings,
 }
 
 impl Default for EngineBuilder {
@@ -32,8 +31,7 @@ impl Default for EngineBuilder {
             choice: None,
             falls_back: true,
             cpu_below,
-            cache: cache::default_folder(),
-            driver_math: None,
+            settings: Settings { cache: cache::default_folder(), ..Settings::default() },
         }
     }
 }
@@ -60,13 +58,22 @@ impl EngineBuilder {
     /// Where built programs are kept between processes, in place of `ENVELOPE_CACHE` or the user's
     /// cache folder. `None` keeps none.
     pub fn cache(self, folder: Option<PathBuf>) -> Self {
-        EngineBuilder { cache: folder, ..self }
+        EngineBuilder { settings: Settings { cache: folder, ..self.settings }, ..self }
     }
 
     /// Whether kernels use the driver's `expm1` and `log1p` rather than Envelope's. By default, each is
     /// used if a probe finds it accurate.
     pub fn driver_math(self, is_used: bool) -> Self {
-        EngineBuilder { driver_math: Some(is_used), ..self }
+        EngineBuilder { settings: Settings { driver_math: Some(is_used), ..self.settings }, ..self }
+    }
+
+    /// Whether a GPU's f64 tensor cores may be used. By default they are, on NVIDIA's Hopper generation.
+    pub fn tensor_cores(self, may_be_used: bool) -> Self {
+        self.products((!may_be_used).then_some(Products::Portable))
+    }
+
+    fn products(self, products: Option<Products>) -> Self {
+        EngineBuilder { settings: Settings { products, ..self.settings }, ..self }
     }
 
     /// The engine.
@@ -116,13 +123,8 @@ impl EngineBuilder {
     }
 
     fn devices(&self) -> Result<Vec<Arc<Device>>, Error> {
-        let open = |wish| {
-            Ok(Arc::new(Device::new(
-                discovery::choose(wish)?,
-                self.cache.clone(),
-                self.driver_math,
-            )))
-        };
+        let open =
+            |wish| Ok(Arc::new(Device::new(discovery::choose(wish)?, self.settings.clone())));
         match self.named() {
             None => Ok(vec![open(if self.falls_back { Wish::Gpu } else { Wish::Any })?]),
             Some(choice) if !choice.eq_ignore_ascii_case("cpu") => {
@@ -146,4 +148,10 @@ impl EngineBuilder {
             )),
         }
     }
+}
+
+/// Runs the tensor kernel on any device, slowly, with stand-ins for its instructions.
+#[doc(hidden)]
+pub fn emulating_tensor_cores(builder: EngineBuilder) -> EngineBuilder {
+    builder.products(Some(Products::Emulated))
 }

@@ -6,7 +6,7 @@ mod schedule;
 mod site;
 mod watch;
 
-pub use builder::EngineBuilder;
+pub use builder::{EngineBuilder, emulating_tensor_cores};
 pub(crate) use pace::Pace;
 pub(crate) use schedule::{Sink, race};
 pub(crate) use site::Site;
@@ -14,7 +14,8 @@ pub(crate) use watch::Watch;
 pub use watch::{Progress, ask_on_terminal};
 
 use crate::cpu::Cpu;
-use crate::evaluation::{Chunks, Order, Output};
+use crate::error::require_finite;
+use crate::evaluation::{Chunks, Order, Output, settle_one};
 use crate::opencl::Device;
 use crate::opencl::job::Job;
 use crate::points::Source;
@@ -23,7 +24,7 @@ use schedule::Schedule;
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use watch::Hooks;
 
 /// Evaluates models. It keeps its OpenCL contexts and built programs, so make one and reuse it. Threads
@@ -134,6 +135,46 @@ impl Engine {
         points: impl Into<Points<'a>>,
     ) -> Result<Evaluation, Error> {
         self.evaluate_points(model, points.into())
+    }
+
+    /// `f` at one point, for optimisers and Gibbs samplers. It stores the gradient, which is 0 if `f` is
+    /// infinite. Every engine does this on the calling thread, without allocating or calling a hook.
+    ///
+    /// ```
+    /// # use envelope_rt::nalgebra::{DMatrix, DVector};
+    /// # use envelope_rt::{Data, Engine, Model, Prior, families};
+    /// # let data = Data::new(DMatrix::identity(2, 2), DVector::from_vec(vec![1.0, 3.0]));
+    /// # let prior = Prior::normal(DVector::zeros(2), DMatrix::identity(2, 2))?;
+    /// # let model = Model::new(families::PoissonLog, data, prior)?;
+    /// let (engine, mut b, mut gradient) = (Engine::cpu(), [0.0; 2], [0.0; 2]);
+    /// for _ in 0..100 {
+    ///     engine.evaluate_one(&model, &b, &mut gradient)?;
+    ///     b = [0, 1].map(|k| b[k] - 0.2 * gradient[k]);
+    /// }
+    /// assert!((b[1].exp() + b[1] - 3.0).abs() < 1e-12);
+    /// # Ok::<(), envelope_rt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If either slice has the wrong length, the point is not finite, or `f` is `-inf` or has an undefined
+    /// gradient there.
+    pub fn evaluate_one(
+        &self,
+        model: &Model,
+        point: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<f64, Error> {
+        for (name, length) in [("point", point.len()), ("gradient", gradient.len())] {
+            if length != model.l2 {
+                let problem =
+                    format!("has {length} entries, but the model has {} coefficients", model.l2);
+                return Err(Error::invalid(name, problem));
+            }
+        }
+        require_finite("point", point, model.l2)?;
+        let value = self.cpu.at_point(model, point, gradient);
+        settle_one(value, gradient)
     }
 
     /// As [`evaluate`](Self::evaluate), but hands over the results in order, a chunk at a time, so that
@@ -282,12 +323,12 @@ pub fn time_resident(
     model: &Model,
     Points(source): Points,
     runs: usize,
-) -> Result<(Evaluation, Vec<Duration>), Error> {
+) -> Result<(Evaluation, Instant, Vec<Duration>), Error> {
     let (site, count) = (Site::new(engine, model)?, source.checked_count(model.l2)?);
     let device =
         site.devices.first().ok_or_else(|| Error::new(ErrorKind::NoDevice, &engine.reason))?;
     let mut output = Output::new(count, model.l2, Order::First)?;
-    let job = Job::new(device, model, source, count as usize)?;
-    let times = job.time(engine.cpu, &mut output.part(0, count as usize), runs)?;
-    Ok((output.into_evaluation(site.report(model, count)), times))
+    let mut job = Job::holding(device, model, source, count as usize)?;
+    let (first, times) = job.time(engine.cpu, &mut output.part(0, count as usize), runs)?;
+    Ok((output.into_evaluation(site.report(model, count)), first, times))
 }

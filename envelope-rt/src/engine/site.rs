@@ -6,7 +6,7 @@ use crate::opencl::Device;
 use crate::{Backend, Error, ErrorKind, Model, Report};
 use std::sync::Arc;
 
-/// A device's work items take one point each, so fewer than this leave it idle however many rows there are.
+/// For fewer points than this, the CPU is done before a device has the model and its results are checked.
 const FEWEST_POINTS: f64 = 256.0;
 
 pub struct Site {

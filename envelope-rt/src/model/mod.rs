@@ -1,12 +1,17 @@
 //! A family, data and a prior, checked and packed for the back ends.
 
+mod records;
+mod scalars;
 mod update;
+
+pub(crate) use records::Records;
+pub use scalars::{RowSummary, Scalars};
 
 use crate::data::Observed;
 use crate::definition::Definition;
-use crate::layout::{Packed, PriorTerms, Records, Scalars, record_length};
+use crate::layout::{Packed, PriorTerms};
 use crate::opencl::resident::ModelCopies;
-use crate::{Data, Error, ErrorKind, Family, Prior, memory};
+use crate::{Data, Error, ErrorKind, Family, Prior};
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,10 +24,10 @@ const LIKELIHOOD_COST: usize = 32;
 pub struct Model {
     pub(crate) family: &'static Definition,
     pub(crate) l2: usize,
-    pub(crate) record_length: usize,
+
     /// Only the rows that have any weight.
-    pub(crate) records: Packed<Records>,
-    pub(crate) scalars: Packed<Scalars>,
+    pub(crate) records: Records,
+    pub(crate) scalars: Scalars,
     pub(crate) prior: Packed<PriorTerms>,
     pub(crate) params: Vec<f64>,
     /// `y`, the weights, then the family's further columns, for all rows.
@@ -72,22 +77,21 @@ impl Model {
             return Err(Error::invalid("prior", problem));
         }
         let observed = Arc::new(data.observed(family, params)?);
-        let record_length = record_length(l2, family.code.row_width);
-        let mut records = memory::zeros(observed.active_rows().count() as u64, record_length)
-            .map_err(|needed| {
+        let active: Vec<usize> = observed.active_rows().collect();
+        let mut records =
+            Records::zeros(active.len(), l2, family.code.row_width).map_err(|needed| {
                 Error::new(ErrorKind::TooLarge, format!("the model's copy of `x` needs {needed}"))
                     .about("x", None)
             })?;
-        for (row, record) in observed.active_rows().zip(records.chunks_exact_mut(record_length)) {
-            record.iter_mut().zip(data.x.row(row).iter()).for_each(|(slot, x)| *slot = *x);
-            record[l2] = data.offset[row];
+        for (k, column) in data.x.column_iter().enumerate() {
+            records.set_column(k, active.iter().map(|&row| column[row]));
         }
+        records.set_column(l2, active.iter().map(|&row| data.offset[row]));
         let mut model = Model {
             family,
             l2,
-            record_length,
-            records: Packed::new(records),
-            scalars: Packed::new(Vec::new()),
+            records,
+            scalars: Scalars::default(),
             prior: prior.pack(),
             params: Vec::new(),
             observed: observed.clone(),
@@ -99,12 +103,14 @@ impl Model {
     /// Takes these parameters and observations, and computes what depends on them alone.
     fn hoist(&mut self, params: Vec<f64>, observed: Arc<Observed>) -> Result<(), Error> {
         let (name, code) = (self.family.facts.name, &self.family.code);
-        let (mut constant, mut values) = (CompensatedSum::default(), Vec::new());
+        let (mut scalars, mut values) = (Scalars::default(), Vec::new());
         let mut hoisted = vec![0.0; self.active_rows() * code.row_width];
         for (index, row) in observed.active_rows().enumerate() {
             observed.read(row, &mut values);
-            constant.add((code.hoist)(&params, &values, &mut hoisted[index * code.row_width..]));
-            if !constant.total().is_finite() {
+            let mut summary = RowSummary::default();
+            (code.hoist)(&params, &values, &mut hoisted[index * code.row_width..], &mut summary);
+            scalars.add(summary);
+            if !scalars.constant().is_finite() {
                 let problem = format!(
                     "is {:?}, where the family {name} has no finite log-likelihood for any \
                      coefficients: check this row and the parameters",
@@ -113,18 +119,15 @@ impl Model {
                 return Err(Error::invalid_row("y", row, problem));
             }
         }
-        let slots = self
-            .records
-            .chunks_exact_mut(self.record_length)
-            .flat_map(|record| &mut record[self.l2 + 1..][..code.row_width]);
-        let replace =
-            |(slot, new): (&mut f64, f64)| std::mem::replace(slot, new).to_bits() != new.to_bits();
-        if slots.zip(hoisted).map(replace).filter(|&has_changed| has_changed).count() > 0 {
-            self.copies.hoisted = Default::default();
+        for j in 0..code.row_width {
+            let column = hoisted.iter().skip(j).step_by(code.row_width).copied();
+            if self.records.set_column(self.l2 + 1 + j, column) {
+                self.copies.hoisted = Default::default();
+            }
         }
-        let mut scalars = vec![constant.total(); 1 + code.shared_width];
-        (code.share)(&params, &mut scalars[1..]);
-        (self.scalars, self.copies.scalars) = (Packed::new(scalars), Default::default());
+        scalars.shared = vec![0.0; code.shared_width];
+        (code.share)(&params, &mut scalars.shared);
+        (self.scalars, self.copies.scalars) = (scalars, Default::default());
         (self.params, self.observed) = (params, observed);
         Ok(())
     }
@@ -140,7 +143,17 @@ impl Model {
     }
 
     pub(crate) fn active_rows(&self) -> usize {
-        self.records.len() / self.record_length
+        self.records.rows
+    }
+
+    /// Whether to try the likelihood's quick form first.
+    pub(crate) fn is_quick(&self) -> bool {
+        self.family.code.has_quick && self.scalars.allow_quick()
+    }
+
+    /// The quick form holds for etas up to this size.
+    pub(crate) fn reach(&self) -> f64 {
+        self.scalars.whole.reach
     }
 }
 
@@ -152,25 +165,5 @@ impl fmt::Debug for Model {
             .field("rows", &self.rows())
             .field("coefficients", &self.l2)
             .finish_non_exhaustive()
-    }
-}
-
-/// Keeps what each addition rounds off, by Knuth's two-sum.
-#[derive(Default)]
-struct CompensatedSum {
-    sum: f64,
-    lost: f64,
-}
-
-impl CompensatedSum {
-    fn add(&mut self, term: f64) {
-        let sum = self.sum + term;
-        let absorbed = sum - self.sum;
-        self.lost += (self.sum - (sum - absorbed)) + (term - absorbed);
-        self.sum = sum;
-    }
-
-    fn total(&self) -> f64 {
-        self.sum + self.lost
     }
 }

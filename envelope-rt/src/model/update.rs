@@ -43,12 +43,8 @@ impl Model {
     /// If it has the wrong length, or is not finite.
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
-        for (row, record) in
-            self.observed.active_rows().zip(self.records.chunks_exact_mut(self.record_length))
-        {
-            record[self.l2] = offset[row];
-        }
-        self.copies.offsets = Default::default();
+        self.records.set_column(self.l2, self.observed.active_rows().map(|row| offset[row]));
+        (self.copies.offsets, self.copies.spans) = Default::default();
         Ok(())
     }
 

@@ -16,6 +16,7 @@ pub struct Event(Never);
 pub struct Memory(Never);
 pub struct Program(Never);
 pub struct Kernel(Never);
+pub struct Pinned(Never);
 
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
@@ -45,7 +46,11 @@ impl Context {
         match self.0 {}
     }
 
-    pub fn fill_with_ones(&self, _: &Memory, _: usize) -> Outcome<()> {
+    pub fn fill_with_ones(&self, _: &Memory, _: usize) -> Outcome<Event> {
+        match self.0 {}
+    }
+
+    pub fn pin(&self, _: usize) -> Outcome<Pinned> {
         match self.0 {}
     }
 
@@ -62,6 +67,16 @@ impl Context {
     }
 
     pub unsafe fn start(&self, _: &mut Kernel, _: &[Argument], _: [usize; 3]) -> Outcome<Event> {
+        match self.0 {}
+    }
+}
+
+impl Pinned {
+    pub fn numbers(&self) -> &[f64] {
+        match self.0 {}
+    }
+
+    pub fn numbers_mut(&mut self) -> &mut [f64] {
         match self.0 {}
     }
 }

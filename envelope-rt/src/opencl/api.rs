@@ -10,6 +10,7 @@ use cl3::types::{CL_BLOCKING, cl_event, cl_int};
 use cl3::{context, event, kernel, memory, program};
 use std::ffi::{CString, c_void};
 use std::ptr;
+use std::sync::Arc;
 
 /// The driver's words for what went wrong.
 pub type Outcome<T> = Result<T, String>;
@@ -89,9 +90,14 @@ pub fn platforms() -> Result<Vec<Platform>, Absence> {
     Ok(ids.into_iter().map(platform).collect())
 }
 
+const NVIDIA_GENERATION: u32 = 0x4000;
+/// The one generation whose f64 tensor cores the kernel was tested and timed on.
+const HOPPER: u64 = 9;
+
 fn describe(id: DeviceId, platform: &Platform) -> Outcome<DeviceInfo> {
     let ask = |key| named(get_device_data(id.0, key));
-    let version = text(&ask(CL_DEVICE_VERSION)?);
+    let (version, extensions) = (text(&ask(CL_DEVICE_VERSION)?), text(&ask(CL_DEVICE_EXTENSIONS)?));
+    let has = |extension| extensions.split_whitespace().any(|name| name == extension);
     Ok(DeviceInfo {
         is_outdated: ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old)),
         index: 0,
@@ -99,9 +105,9 @@ fn describe(id: DeviceId, platform: &Platform) -> Outcome<DeviceInfo> {
         platform: platform.name.clone(),
         driver: text(&ask(CL_DRIVER_VERSION)?),
         versions: format!("{}; {version}", platform.version),
-        has_doubles: text(&ask(CL_DEVICE_EXTENSIONS)?)
-            .split_whitespace()
-            .any(|name| name == "cl_khr_fp64"),
+        has_doubles: has("cl_khr_fp64"),
+        has_tensor_cores: has("cl_nv_device_attribute_query")
+            && number(&ask(NVIDIA_GENERATION).unwrap_or_default()) == HOPPER,
         is_gpu: number(&ask(CL_DEVICE_TYPE)?) & CL_DEVICE_TYPE_GPU != 0,
         has_own_memory: number(&ask(CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or_default()) == 0,
         compute_units: number(&ask(CL_DEVICE_MAX_COMPUTE_UNITS)?),
@@ -118,9 +124,50 @@ pub enum Argument<'a> {
 }
 
 pub struct Context {
-    queue: Queue,
+    queue: Arc<Queue>,
     context: RawContext,
     device: DeviceId,
+}
+
+/// A buffer in host memory that stays mapped, and that no kernel ever sees.
+pub struct Pinned {
+    start: *mut f64,
+    length: usize,
+    memory: Memory,
+    queue: Arc<Queue>,
+}
+
+// SAFETY: it owns the mapped numbers as a `Vec` would.
+unsafe impl Send for Pinned {}
+// SAFETY: as above.
+unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    pub fn numbers(&self) -> &[f64] {
+        // SAFETY: `pin` mapped and cleared this many, and they stay mapped until the drop.
+        unsafe { std::slice::from_raw_parts(self.start, self.length) }
+    }
+
+    pub fn numbers_mut(&mut self) -> &mut [f64] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.length) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from mapping this buffer, and no slice of it outlives `self`.
+        finish(unsafe {
+            queue::enqueue_unmap_mem_object(
+                self.queue.0,
+                self.memory.0,
+                self.start.cast(),
+                0,
+                ptr::null(),
+            )
+        })
+        .ok();
+    }
 }
 
 /// Waits for a command, which may yet fail after it was accepted.
@@ -140,7 +187,7 @@ impl Context {
         #[allow(deprecated, reason = "its replacement needs OpenCL 2.0")]
         // SAFETY: the device belongs to the context.
         let queue = Queue(named(unsafe { queue::create_command_queue(context.0, device.0, 0) })?);
-        Ok(Context { queue, context, device })
+        Ok(Context { queue: Arc::new(queue), context, device })
     }
 
     pub fn allocate(&self, bytes: usize) -> Outcome<Memory> {
@@ -149,6 +196,37 @@ impl Context {
             memory::create_buffer(self.context.0, memory::CL_MEM_READ_WRITE, bytes, ptr::null_mut())
         })
         .map(Memory)
+    }
+
+    pub fn pin(&self, length: usize) -> Outcome<Pinned> {
+        let (flags, access) =
+            (memory::CL_MEM_ALLOC_HOST_PTR, memory::CL_MAP_READ | memory::CL_MAP_WRITE);
+        // SAFETY: no host pointer is given.
+        let memory = Memory(named(unsafe {
+            memory::create_buffer(self.context.0, flags, 8 * length, ptr::null_mut())
+        })?);
+        let mut start = ptr::null_mut();
+        // SAFETY: the call blocks, and maps just the buffer's size.
+        finish(unsafe {
+            queue::enqueue_map_buffer(
+                self.queue.0,
+                memory.0,
+                CL_BLOCKING,
+                access,
+                0,
+                8 * length,
+                &mut start,
+                0,
+                ptr::null(),
+            )
+        })?;
+        let start = start.cast::<f64>();
+        if start.is_null() || !start.is_aligned() {
+            return Err("the mapping is unusable".to_owned());
+        }
+        // SAFETY: that many numbers are mapped for writing.
+        unsafe { start.write_bytes(0, length) };
+        Ok(Pinned { start, length, memory, queue: self.queue.clone() })
     }
 
     pub fn write<T: Copy>(&self, memory: &Memory, offset: usize, source: &[T]) -> Outcome<()> {
@@ -194,10 +272,10 @@ impl Context {
     }
 
     /// Sets every bit of the first `words` of eight bytes.
-    pub fn fill_with_ones(&self, memory: &Memory, words: usize) -> Outcome<()> {
+    pub fn fill_with_ones(&self, memory: &Memory, words: usize) -> Outcome<Event> {
         let pattern = u64::MAX;
         // SAFETY: the driver copies the pattern during the call, and checks the bounds.
-        finish(unsafe {
+        named(unsafe {
             queue::enqueue_fill_buffer(
                 self.queue.0,
                 memory.0,
@@ -209,6 +287,7 @@ impl Context {
                 ptr::null(),
             )
         })
+        .map(Event)
     }
 
     pub fn build(&self, source: &str, options: &str) -> Outcome<Program> {

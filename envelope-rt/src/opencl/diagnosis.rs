@@ -2,6 +2,7 @@
 
 use super::discovery::{self, Absence, Found};
 use super::job::Job;
+use super::shape::Products;
 use super::{Device, cache, probe};
 use crate::cpu::Cpu;
 use crate::engine::Watch;
@@ -67,7 +68,7 @@ impl Diagnosis {
             ));
         }
         // Without the cache, which would hide a broken compiler.
-        let device = Arc::new(Device::new(found, None, None));
+        let device = Arc::new(Device::new(found, super::Settings::default()));
         if let Ok(probes) = device.probes() {
             for (index, function) in probe::FUNCTIONS.iter().enumerate() {
                 let used =
@@ -78,6 +79,16 @@ impl Diagnosis {
                 self.findings
                     .push(format!("    {function}: off by at most {error} ulp, so {used} is used"));
             }
+        }
+        if info.has_tensor_cores
+            && let Ok(products) = device.products()
+        {
+            let verdict = if products == Products::TensorCores {
+                "passed their probe, and are used"
+            } else {
+                "failed their probe, and are not used"
+            };
+            self.findings.push(format!("    tensor cores: {verdict}"));
         }
         match device.probes().and_then(|_| trial(&device)) {
             Ok(()) => {
@@ -174,7 +185,7 @@ fn trial(device: &Arc<Device>) -> Result<(), Error> {
     let model = Model::new(families::BinomialLogit, data, prior)?;
     let points = DMatrix::from_fn(POINTS, 2, |j, k| (j as f64 - 7.3) * (k as f64 - 0.4));
     let mut results = [0.0; 3 * POINTS];
-    let job = Job::new(device, &model, Source::Matrix(&points), POINTS)?;
+    let mut job = Job::new(device, &model, Source::Matrix(&points))?;
     job.run(Cpu::best(), 0, &mut results.chunks_mut(POINTS).collect::<Vec<_>>(), &Watch::default())
 }
 

@@ -14,6 +14,7 @@ pub struct DeviceInfo {
     pub(super) driver: String,
     pub(super) versions: String,
     pub(super) has_doubles: bool,
+    pub(super) has_tensor_cores: bool,
     /// Whether it predates OpenCL 1.2.
     pub(super) is_outdated: bool,
     pub(super) is_gpu: bool,
@@ -213,6 +214,7 @@ mod tests {
                 versions: String::new(),
                 has_doubles,
                 is_outdated: false,
+                has_tensor_cores: false,
                 is_gpu,
                 has_own_memory,
                 compute_units: if has_own_memory { 20 } else { 96 },

@@ -1,143 +1,172 @@
-//! Evaluates one model at ranges of points on one device.
+//! Evaluates one model at ranges of points on one device, from host memory to host memory.
 
-use super::resident::{Resident, ResidentPrior};
-use super::runner::{Argument, Buffer, Built, is_unwritten};
+use super::evaluator::{Evaluator, Input, Request, Target};
+use super::runner::{Buffer, is_unwritten};
+use super::staging::{self, Stage};
 use super::{Device, verify};
 use crate::cpu::Cpu;
 use crate::engine::{Pace, Watch};
-use crate::evaluation::all_finite;
-use crate::layout::{AxisLengths, Coordinates, Gradients, Values};
+use crate::layout::{Coordinates, Results};
 use crate::points::Source;
-use crate::{Error, Model};
+use crate::{Error, Model, memory};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The buffers that the `evaluate` kernel takes after the model's.
+/// The buffers that the `evaluate` kernel reads and writes for a job.
 #[doc(hidden)]
 pub struct EvaluateArguments {
     pub coordinates: Buffer<Coordinates>,
-    pub lengths: Buffer<AxisLengths>,
-    pub values: Buffer<Values>,
-    pub gradients: Buffer<Gradients>,
+    pub results: Buffer<Results>,
 }
 
 pub(crate) struct Job<'a> {
     device: Arc<Device>,
     model: &'a Model,
     source: Source<'a>,
-    program: Arc<Built>,
-    resident: Resident,
-    prior: ResidentPrior,
+    evaluator: Evaluator,
     buffers: EvaluateArguments,
+    /// The points that go to the device at a time.
     capacity: usize,
 }
 
 impl<'a> Job<'a> {
-    /// With room for `capacity` points at a time.
-    pub fn new(
+    pub fn new(device: &Arc<Device>, model: &'a Model, source: Source<'a>) -> Result<Self, Error> {
+        let most = staging::STAGE_NUMBERS.min(device.chunk_numbers()) / (model.l2 + 1);
+        Job::holding(device, model, source, source.count().min(most as u64).max(1) as usize)
+    }
+
+    pub fn holding(
         device: &Arc<Device>,
         model: &'a Model,
         source: Source<'a>,
         capacity: usize,
     ) -> Result<Self, Error> {
-        let (runner, program) = (device.runner()?, device.program(model, None)?);
-        let (coordinates, lengths) = match source {
-            Source::Matrix(_) => (runner.buffer(capacity * model.l2)?, runner.buffer(1)?),
-            Source::Grid(grid) => {
-                let lengths: Vec<u64> = grid.axes.iter().map(|axis| axis.len() as u64).collect();
-                (runner.upload(&grid.axes.concat())?, runner.upload(&lengths)?)
-            }
+        let (grid, given) = match source {
+            Source::Matrix(_) => (None, capacity),
+            Source::Grid(grid) => (Some(grid), 0),
         };
-        let (values, gradients) = (runner.buffer(capacity)?, runner.buffer(capacity * model.l2)?);
-        Ok(Job {
-            resident: Resident::new(device, model)?,
-            prior: ResidentPrior::new(device, model)?,
-            buffers: EvaluateArguments { coordinates, lengths, values, gradients },
-            device: device.clone(),
-            model,
-            source,
-            program,
-            capacity,
-        })
+        let request = Request {
+            grid,
+            usual_points: capacity as u64,
+            most_points: capacity,
+            has_gradient: true,
+        };
+        let (runner, evaluator) = (device.runner()?, Evaluator::new(device, model, request)?);
+        let buffers = EvaluateArguments {
+            coordinates: runner.buffer(given * model.l2)?,
+            results: runner.buffer(capacity * (model.l2 + 1))?,
+        };
+        Ok(Job { device: device.clone(), model, source, evaluator, buffers, capacity })
     }
 
     pub fn pace(&self) -> Pace {
-        self.resident.pace(self.model)
+        self.evaluator.pace(self.model)
     }
 
-    /// Fills the gradients' columns and then the values', for the points from `first` on.
+    /// Fills the gradients' columns and then the values', for the points from `first` on. While the device
+    /// works on one stage, the host empties and refills the other.
     pub fn run(
-        &self,
+        &mut self,
         cpu: Cpu,
         first: u64,
         columns: &mut [&mut [f64]],
         watch: &Watch,
     ) -> Result<(), Error> {
-        let count = columns[0].len();
-        self.send(first, count)?;
-        self.launch(first, count, watch)?;
-        self.fetch(cpu, first, columns)
+        let (device, source, count) = (self.device.clone(), self.source, columns[0].len());
+        let length = count.div_ceil(count.div_ceil(self.capacity));
+        let ranges: Vec<Range<usize>> =
+            (0..count).step_by(length).map(|start| start..count.min(start + length)).collect();
+        let stage = |points: usize| Stage::new(&device, points * columns.len());
+        let (mut busy, mut idle) =
+            (stage(length)?, stage(if length < count { length } else { 0 })?);
+        let mut are_finite = true;
+        staging::load(source, first, &ranges[0], &mut busy);
+        for (index, range) in ranges.iter().enumerate() {
+            rayon::in_place_scope(|scope| {
+                if ranges.len() > 1 {
+                    scope.spawn(|_| {
+                        if let Some(earlier) = index.checked_sub(1) {
+                            are_finite &= staging::unload(&idle, &ranges[earlier], columns);
+                        }
+                        if let Some(next) = ranges.get(index + 1) {
+                            staging::load(source, first, next, &mut idle);
+                        }
+                    });
+                }
+                self.send(&busy, range.len())?;
+                self.launch(first + range.start as u64, range.len(), watch)?;
+                self.fetch(&mut busy, range.len())
+            })?;
+            std::mem::swap(&mut busy, &mut idle);
+        }
+        are_finite &= staging::unload(&idle, &ranges[ranges.len() - 1], columns);
+        self.check(cpu, first, columns, are_finite)
     }
 
-    /// Times launches over all the points, with inputs and outputs left on the device.
+    /// Times launches over all the points, with inputs and outputs left on the device. Also returns when the
+    /// first one ended, which is not among the times.
+
     pub fn time(
-        &self,
+        &mut self,
         cpu: Cpu,
         columns: &mut [&mut [f64]],
         runs: usize,
-    ) -> Result<Vec<Duration>, Error> {
+    ) -> Result<(Instant, Vec<Duration>), Error> {
         let (count, watch) = (columns[0].len(), Watch::default());
-        self.send(0, count)?;
+        let mut stage = memory::zeros(count as u64, columns.len())
+            .map_err(|needed| Error::invalid("points", needed))?;
+        staging::load(self.source, 0, &(0..count), &mut stage);
+        self.send(&stage, count)?;
         self.launch(0, count, &watch)?;
+        let first = Instant::now();
         let time = |_| {
             let start = Instant::now();
             self.launch(0, count, &watch).map(|()| start.elapsed())
         };
-        let times = (0..runs).map(time).collect();
-        self.fetch(cpu, 0, columns).and(times)
+        let times = (0..runs).map(time).collect::<Result<_, _>>()?;
+        self.fetch(&mut stage, count)?;
+        let are_finite = staging::unload(&stage, &(0..count), columns);
+        self.check(cpu, 0, columns, are_finite).map(|()| (first, times))
     }
 
-    fn send(&self, first: u64, count: usize) -> Result<(), Error> {
+    fn send(&self, stage: &[f64], count: usize) -> Result<(), Error> {
         assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
-        let (runner, buffers) = (self.device.runner()?, &self.buffers);
-        runner.mark_unwritten(&buffers.values, count)?;
-        runner.mark_unwritten(&buffers.gradients, count * self.model.l2)?;
-        let Source::Matrix(matrix) = self.source else { return Ok(()) };
-        for (k, column) in matrix.as_slice().chunks_exact(matrix.nrows()).enumerate() {
-            runner.write(&buffers.coordinates, k * count, &column[first as usize..][..count])?;
-        }
-        Ok(())
-    }
-
-    fn launch(&self, first: u64, count: usize, watch: &Watch) -> Result<(), Error> {
-        let EvaluateArguments { coordinates, lengths, values, gradients } = &self.buffers;
-        let numbers = [u64::from(matches!(self.source, Source::Grid(_))), first, count as u64]
-            .map(Argument::Count);
-        let (points, results) = (
-            [coordinates.argument(), lengths.argument()],
-            [values.argument(), gradients.argument()],
-        );
-        // SAFETY: the lists follow the template's signature. `send` checked that the points fit, and
-        // surplus work items repeat the last point and write nothing.
-        unsafe {
-            self.resident.launch(
-                &self.program,
-                "evaluate",
-                &[&self.prior.arguments(), &points, &numbers, &results],
-                0..count,
-                watch,
-            )
-        }
-    }
-
-    fn fetch(&self, cpu: Cpu, first: u64, columns: &mut [&mut [f64]]) -> Result<(), Error> {
         let (runner, l2) = (self.device.runner()?, self.model.l2);
-        runner.read(&self.buffers.values, 0, columns[l2])?;
-        for (k, column) in columns[..l2].iter_mut().enumerate() {
-            runner.read(&self.buffers.gradients, k * column.len(), column)?;
-        }
+        runner.mark_unwritten(&self.buffers.results, count * (l2 + 1))?;
+        let given = if let Source::Matrix(_) = self.source { count * l2 } else { 0 };
+        runner.write(&self.buffers.coordinates, 0, &stage[..given])
+    }
+
+    fn launch(&mut self, first: u64, count: usize, watch: &Watch) -> Result<(), Error> {
+        let EvaluateArguments { coordinates, results } = &self.buffers;
+        let input = match self.source {
+            Source::Matrix(_) => Input::Given { coordinates, first: 0, pitch: count },
+            Source::Grid(_) => Input::Grid(first),
+        };
+        let target =
+            Target { buffer: results.argument(), start: 0, point_step: 1, column_step: count };
+        // SAFETY: `send` checked that the points fit both buffers.
+        unsafe { self.evaluator.run(self.model, input, count, target, watch) }
+    }
+
+    fn fetch(&self, stage: &mut [f64], count: usize) -> Result<(), Error> {
+        self.device.runner()?.read(
+            &self.buffers.results,
+            0,
+            &mut stage[..count * (self.model.l2 + 1)],
+        )
+    }
+
+    fn check(
+        &self,
+        cpu: Cpu,
+        first: u64,
+        columns: &[&mut [f64]],
+        are_finite: bool,
+    ) -> Result<(), Error> {
         let mut chosen = verify::sample(columns[0].len(), first);
-        if !all_finite(columns) {
+        if !are_finite {
             if columns.iter().any(|column| column.iter().any(|&number| is_unwritten(number))) {
                 return Err(self.device.unwritten());
             }

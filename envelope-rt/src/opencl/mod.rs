@@ -6,31 +6,45 @@ pub mod cache;
 mod cells;
 pub mod diagnosis;
 pub mod discovery;
+mod evaluator;
 pub mod job;
 mod probe;
 pub mod resident;
 mod runner;
+mod shape;
+mod staging;
 mod verify;
 
 pub(crate) use cells::DeviceTable;
 pub use cells::KERNELS as SAMPLER_KERNELS;
+pub use shape::Products;
 
 use crate::{Error, ErrorKind, Model};
 use discovery::{DeviceInfo, Found};
 use probe::Probes;
 use runner::{Built, ProgramSource, Runner};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Work goes in chunks, so that no buffer of points or results grows past this.
 const CHUNK_NUMBERS: usize = (128 << 20) / size_of::<f64>();
 
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub cache: Option<PathBuf>,
+    /// Whether to use the driver's `expm1` and `log1p`, if the probe is not to decide.
+    pub driver_math: Option<bool>,
+    /// Likewise.
+    pub products: Option<Products>,
+}
+
 /// A device as one engine uses it. Its context opens on first use.
 pub struct Device {
     found: Found,
-    cache: Option<PathBuf>,
-    /// Whether to use the driver's `expm1` and `log1p`, if the probe is not to decide.
-    driver_math: Option<bool>,
+    settings: Settings,
+    /// Pinned memory that no job is using.
+    stages: Mutex<Vec<api::Pinned>>,
+    products: OnceLock<Products>,
     runner: OnceLock<Result<Runner, Error>>,
     probes: OnceLock<Result<Probes, Error>>,
     /// A device that has given one wrong result is not trusted with more.
@@ -38,9 +52,9 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(found: Found, cache: Option<PathBuf>, driver_math: Option<bool>) -> Self {
-        let (runner, probes, disgrace) = Default::default();
-        Device { found, cache, driver_math, runner, probes, disgrace }
+    pub fn new(found: Found, settings: Settings) -> Self {
+        let (stages, products, runner, probes, disgrace) = Default::default();
+        Device { found, settings, stages, products, runner, probes, disgrace }
     }
 
     pub fn info(&self) -> &'static DeviceInfo {
@@ -53,13 +67,31 @@ impl Device {
 
     fn runner(&self) -> Result<&Runner, Error> {
         self.runner
-            .get_or_init(|| Runner::new(self.found, self.cache.clone()))
+            .get_or_init(|| Runner::new(self.found, self.settings.cache.clone()))
             .as_ref()
             .map_err(Error::clone)
     }
 
     fn probes(&self) -> Result<Probes, Error> {
         self.probes.get_or_init(|| probe::run(self.runner()?)).clone()
+    }
+
+    fn products(&self) -> Result<Products, Error> {
+        let (runner, info) = (self.runner()?, self.info());
+        let probe = || match info.has_tensor_cores.then(|| probe::tensor_cores(runner)) {
+            Some(Ok(true)) => Products::TensorCores,
+            Some(outcome) => {
+                let cause = outcome
+                    .map_or_else(|error| error.to_string(), |_| "a wrong product".to_owned());
+                log::warn!(
+                    "not using the tensor cores of {}, because of their probe: {cause}",
+                    info.name
+                );
+                Products::Portable
+            }
+            None => Products::Portable,
+        };
+        Ok(*self.products.get_or_init(|| self.settings.products.unwrap_or_else(probe)))
     }
 
     /// How many numbers the largest buffer of a chunk may hold. A job has a few of that size.
@@ -91,28 +123,26 @@ impl Device {
         self.wrong_result("some of its output was never written")
     }
 
-    /// The family's program for this width, followed by further kernels with their options.
-    fn program(
-        &self,
-        model: &Model,
-        further: Option<(&'static str, String)>,
-    ) -> Result<Arc<Built>, Error> {
+    /// The family's program for this width, with further options.
+    fn program(&self, model: &Model, options: &str) -> Result<Arc<Built>, Error> {
         let facts = &model.family.facts;
-        let mut options = format!("-D L2={}", model.l2);
-        if model.active_rows() > resident::slice_rows(self.runner()?, model) {
-            options += " -D SLICED";
-        }
+        self.build(facts.program, format!("-D L2={}{options}", model.l2), facts.shards)
+    }
+
+    /// Adds the options that choose between the driver's functions and these shards.
+    fn build(
+        &self,
+        text: &'static str,
+        mut options: String,
+        shards: &[&str],
+    ) -> Result<Arc<Built>, Error> {
         for (index, name) in probe::FUNCTIONS.iter().enumerate() {
             let is_trusted = || self.probes().map(|probes| probes.is_accurate(index));
             // The probe is a build of its own, which a program without the function can skip.
-            if (further.is_some() || facts.shards.contains(name))
-                && self.driver_math.map_or_else(is_trusted, Ok)?
-            {
+            if shards.contains(name) && self.settings.driver_math.map_or_else(is_trusted, Ok)? {
                 options += &format!(" -DUSE_OPENCL_{}", name.to_uppercase());
             }
         }
-        let (kernels, more) = further.unwrap_or_default();
-        self.runner()?
-            .program(&ProgramSource { parts: [facts.program, kernels], options: options + &more })
+        self.runner()?.program(&ProgramSource { text, options })
     }
 }

@@ -1,8 +1,9 @@
-//! Measures a driver's own `expm1` and `log1p`, which some implement as `exp(x) - 1` and `log(1 + x)`.
+//! Tries what cannot be taken on trust: a driver's tensor instruction, and its `expm1` and `log1p`, which
+//! some implement as `exp(x) - 1` and `log(1 + x)`.
 
-use super::runner::{Argument, Buffer, ProgramSource, Runner};
+use super::runner::{Argument, Buffer, ProgramSource, Runner, WORK_GROUP};
 use crate::Error;
-use crate::layout::{Coordinates, Values};
+use crate::layout::{Coordinates, Results};
 
 pub const FUNCTIONS: [&str; 2] = ["expm1", "log1p"];
 const REFERENCES: [fn(f64) -> f64; 2] = [envelope_shards::expm1, envelope_shards::log1p];
@@ -47,11 +48,9 @@ impl Probes {
 pub fn run(runner: &Runner) -> Result<Probes, Error> {
     let inputs: Vec<f64> = HARD.iter().flat_map(|&x| [x, -x]).chain([f64::NAN]).collect();
     let count = inputs.len();
-    let program = runner.program(&ProgramSource {
-        parts: [include_str!("probe.cl"), ""],
-        options: String::new(),
-    })?;
-    let (from, to): (Buffer<Coordinates>, Buffer<Values>) =
+    let program = runner
+        .program(&ProgramSource { text: include_str!("probe.cl"), options: String::new() })?;
+    let (from, to): (Buffer<Coordinates>, Buffer<Results>) =
         (runner.upload(&inputs)?, runner.buffer(2 * count)?);
     runner.mark_unwritten(&to, 2 * count)?;
     let arguments = [from.argument(), Argument::Count(count as u64), to.argument()];
@@ -62,6 +61,22 @@ pub fn run(runner: &Runner) -> Result<Probes, Error> {
         let pairs = inputs.iter().zip(&results[function * count..]);
         pairs.map(|(&x, &got)| error(got, REFERENCES[function](x))).fold(0.0, f64::max)
     })))
+}
+
+/// Whether the instruction puts each product where the tensor kernel expects it.
+pub fn tensor_cores(runner: &Runner) -> Result<bool, Error> {
+    let source = ProgramSource { text: include_str!("tensor_probe.cl"), options: String::new() };
+    let (program, results) = (runner.program(&source)?, runner.buffer::<Results>(4 * WORK_GROUP)?);
+    runner.mark_unwritten(&results, 4 * WORK_GROUP)?;
+    // SAFETY: the list follows the kernel's signature, and each work item has its four numbers.
+    unsafe {
+        runner.launch(&program, "probe_tensor_cores", &[&[results.argument()]], 0..WORK_GROUP)?
+    };
+    let expected = |index: usize| {
+        let (lane, entry) = (index / 4 % 32, index % 4);
+        (4 * (lane / 4 + entry / 2 * 8) * (lane % 4 * 2 + entry % 2)) as f64
+    };
+    Ok(runner.fetch(&results, 0..4 * WORK_GROUP)?.into_iter().eq((0..4 * WORK_GROUP).map(expected)))
 }
 
 fn error(got: f64, expected: f64) -> f64 {

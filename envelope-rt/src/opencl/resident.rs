@@ -4,19 +4,12 @@
 //! unchanged ones stay shared with the model's clones.
 
 use super::Device;
-use super::runner::{Argument, Buffer, Built, Runner, WORK_GROUP};
-use crate::engine::{Pace, Watch};
-use crate::layout::{Design, Hoisted, Layout, Offsets, PriorMean, PriorPrecision, Scalars};
+use super::runner::{Argument, Buffer};
+use super::shape::{BLOCK, Shape, in_panels};
+use crate::layout::{Design, Hoisted, Layout, Offsets, PriorMean, PriorPrecision, Scalars, Spans};
 use crate::{Error, Model, lock};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
-
-/// One work item goes through a slice's rows by itself, so their number bounds the shortest launch.
-const SLICE_ROWS: usize = 1 << 16;
-
-pub(super) fn slice_rows(runner: &Runner, model: &Model) -> usize {
-    (runner.most_numbers() / model.record_length).clamp(1, SLICE_ROWS)
-}
 
 /// One buffer for each slice of rows.
 type Slices<L> = Arc<Vec<Buffer<L>>>;
@@ -64,84 +57,66 @@ pub struct ModelCopies {
     pub offsets: Copies<Offsets>,
     pub hoisted: Copies<Hoisted>,
     pub scalars: Copies<Scalars>,
+    pub spans: Copies<Spans>,
     pub mean: Copies<PriorMean>,
     pub precision: Copies<PriorPrecision>,
 }
 
-/// A model's likelihood on one device.
+/// A model on one device.
 pub struct Resident {
-    device: Arc<Device>,
-    rows: Vec<usize>,
     design: Slices<Design>,
     offsets: Slices<Offsets>,
     hoisted: Slices<Hoisted>,
     scalars: Slices<Scalars>,
+    spans: Slices<Spans>,
+    mean: Slices<PriorMean>,
+    precision: Slices<PriorPrecision>,
 }
 
 impl Resident {
-    pub fn new(device: &Arc<Device>, model: &Model) -> Result<Self, Error> {
-        let Model { l2, record_length, copies, .. } = model;
-        let most = slice_rows(device.runner()?, model);
-        let mut slices: Vec<&[f64]> = model.records.chunks(most * record_length).collect();
-        slices.resize(slices.len().max(1), &[]);
-        let part = |start: usize, width: usize| {
-            slices.iter().map(move |records| {
-                records
-                    .chunks(*record_length)
-                    .flat_map(|record| &record[start..][..width])
-                    .copied()
-                    .collect()
-            })
+    pub fn new(device: &Arc<Device>, model: &Model, shape: Shape) -> Result<Self, Error> {
+        let Model { l2, records, copies, .. } = model;
+        let (hoisted, (mean, precision)) = (l2 + 1..records.width, model.prior.split_at(*l2));
+        let design =
+            laid_out(model, shape, 0..*l2, shape.design_width(), |row, k| shape.place(row, k));
+        let in_panels = |columns: Range<usize>| {
+            let width = columns.len();
+            laid_out(model, shape, columns, width, move |row, column| in_panels(row, column, width))
         };
         Ok(Resident {
-            device: device.clone(),
-            rows: slices.iter().map(|records| records.len() / record_length).collect(),
-            design: copies.design.on(device, part(0, *l2))?,
-            offsets: copies.offsets.on(device, part(*l2, 1))?,
-            hoisted: copies.hoisted.on(device, part(l2 + 1, model.family.code.row_width))?,
-            scalars: copies.scalars.on(device, whole(&model.scalars))?,
+            design: copies.design.on(device, design)?,
+            offsets: copies.offsets.on(device, in_panels(*l2..l2 + 1))?,
+            hoisted: copies.hoisted.on(device, in_panels(hoisted))?,
+            scalars: copies.scalars.on(device, std::iter::once_with(|| model.scalars.packed()))?,
+            spans: copies.spans.on(device, whole(&records.spans))?,
+            mean: copies.mean.on(device, whole(mean))?,
+            precision: copies.precision.on(device, whole(precision))?,
         })
     }
 
-    pub fn pace(&self, model: &Model) -> Pace {
-        let units = self.device.info().compute_units.min(1024) as usize;
-        Pace::new(model, units * WORK_GROUP, self.rows.len())
+    /// The kernels' first arguments, for a slice of this many rows.
+    pub fn slice(&self, index: usize, rows: usize) -> [Argument<'_>; 4] {
+        let Resident { design, offsets, hoisted, .. } = self;
+        [
+            design[index].argument(),
+            offsets[index].argument(),
+            hoisted[index].argument(),
+            Argument::Count(rows as u64),
+        ]
     }
 
-    /// Launches a kernel for each slice, whose parameters come before the `further` arguments.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Runner::launch`], with a program for this model.
-    pub unsafe fn launch(
-        &self,
-        program: &Built,
-        kernel: &'static str,
-        further: &[&[Argument]],
-        items: Range<usize>,
-        watch: &Watch,
-    ) -> Result<(), Error> {
-        for (index, &rows) in self.rows.iter().enumerate() {
-            let slice = [
-                self.design[index].argument(),
-                self.offsets[index].argument(),
-                self.hoisted[index].argument(),
-                Argument::Count(rows as u64),
-                Argument::Count(index as u64),
-                self.scalars[0].argument(),
-            ];
-            watch.poll()?;
-            // SAFETY: the slice follows the template's parameters, and the caller vouches for the rest.
-            unsafe {
-                self.device.runner()?.launch(
-                    program,
-                    kernel,
-                    &[&slice, &further.concat()],
-                    items.clone(),
-                )?
-            };
-        }
-        Ok(())
+    pub fn scalars(&self) -> Argument<'_> {
+        self.scalars[0].argument()
+    }
+
+    /// The arguments that are the same for every slice.
+    pub fn whole(&self) -> [Argument<'_>; 4] {
+        [
+            self.scalars(),
+            self.spans[0].argument(),
+            self.mean[0].argument(),
+            self.precision[0].argument(),
+        ]
     }
 }
 
@@ -149,18 +124,21 @@ fn whole(numbers: &[f64]) -> impl Iterator<Item = Vec<f64>> {
     std::iter::once_with(|| numbers.to_vec())
 }
 
-pub struct ResidentPrior(Slices<PriorMean>, Slices<PriorPrecision>);
-
-impl ResidentPrior {
-    pub fn new(device: &Arc<Device>, model: &Model) -> Result<Self, Error> {
-        let ((mean, precision), copies) = (model.prior.split_at(model.l2), &model.copies);
-        Ok(ResidentPrior(
-            copies.mean.on(device, whole(mean))?,
-            copies.precision.on(device, whole(precision))?,
-        ))
-    }
-
-    pub fn arguments(&self) -> [Argument<'_>; 2] {
-        [self.0[0].argument(), self.1[0].argument()]
-    }
+/// Some of the records' columns for each slice, padded with zeros to this width and to whole blocks of rows.
+fn laid_out(
+    model: &Model,
+    shape: Shape,
+    columns: Range<usize>,
+    width: usize,
+    place: impl Fn(usize, usize) -> usize,
+) -> impl Iterator<Item = Vec<f64>> {
+    shape.slices().enumerate().map(move |(index, rows)| {
+        let mut numbers = vec![0.0; rows.next_multiple_of(BLOCK) * width];
+        for row in 0..rows {
+            for (k, column) in columns.clone().enumerate() {
+                numbers[place(row, k)] = model.records.get(index * shape.slice_rows + row, column);
+            }
+        }
+        numbers
+    })
 }

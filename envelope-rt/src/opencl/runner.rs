@@ -1,7 +1,7 @@
 //! One context, with its programs, typed buffers and launches. It knows nothing of models.
 
 pub use super::api::Argument;
-use super::api::{Context, Kernel, Memory, Outcome, Program};
+use super::api::{Context, Event, Kernel, Memory, Outcome, Pinned, Program};
 use super::cache;
 use super::discovery::{DeviceInfo, Found};
 use crate::layout::Layout;
@@ -22,14 +22,14 @@ type Slot = Arc<OnceLock<Result<Arc<Built>, Error>>>;
 pub struct Runner {
     pub info: &'static DeviceInfo,
     cache: Option<PathBuf>,
-    programs: Mutex<HashMap<ProgramSource, Slot>>,
+    /// By the address of their text, which is quicker to compare than the text, and their options.
+    programs: Mutex<HashMap<(Range<usize>, String), Slot>>,
     context: Context,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct ProgramSource {
-    /// The text, in two parts.
-    pub parts: [&'static str; 2],
+    pub text: &'static str,
     pub options: String,
 }
 
@@ -75,6 +75,7 @@ impl Runner {
     pub fn buffer<L: Layout>(&self, length: usize) -> Result<Buffer<L>, Error> {
         // OpenCL has no empty buffers.
         let bytes = length.max(1).saturating_mul(size_of::<L::Element>());
+        log::trace!("allocating {bytes} bytes on {}", self.info.name);
         let memory = match self.info.largest_buffer {
             largest if bytes as u64 > largest => {
                 Err(format!("its largest buffer is {largest} bytes"))
@@ -133,22 +134,31 @@ impl Runner {
         buffer: &Buffer<L>,
         length: usize,
     ) -> Result<(), Error> {
-        self.attempt(
-            "fill a buffer",
-            self.context.fill_with_ones(&buffer.0, length * size_of::<L::Element>() / 8),
-        )
+        let mut pending = self.pending();
+        pending.mark_unwritten(buffer, length).and_then(|()| pending.wait())
+    }
+
+    /// Host memory that the device reaches quickly, if the driver grants it.
+    pub fn pinned(&self, numbers: usize) -> Option<Pinned> {
+        self.context.pin(numbers).ok()
+    }
+
+    pub fn pending(&self) -> Pending<'_> {
+        Pending { runner: self, commands: Vec::new() }
     }
 
     /// Builds a program on first use. A failure is remembered too.
     pub fn program(&self, source: &ProgramSource) -> Result<Arc<Built>, Error> {
-        let slot = lock(&self.programs).entry(source.clone()).or_default().clone();
+        let start = source.text.as_ptr().addr();
+        let key = (start..start + source.text.len(), source.options.clone());
+        let slot = lock(&self.programs).entry(key).or_default().clone();
         let built = |program| Arc::new(Built { kernels: Mutex::default(), program });
         slot.get_or_init(|| self.build(source).map(built)).clone()
     }
 
-    fn build(&self, ProgramSource { parts, options }: &ProgramSource) -> Result<Program, Error> {
-        let (DeviceInfo { name, platform, driver, versions, .. }, text) =
-            (self.info, parts.concat());
+    fn build(&self, ProgramSource { text, options }: &ProgramSource) -> Result<Program, Error> {
+        let DeviceInfo { name, platform, driver, versions, .. } = self.info;
+        let options = &format!("{options}{}", std::env::var("X_OPTIONS").unwrap_or_default());
         let key = format!("{name}\n{platform}\n{driver}\n{versions}\n{options}\n{text}");
         if let Some(binary) = self.cache.as_ref().and_then(|folder| cache::load(folder, &key))
             // SAFETY: the cache checked that it is whole, and that this driver made it.
@@ -158,7 +168,7 @@ impl Runner {
             return Ok(program);
         }
         log::debug!("building a program for {name} ({options})");
-        let program = self.attempt("build a program", self.context.build(&text, options))?;
+        let program = self.attempt("build a program", self.context.build(text, options))?;
         if let Some(folder) = &self.cache
             && let Some(Err(cause)) =
                 program.binary().map(|binary| cache::store(folder, &key, &binary))
@@ -181,20 +191,79 @@ impl Runner {
         arguments: &[&[Argument]],
         items: Range<usize>,
     ) -> Result<(), Error> {
+        let mut pending = self.pending();
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { pending.launch(built, name, arguments, items, None)? };
+        pending.wait()
+    }
+}
+
+/// Commands that run in order while the host goes on. One may yet fail, so they must be waited for.
+pub struct Pending<'a> {
+    runner: &'a Runner,
+    commands: Vec<(&'static str, Event)>,
+}
+
+impl Pending<'_> {
+    fn add(&mut self, action: &'static str, started: Outcome<Event>) -> Result<(), Error> {
+        self.commands.push((action, self.runner.attempt(action, started)?));
+        Ok(())
+    }
+
+    pub fn mark_unwritten<L: Layout>(
+        &mut self,
+        buffer: &Buffer<L>,
+        length: usize,
+    ) -> Result<(), Error> {
+        let words = length * size_of::<L::Element>() / 8;
+        self.add("fill a buffer", self.runner.context.fill_with_ones(&buffer.0, words))
+    }
+
+    /// As [`Runner::launch`], for a kernel that may need a certain size of work group.
+    ///
+    /// # Safety
+    ///
+    /// As there.
+    pub unsafe fn launch(
+        &mut self,
+        built: &Built,
+        name: &'static str,
+        arguments: &[&[Argument]],
+        items: Range<usize>,
+        group: Option<usize>,
+    ) -> Result<(), Error> {
+        let runner = self.runner;
+        if items.is_empty() {
+            return Ok(());
+        }
         // A kernel's arguments are shared state until it is enqueued.
         let mut kernels = lock(&built.kernels);
-        let (kernel, group) = match kernels.entry(name) {
+        let (kernel, usual) = match kernels.entry(name) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let (kernel, widest) =
-                    self.attempt("find a kernel", self.context.kernel(&built.program, name))?;
+                    runner.attempt("find a kernel", runner.context.kernel(&built.program, name))?;
                 unknown.insert((kernel, 1 << widest.clamp(1, WORK_GROUP).ilog2()))
             }
         };
-        let sizes = [items.start, items.len().next_multiple_of(*group), *group];
+        let group = group.unwrap_or(*usual);
+        let sizes = [items.start, items.len().next_multiple_of(group), group];
         // SAFETY: the caller vouches for the arguments.
-        let started = unsafe { self.context.start(kernel, &arguments.concat(), sizes) };
-        drop(kernels);
-        self.attempt("run a kernel", started.and_then(|event| event.wait()))
+        self.add("run a kernel", unsafe {
+            runner.context.start(kernel, &arguments.concat(), sizes)
+        })
+    }
+
+    pub fn wait(&mut self) -> Result<(), Error> {
+        self.commands
+            .drain(..)
+            .try_for_each(|(action, event)| self.runner.attempt(action, event.wait()))
+    }
+}
+
+impl Drop for Pending<'_> {
+    /// A call that ends early leaves nothing running.
+    fn drop(&mut self) {
+        self.wait().ok();
     }
 }

@@ -105,10 +105,13 @@ fn allowances(cpu: Cpu, model: &Model, point: &[f64]) -> Vec<f64> {
         |row: &[f64], of: &[f64]| row.iter().zip(of).map(|(x, b)| (x * b).abs()).sum::<f64>();
     let mut allowances: Vec<f64> =
         precision.chunks(l2).map(|row| AGREEMENT * size(row, &distances)).collect();
-    allowances.push(size(&allowances, &distances) + AGREEMENT * model.scalars[0].abs());
-    for (row, record) in model.records.chunks(model.record_length).enumerate() {
+    allowances.push(size(&allowances, &distances) + AGREEMENT * model.scalars.constant().abs());
+    let mut record = Vec::new();
+    for row in 0..model.active_rows() {
+        record.clear();
+        record.extend(model.records.row(row));
         let eta = record[l2] + record.iter().zip(point).map(|(x, b)| x * b).sum::<f64>();
-        let shift = 0.01 * AGREEMENT * (1.0 + record[l2].abs() + size(record, point));
+        let shift = 0.01 * AGREEMENT * (1.0 + record[l2].abs() + size(&record, point));
         let etas: Probes = std::array::from_fn(|lane| eta + shift * (lane as f64 - 1.0).min(1.0));
         let (values, slopes) = cpu.probe(model, row, etas);
         let [of_value, of_slope] = [values, slopes].map(|at| {

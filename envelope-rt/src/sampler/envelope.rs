@@ -185,7 +185,9 @@ pub(super) fn check_some(draws: usize) -> Result<(), Error> {
 
 /// The draws exist twice for a moment, in both coordinates, along with their order and room to grow.
 pub(super) fn check_room(draws: usize, l2: usize) -> Result<(), Error> {
-    memory::zeros(draws as u64, 3 * l2 + 2).map(drop).map_err(|needed| no_room(draws, &needed))
+    memory::zeros::<f64>(draws as u64, 3 * l2 + 2)
+        .map(drop)
+        .map_err(|needed| no_room(draws, &needed))
 }
 
 pub(super) fn no_room(draws: usize, needed: &str) -> Error {

@@ -43,7 +43,7 @@ fn survives(fault: &str, (name, job): Job, reason: &str) {
 
 #[test]
 fn without_a_fault_the_device_does_the_work() {
-    for fault in ["", "small"] {
+    for fault in ["", "small", "unpinned"] {
         with_fault(fault, "", &[], || {
             assert_eq!(evaluate(Engine::auto()).unwrap().device_points(), 160_000);
             assert_eq!(sample(Engine::auto()).unwrap().backend(), Backend::OpenCl);
@@ -70,15 +70,9 @@ fn a_device_that_is_lost_midway() {
 fn output_that_was_never_written() {
     survives("skip evaluate", EVALUATE, "never written");
     survives("gap evaluate", EVALUATE, "never written");
-    for fault in [
-        "gap touch",
-        "gap weigh",
-        "skip accumulate",
-        "gap propose",
-        "gap judge",
-        "gap tally",
-        "gap gather",
-    ] {
+    for fault in
+        ["gap evaluate", "gap weigh", "skip accumulate", "gap propose", "gap tally", "gap gather"]
+    {
         survives(fault, SAMPLE, "never written");
     }
 }
@@ -98,7 +92,11 @@ fn a_result_that_is_slightly_wrong() {
     );
     survives("rewrite 0xD2511F53UL => 0xD2511F55UL", SAMPLE, "a candidate");
     // This one makes the family's claim look false.
-    survives("rewrite (before + value) => (before + value - 0.01)", SAMPLE, "at a candidate");
+    survives(
+        "rewrite = before + from_rows => = before + from_rows - (HAS_GRADIENT ? 0.0 : 0.01)",
+        SAMPLE,
+        "at a candidate",
+    );
 }
 
 #[test]
@@ -113,7 +111,7 @@ fn one_point_that_is_falsely_infinite() {
         );
     }
     survives(
-        "rewrite item] = gradient[k] => item] = item == 777 ? NAN : gradient[k]",
+        "rewrite k + 1) = gradient[k] => k + 1) = item == 777 ? NAN : gradient[k]",
         EVALUATE,
         "a derivative is",
     );

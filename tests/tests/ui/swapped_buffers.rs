@@ -1,7 +1,7 @@
 use envelope_rt::__private::EvaluateArguments;
 
 fn swap(old: EvaluateArguments) -> EvaluateArguments {
-    EvaluateArguments { values: old.gradients, gradients: old.values, ..old }
+    EvaluateArguments { coordinates: old.results, results: old.coordinates }
 }
 
 fn main() {}

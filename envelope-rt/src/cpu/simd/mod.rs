@@ -5,13 +5,15 @@ mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub use pair::Pair;
+
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 /// The most lanes of any vector: four AVX-512 registers.
 pub const MOST_LANES: usize = 32;
 
 /// Four registers in step, so that their chains of dependent instructions overlap.
-pub type Quad<R> = pair::Pair<pair::Pair<R>>;
+pub type Quad<R> = Pair<Pair<R>>;
 
 /// Several doubles, on which every operation works lane by lane.
 ///
@@ -41,6 +43,9 @@ pub trait Lanes:
     fn floor(self) -> Self;
     fn scale_binary(self, k: Self) -> Self;
     fn binary_exponent(self) -> Self;
+    fn power_of_two(self) -> Self;
+    /// The sum of the lanes.
+    fn total(self) -> f64;
     fn less(self, other: Self) -> Self::Mask;
     fn less_or_equal(self, other: Self) -> Self::Mask;
     fn equal(self, other: Self) -> Self::Mask;
@@ -124,6 +129,20 @@ impl Isa {
             Kind::Avx2 => "AVX2",
             Kind::Portable => "portable code",
         }
+    }
+
+    /// Lets the compiler vectorise plain loops with these instructions, if the closure is always inlined.
+    #[inline]
+    pub fn widely(self, loops: impl FnOnce()) {
+        struct Plain<F>(F);
+
+        impl<F: FnOnce()> Task for Plain<F> {
+            #[inline(always)]
+            fn run<R: Lanes>(self) {
+                self.0();
+            }
+        }
+        self.run(Plain(loops));
     }
 
     #[inline]

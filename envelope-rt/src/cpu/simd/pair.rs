@@ -46,11 +46,16 @@ impl<T: Lanes> Lanes for Pair<T> {
         fn floor() -> Self;
         fn scale_binary(k) -> Self;
         fn binary_exponent() -> Self;
+        fn power_of_two() -> Self;
         fn less(other) -> Self::Mask;
         fn less_or_equal(other) -> Self::Mask;
         fn equal(other) -> Self::Mask;
     }
 
+    #[inline(always)]
+    fn total(self) -> f64 {
+        (self.0 + self.1).total()
+    }
     #[inline(always)]
     fn splat(value: f64) -> Self {
         let half = T::splat(value);

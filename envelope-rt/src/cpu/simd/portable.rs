@@ -48,6 +48,14 @@ impl Lanes for f64 {
         envelope_shards::binary_exponent(self)
     }
     #[inline(always)]
+    fn power_of_two(self) -> Self {
+        envelope_shards::power_of_two(self)
+    }
+    #[inline(always)]
+    fn total(self) -> f64 {
+        self
+    }
+    #[inline(always)]
     fn less(self, other: Self) -> bool {
         self < other
     }

@@ -90,15 +90,6 @@ impl Neg for Zmm {
 const TWO_TO_52_PLUS_BIAS: f64 = TWO_TO_52 + 1023.0;
 const TWO_TO_52: f64 = (1_u64 << 52) as f64;
 
-impl Ymm {
-    methods! {
-        fn power_of_two(self) -> Self {
-            let biased = _mm256_castpd_si256((self + Self::splat(TWO_TO_52_PLUS_BIAS)).0);
-            Ymm(_mm256_castsi256_pd(_mm256_slli_epi64::<52>(biased)))
-        }
-    }
-}
-
 impl Lanes for Ymm {
     type Mask = YmmMask;
     const LANES: usize = 4;
@@ -115,6 +106,11 @@ impl Lanes for Ymm {
         fn less_or_equal(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_LE_OQ>(self.0, other.0)) }
         fn equal(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0)) }
         fn select(mask: YmmMask, yes: Self, no: Self) -> Self { Ymm(_mm256_blendv_pd(no.0, yes.0, mask.0)) }
+        fn power_of_two(self) -> Self { Ymm(_mm256_castsi256_pd(_mm256_slli_epi64::<52>(_mm256_castpd_si256(self.0)))) }
+        fn total(self) -> f64 {
+            let halves = _mm_add_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
+            _mm_cvtsd_f64(_mm_hadd_pd(halves, halves))
+        }
         fn binary_exponent(self) -> Self {
             let biased = _mm256_castsi256_pd(_mm256_srli_epi64::<52>(_mm256_castpd_si256(self.0)));
             Ymm(_mm256_or_pd(biased, _mm256_set1_pd(TWO_TO_52))) - Self::splat(TWO_TO_52_PLUS_BIAS)
@@ -124,7 +120,8 @@ impl Lanes for Ymm {
     #[inline(always)]
     fn scale_binary(self, k: Self) -> Self {
         let half = (k * Self::splat(0.5)).floor();
-        self * half.power_of_two() * (k - half).power_of_two()
+        let bias = Self::splat(TWO_TO_52_PLUS_BIAS);
+        self * (half + bias).power_of_two() * (k - half + bias).power_of_two()
     }
 }
 
@@ -145,6 +142,8 @@ impl Lanes for Zmm {
         fn equal(self, other: Self) -> u8 { _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0) }
         fn select(mask: u8, yes: Self, no: Self) -> Self { Zmm(_mm512_mask_blend_pd(mask, no.0, yes.0)) }
         fn scale_binary(self, k: Self) -> Self { Zmm(_mm512_scalef_pd(self.0, k.0)) }
+        fn power_of_two(self) -> Self { Zmm(_mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(self.0)))) }
+        fn total(self) -> f64 { _mm512_reduce_add_pd(self.0) }
         fn binary_exponent(self) -> Self { Zmm(_mm512_getexp_pd(self.0)) }
     }
 }

@@ -54,7 +54,7 @@ impl<'a, S: Sink> Schedule<'a, S> {
         let mut jobs = Vec::new();
         while let Some(device) = site.devices.get(jobs.len()) {
             let capacity = count.min((device.chunk_numbers() / model.l2) as u64).max(1) as usize;
-            match Job::new(device, model, source, capacity) {
+            match Job::new(device, model, source) {
                 Ok(job) => {
                     let pace = job.pace();
                     jobs.push((job, pace, capacity));

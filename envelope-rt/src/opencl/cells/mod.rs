@@ -2,28 +2,32 @@
 
 mod check;
 
-use super::Device;
-use super::resident::Resident;
+use super::evaluator::{Evaluator, Input, Request, Target};
 use super::runner::{Argument, Buffer, Built, is_unwritten};
-use crate::Error;
+use super::{Device, probe};
 use crate::engine::Pace;
 use crate::layout::*;
 use crate::sampler::back_end::*;
+use crate::{Error, lock};
 use Argument::{Count, Number};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 #[doc(hidden)]
 pub const KERNELS: &str = envelope_macros::sampler_kernels!();
 /// One work item tallies this many candidates. Their ratios, in units of 2^-52, must sum within 64 bits.
 const SEGMENT: usize = 64;
+/// About how many candidates, and at most how many, one launch evaluates.
+const USUAL_CANDIDATES: u64 = 1 << 20;
+const MOST_CANDIDATES: usize = 1 << 22;
 
 pub(crate) struct DeviceTable {
     device: Arc<Device>,
     standard: Arc<Standard>,
     partition: Arc<Partition>,
     program: Arc<Built>,
-    resident: Resident,
+    /// For the planes at the cells' tangents, and for the candidates' values.
+    evaluators: [Mutex<Evaluator>; 2],
     axes: Buffer<Axes>,
     pieces: Buffer<Pieces>,
     cells: Range<u64>,
@@ -85,18 +89,37 @@ impl DeviceTable {
             );
         }
         let options = format!(
-            " -D BLOCK_CELLS={BLOCK_CELLS} -D SEGMENT={SEGMENT} -D MOST_TRIALS={MOST_TRIALS} \
+            "-D L2={l2} -D BLOCK_CELLS={BLOCK_CELLS} -D SEGMENT={SEGMENT} -D MOST_TRIALS={MOST_TRIALS} \
              -D LARGEST_PLANE={LARGEST_PLANE:e}"
         );
         let most_cells = partition.cells.min(chunk as u64) as usize;
-        let (blocks, resident) = (most_cells.div_ceil(BLOCK_CELLS), Resident::new(device, model)?);
+        let (blocks, grid) = (most_cells.div_ceil(BLOCK_CELLS), partition.tangents()?);
+        // The chunk must not change the order of any sum.
+        let requests = [
+            Request {
+                grid: Some(&grid),
+                usual_points: partition.cells,
+                most_points: most_cells,
+                has_gradient: true,
+            },
+            Request {
+                grid: None,
+                usual_points: USUAL_CANDIDATES,
+                most_points: MOST_CANDIDATES,
+                has_gradient: false,
+            },
+        ];
+        let evaluators = [
+            Evaluator::new(device, model, requests[0])?,
+            Evaluator::new(device, model, requests[1])?,
+        ];
         Ok(DeviceTable {
             device: device.clone(),
             standard: standard.clone(),
             partition: partition.clone(),
-            program: device.program(model, Some((KERNELS, options)))?,
-            paces: [resident.pace(model); 2],
-            resident,
+            program: device.build(KERNELS, options, &probe::FUNCTIONS)?,
+            paces: evaluators.each_ref().map(|evaluator| evaluator.pace(model)),
+            evaluators: evaluators.map(Mutex::new),
             axes: runner.upload(&axes)?,
             pieces: runner.upload(&pieces)?,
             cells: 0..0,
@@ -164,9 +187,25 @@ impl DeviceTable {
                     &[&self.grid(), &table, &keys, &runs, &work],
                     items.clone(),
                 )?;
-                self.resident.launch(&self.program, "judge", &[&work], items.clone(), watch)?;
+                let input = Input::Given {
+                    coordinates: &room.points,
+                    first: items.start,
+                    pitch: batch.count,
+                };
+                let values = Target {
+                    buffer: work[2],
+                    start: 3 * batch.count + items.start,
+                    point_step: 1,
+                    column_step: 0,
+                };
+                lock(&self.evaluators[1]).run(
+                    &self.standard.model,
+                    input,
+                    items.len(),
+                    values,
+                    watch,
+                )
             }
-            Ok(())
         })?;
         let segments = batch.count.div_ceil(SEGMENT);
         let arguments =
@@ -203,16 +242,18 @@ impl Table for DeviceTable {
         let (planes, weights) = (self.planes.argument(), self.weights.argument());
         let results =
             [Number(limit), planes, weights, self.heavy_count.argument(), self.heavy.argument()];
+        let (model, width) = (&self.standard.model, self.standard.model.l2 + 1);
         pace.each(count, watch, |items| {
+            let input = Input::Grid(self.cells.start + items.start as u64);
+            let target = Target {
+                buffer: planes,
+                start: items.start * width,
+                point_step: width,
+                column_step: 1,
+            };
             // SAFETY: the lists follow the template's signatures, and the buffers hold `most_cells`.
             unsafe {
-                self.resident.launch(
-                    &self.program,
-                    "touch",
-                    &[&self.grid(), &[planes]],
-                    items.clone(),
-                    watch,
-                )?;
+                lock(&self.evaluators[0]).run(model, input, items.len(), target, watch)?;
                 runner.launch(&self.program, "weigh", &[&self.grid(), &results], items.clone())?;
             }
             Ok(())

@@ -72,10 +72,10 @@ pub fn edges(rows: &Rows) -> Result<Vec<Edge>, Error> {
 /// A narrow interval tends to lie around the response or a value hoisted from it.
 fn ladder(rows: &Rows, row: usize) -> Probes {
     let model = &rows.model;
-    let own = &model.records[row * model.record_length..][model.l2..model.record_length];
-    let mut sizes = LADDER.iter().chain(own).filter(|size| size.abs() < REACH);
+    let own = model.records.row(row).skip(model.l2);
+    let mut sizes = LADDER.into_iter().chain(own).filter(|size| size.abs() < REACH);
     let mut probes = Probes::default();
-    for (pair, &size) in probes.chunks_exact_mut(2).zip(&mut sizes) {
+    for (pair, size) in probes.chunks_exact_mut(2).zip(&mut sizes) {
         pair.copy_from_slice(&[size, -size]);
     }
     probes

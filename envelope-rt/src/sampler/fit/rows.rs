@@ -29,7 +29,7 @@ pub struct Rows {
 impl Rows {
     pub fn new(cpu: Cpu, model: Model, watch: Arc<Watch>) -> Result<Self, Error> {
         let (l2, rows) = (model.l2, model.active_rows());
-        let entry = |row: usize, k: usize| model.records[row * model.record_length + k];
+        let entry = |row: usize, k: usize| model.records.get(row, k);
         let (mean, precision) = model.prior.split_at(l2);
         let factor = DMatrix::from_column_slice(l2, l2, precision).cholesky();
         let factor =

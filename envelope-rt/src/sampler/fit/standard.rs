@@ -43,7 +43,7 @@ impl Standard {
         let terms = Likelihood::plain(&rows).derivatives(&view.offset);
         rows.watch.check()?;
         rows.check_concavity(&view.offset, &view.spreads())?;
-        let (l2, constant) = (rows.model.l2, rows.model.scalars[0]);
+        let (l2, constant) = (rows.model.l2, rows.model.scalars.constant());
 
         let reach = fit.frame.centre.abs() + fit.frame.basis.abs().column_sum();
         let eta_sizes = rows.offset.abs() + rows.design.abs() * reach;
@@ -55,11 +55,11 @@ impl Standard {
         }
 
         let mut model = rows.model.detached();
-        for (row, record) in model.records.chunks_exact_mut(model.record_length).enumerate() {
-            record.iter_mut().zip(view.design.row(row).iter()).for_each(|(slot, x)| *slot = *x);
-            record[l2] = view.offset[row];
+        for (k, column) in view.design.column_iter().enumerate() {
+            model.records.set_column(k, column.iter().copied());
         }
-        model.scalars[0] = -terms.value;
+        model.records.set_column(l2, view.offset.iter().copied());
+        model.scalars.set_constant(-terms.value);
         model.prior = Packed::new(vec![0.0; model.prior.len()]);
         let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum() - l2 as f64 * M_LN_SQRT_2PI;
         let at_centre = terms.value + constant + view.prior_value;

@@ -181,7 +181,7 @@ fn near_posterior(
     }
     let estimate =
         |squares: f64| (prior.rate + squares) / (prior.shape + 0.5 * model.active_rows() as f64);
-    let offsets = model.records.chunks(model.record_length).map(|record| record[model.l2]);
+    let offsets = (0..model.active_rows()).map(|row| model.records.get(row, model.l2));
     let (mut dispersion, mut rounds) = (estimate(half_squares(model, offsets)), 0);
     loop {
         if !dispersion.is_normal() {

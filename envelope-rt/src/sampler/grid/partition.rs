@@ -1,6 +1,7 @@
 //! Cuts each axis into pieces, one per tangent. The cells are their product, first axis fastest.
 
 use crate::sampler::fit::standard::Standard;
+use crate::{Error, Grid};
 use envelope_shards::{M_LN_SQRT_2PI, qnorm5, truncated_log_mass};
 use std::f64::consts::SQRT_2;
 
@@ -41,6 +42,12 @@ impl Partition {
         };
         let cells = tangents.iter().map(|&count| count as u64).product();
         Partition { axes: (0..tangents.len()).map(axis).collect(), cells }
+    }
+
+    /// The grid whose points are the cells' tangents.
+    pub fn tangents(&self) -> Result<Grid, Error> {
+        let tangents = |axis: &Axis| axis.pieces.iter().map(|piece| piece.tangent).collect();
+        Grid::product(self.axes.iter().map(tangents).collect())
     }
 
     pub fn pieces_of(&self, mut cell: u64) -> impl Iterator<Item = (&Axis, &Piece)> {

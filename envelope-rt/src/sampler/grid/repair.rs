@@ -160,7 +160,7 @@ impl Repairer<'_> {
 
     fn offer(&self, cell: u64, local: &Local, z: &DVector<f64>, best: &mut Repair) {
         let (slopes, floor) = &local.plane;
-        let height = floor + self.standard.model.scalars[0];
+        let height = floor + self.standard.model.scalars.constant();
         let plane: Vec<f64> = [height - slopes.dot(z)].iter().chain(slopes).copied().collect();
         let log_weight = self.partition.log_weight(cell, &plane);
         if log_weight < best.log_weight && height.abs() < LARGEST_PLANE {

@@ -1,0 +1,120 @@
+//! The code for one point and row. What only one branch needs is computed inside that branch.
+
+use super::dialect::Dialect;
+use super::functions::Functions;
+use super::nodes::Printer;
+use super::varying;
+use crate::graph::{Graph, Id, Input, Node};
+use crate::plan::{Plan, Quick};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    /// A sum that comes from the rows before.
+    Total(&'static str),
+    /// A sum that starts at 0.
+    Sum(&'static str),
+    /// A variable that the part replaces.
+    State(&'static str),
+    Result,
+}
+
+/// Parts of the graph and where they go, each under the condition on the row that it may have.
+pub struct Pass(Vec<(Option<Id>, Vec<(Target, Id)>)>);
+
+const VALUE: Target = Target::Total("value");
+const SLOPE: Target = Target::Sum("slope");
+
+impl Pass {
+    pub fn slope(plan: &Plan) -> Pass {
+        let branches = plan.branches.iter();
+        Pass(branches.map(|b| (Some(b.guard), vec![(VALUE, b.value), (SLOPE, b.slope)])).collect())
+    }
+
+    pub fn curvature(plan: &Plan) -> Pass {
+        let (branches, sum) = (plan.branches.iter(), Target::Sum("curvature"));
+        Pass(branches.map(|b| (Some(b.guard), vec![(sum, b.curvature)])).collect())
+    }
+
+    pub fn quick(quick: &Quick) -> Pass {
+        let branches = quick.branches.iter().map(|b| {
+            let odds = b.odds.map(|odds| (Target::State("odds"), odds));
+            (Some(b.guard), [(VALUE, b.value), (SLOPE, b.slope)].into_iter().chain(odds).collect())
+        });
+        Pass(branches.collect())
+    }
+
+    pub fn result(root: Id) -> Pass {
+        Pass(vec![(None, vec![(Target::Result, root)])])
+    }
+
+    pub fn nodes(&self, graph: &Graph) -> BTreeSet<Id> {
+        varying(graph, &self.roots())
+    }
+
+    fn roots(&self) -> Vec<Id> {
+        self.0.iter().flat_map(|(_, parts)| roots_of(parts)).collect()
+    }
+
+    pub fn print(&self, plan: &Plan, functions: &Functions, dialect: Dialect) -> Vec<String> {
+        let graph = &plan.graph;
+        let place = |stored: &[Id], id| stored.iter().position(|&other| other == id);
+        let shared = |id| place(&plan.shared, id).map(|index| format!("shared[{index}]"));
+        let leaf = |id| match graph.node(id) {
+            Node::Input(Input::Eta | Input::EtaInDomain) => Some("eta".to_owned()),
+            Node::Input(Input::Power) => Some("power".to_owned()),
+            Node::Input(Input::Odds) => Some("odds".to_owned()),
+            _ => (place(&plan.row, id)
+                .map(|index| dialect.load_from_row(index, graph.is_flag(id))))
+            .or_else(|| shared(id).map(|slot| dialect.load(&slot, graph.is_flag(id)))),
+        };
+        let roots = self.roots();
+        let mut printer = Printer::new(graph, functions, dialect, &roots, &leaf);
+        let needs: Vec<_> =
+            self.0.iter().map(|(_, parts)| varying(graph, &roots_of(parts))).collect();
+        let mut common = self.nodes(graph);
+        common.retain(|id| needs.iter().filter(|nodes| nodes.contains(id)).count() > 1);
+        printer.define(&common);
+
+        for ((guard, parts), nodes) in self.0.iter().zip(&needs) {
+            let in_row = guard.and_then(|guard| place(&plan.row, guard));
+            let mask = in_row.filter(|_| dialect == Dialect::Lanes);
+            let condition = match (mask, in_row) {
+                (Some(index), _) => Some(format!("row.any({index})")),
+                (_, Some(index)) => Some(format!("row[{index}] != 0.0")),
+                _ => guard.and_then(shared).map(|slot| format!("{slot} != 0.0")),
+            };
+            let first_line = printer.lines.len();
+            printer.define(&(nodes - &common));
+            for &(target, part) in parts.iter().filter(|(_, part)| !graph.is(*part, 0.0)) {
+                let (name, new) = match target {
+                    Target::Result => {
+                        printer.lines.push(format!("return {};", printer.text(part)));
+                        continue;
+                    }
+                    // The unconditional branch comes first.
+                    Target::Sum(name) if condition.is_none() => (name, printer.text(part)),
+                    Target::State(name) => (name, printer.text(part)),
+                    Target::Sum(name) | Target::Total(name) => {
+                        (name, format!("{name} + {}", printer.operand(part)))
+                    }
+                };
+                printer.lines.push(match mask {
+                    Some(index) => format!("{name} = row.choose({index}, {new}, {name});"),
+                    None => format!("{name} = {new};"),
+                });
+            }
+            if let Some(condition) = condition {
+                let inner = printer.lines.split_off(first_line);
+                printer.lines.push(dialect.open_if(&condition));
+                printer.lines.extend(inner.iter().map(|line| format!("    {line}")));
+                printer.lines.push("}".to_owned());
+            }
+        }
+        printer.lines
+    }
+}
+
+fn roots_of(parts: &[(Target, Id)]) -> Vec<Id> {
+    parts.iter().map(|&(_, part)| part).collect()
+}

@@ -1,0 +1,145 @@
+//! Shares points, and the parts of tall data, among threads. Each point's sums run in one fixed order,
+//! so results do not depend on the number of threads.
+
+use super::factored::{self, Factored};
+use super::simd::Isa;
+use super::tile::TILE_POINTS;
+use super::worker::Worker;
+use super::{LEAST_SHARE, PART_ROWS, parts, point, share};
+use crate::Model;
+use crate::engine::Watch;
+use crate::points::{Source, Split};
+use rayon::prelude::*;
+use std::ops::Range;
+
+/// Up to this many points, lanes do better across rows.
+const FEW_POINTS: u64 = 8;
+/// The most numbers that wait to be summed over parts.
+const WAITING_NUMBERS: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Method {
+    OneByOne,
+    Tiles,
+    Factored(Split),
+    Hessians,
+}
+
+impl Method {
+    /// Goes by the whole source, so that no result depends on how that is cut up.
+    pub fn first_order(model: &Model, source: Source) -> Method {
+        match source {
+            _ if source.count() <= FEW_POINTS => Method::OneByOne,
+            Source::Matrix(_) => Method::Tiles,
+            Source::Grid(grid) => {
+                factored::split(grid, model).map_or(Method::Tiles, Method::Factored)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub isa: Isa,
+    pub model: &'a Model,
+    pub source: Source<'a>,
+    pub method: Method,
+    pub watch: &'a Watch,
+}
+
+impl Work<'_> {
+    /// Fills the columns, all of one length, for the points from `first` on.
+    pub fn fill(self, first: u64, columns: &mut [&mut [f64]]) {
+        let (count, width, rows) = (columns[0].len(), columns.len(), self.model.active_rows());
+        let is_short = rows <= PART_ROWS || count * self.model.work_per_point() <= LEAST_SHARE;
+        if is_short || count >= 4 * TILE_POINTS * rayon::current_num_threads() {
+            return self.by_shares(0..rows, first, columns);
+        }
+        let parts: Vec<_> = parts(self.model).collect();
+        let at_once = (WAITING_NUMBERS / (count * width)).clamp(1, parts.len());
+        let mut waiting = vec![0.0; at_once * count * width];
+        for parts in parts.chunks(at_once) {
+            waiting.par_chunks_mut(count * width).zip(parts).for_each(|(sums, rows)| {
+                self.by_shares(
+                    rows.clone(),
+                    first,
+                    &mut sums.chunks_mut(count).collect::<Vec<_>>(),
+                );
+            });
+            for (sums, rows) in waiting.chunks(count * width).zip(parts) {
+                for (slot, sum) in columns.iter_mut().flat_map(|column| &mut **column).zip(sums) {
+                    *slot = if rows.start == 0 { *sum } else { *slot + sum };
+                }
+            }
+        }
+    }
+
+    fn by_shares(self, rows: Range<usize>, first: u64, columns: &mut [&mut [f64]]) {
+        let count = columns[0].len();
+        let mut share = share(self.model, columns.len(), count);
+        if let Method::Factored(split) = self.method {
+            let even_share = count.div_ceil(2 * rayon::current_num_threads());
+            share = share.max(even_share.min(TILE_POINTS * split.lows));
+        }
+        if count <= share {
+            return self.one_share(rows, first, columns);
+        }
+        let mut shares: Vec<Vec<&mut [f64]>> =
+            (0..count.div_ceil(share)).map(|_| Vec::new()).collect();
+        for column in columns {
+            shares.iter_mut().zip(column.chunks_mut(share)).for_each(|(all, part)| all.push(part));
+        }
+        shares.into_par_iter().with_max_len(1).enumerate().for_each(|(index, mut columns)| {
+            self.one_share(rows.clone(), first + (index * share) as u64, &mut columns);
+        });
+    }
+
+    /// The first of the parts that make up `rows` is stored, and the others are added to it.
+    pub fn one_share(self, rows: Range<usize>, first: u64, columns: &mut [&mut [f64]]) {
+        let Work { isa, model, source, method, watch } = self;
+        let (count, width) = (columns[0].len(), columns.len());
+        let worker = || Worker::new(isa, model, width).watched_by(watch);
+        let parts = (rows.start..rows.end.max(1))
+            .step_by(PART_ROWS)
+            .take_while(|_| watch.poll().is_ok())
+            .map(|start| (start..rows.end.min(start + PART_ROWS), start > rows.start));
+        match (method, source) {
+            (Method::OneByOne, _) => {
+                parts.for_each(|(rows, adds)| self.one_by_one(rows, first, columns, adds))
+            }
+            (Method::Factored(split), Source::Grid(grid)) => {
+                let mut factored = Factored::new(worker(), grid, split);
+                parts.for_each(|(rows, adds)| factored.run(rows, first, columns, adds));
+            }
+            _ => {
+                let mut worker = worker();
+                for (rows, adds) in parts {
+                    for start in (0..count).step_by(TILE_POINTS) {
+                        worker.load(source, first + start as u64, TILE_POINTS.min(count - start));
+                        if let Method::Hessians = method {
+                            worker.hessians(rows.clone());
+                        } else {
+                            worker.sum_rows(rows.clone());
+                            if rows.start == 0 {
+                                worker.complete();
+                            }
+                        }
+                        worker.deliver(0..worker.points, columns, start, adds);
+                    }
+                }
+            }
+        }
+    }
+
+    fn one_by_one(self, rows: Range<usize>, first: u64, columns: &mut [&mut [f64]], adds: bool) {
+        let mut sums = vec![0.0; columns.len()];
+        for index in 0..columns[0].len() {
+            let (b, gradient) =
+                (self.source.point(first + index as u64), &mut sums[..self.model.l2]);
+            sums[self.model.l2] = point::evaluate(self.isa, self.model, rows.clone(), &b, gradient);
+            for (column, sum) in columns.iter_mut().zip(&sums) {
+                column[index] = if adds { column[index] + sum } else { *sum };
+            }
+        }
+    }
+}

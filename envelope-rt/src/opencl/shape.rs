@@ -1,0 +1,187 @@
+//! Which kernel a model gets on a device, and how its rows and a job's points are cut up for it.
+//! All of it goes by counts, so that results repeat.
+
+use super::Device;
+use super::runner::WORK_GROUP;
+use crate::points::Split;
+use crate::{Error, Grid, Model};
+
+/// The kernels take rows, and the tensor kernel also coefficients, in blocks of this many.
+pub const BLOCK: usize = 8;
+const WARP: usize = 32;
+/// A warp's registers hold this many coefficients, and a team has at most four warps.
+const WARP_COEFFICIENTS: usize = 64;
+const WIDEST_TENSOR: usize = 512;
+/// One work item goes through a part's rows by itself, so their number bounds the shortest launch.
+const MOST_PART_ROWS: usize = 1 << 16;
+const FEWEST_PART_ROWS: usize = 256;
+const MOST_SLICE_NUMBERS: usize = 1 << 25;
+/// Rows are cut into parts until each compute unit has this many work items.
+const ITEMS_PER_UNIT: usize = 4096;
+const MOST_LOWS: usize = 4096;
+const FEWEST_FACTORS: usize = 32;
+
+/// How the two matrix products are done.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Products {
+    Portable,
+    TensorCores,
+    /// The tensor kernel with stand-ins for its instructions, for tests.
+    Emulated,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub products: Products,
+    l2: usize,
+    rows: usize,
+    units: usize,
+    /// The rows in one set of buffers, and so in one launch.
+    pub slice_rows: usize,
+}
+
+impl Shape {
+    pub fn new(device: &Device, model: &Model) -> Result<Self, Error> {
+        let products =
+            if model.l2 <= WIDEST_TENSOR { device.products()? } else { Products::Portable };
+        let units = device.info().compute_units.clamp(1, 1024) as usize;
+        let mut shape =
+            Shape { products, l2: model.l2, rows: model.active_rows(), units, slice_rows: 0 };
+        let numbers = device.runner()?.most_numbers().min(MOST_SLICE_NUMBERS);
+        let width = model.records.width.max(shape.design_width());
+        shape.slice_rows =
+            (numbers / width / BLOCK * BLOCK).clamp(BLOCK, MOST_PART_ROWS * units.div_ceil(2));
+        Ok(shape)
+    }
+
+    pub fn is_tensor(self) -> bool {
+        self.products != Products::Portable
+    }
+
+    fn team(self) -> usize {
+        if self.l2 > WARP_COEFFICIENTS { WORK_GROUP / WARP } else { 1 }
+    }
+
+    /// The design's columns, padding included.
+    pub fn design_width(self) -> usize {
+        if self.is_tensor() { self.l2.next_multiple_of(BLOCK * self.team()) } else { self.l2 }
+    }
+
+    /// Where an entry of the design lies in its slice. The template's `IN_PANELS` and `IN_BLOCK` agree.
+    pub fn place(self, row: usize, k: usize) -> usize {
+        if !self.is_tensor() {
+            return in_panels(row, k, self.l2);
+        }
+        let (block, row, k) =
+            (row / BLOCK * self.design_width() / BLOCK + k / BLOCK, row % BLOCK, k % BLOCK);
+        block * BLOCK * BLOCK + row / 2 * 16 + ((row % 2 * 2 + k / 4) ^ (row / 2)) * 4 + k % 4
+    }
+
+    /// The number of rows in each slice. There is always one.
+    pub fn slices(self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.rows.max(1))
+            .step_by(self.slice_rows)
+            .map(move |first| self.slice_rows.min(self.rows - first))
+    }
+
+    /// For launches of about this many points.
+    pub fn tiling(self, points: u64) -> Tiling {
+        let stacks =
+            if points > 16 && self.design_width() / self.team() <= 4 * BLOCK { 2 } else { 1 };
+        let stacks = std::env::var("X_STACKS").map_or(stacks, |s| s.parse().unwrap());
+        let (tile_points, tile_items) = if self.is_tensor() {
+            (16 * stacks, WARP * self.team())
+        } else {
+            (WORK_GROUP, WORK_GROUP)
+        };
+        let items = points.max(1).div_ceil(tile_points as u64).saturating_mul(tile_items as u64);
+        let parts = ((self.units
+            * std::env::var("X_ITEMS").map_or(ITEMS_PER_UNIT, |s| s.parse().unwrap()))
+            as u64)
+            .div_ceil(items) as usize;
+        let longest = self.rows.clamp(1, self.slice_rows);
+        let parts = parts.min(longest / FEWEST_PART_ROWS).max(longest.div_ceil(MOST_PART_ROWS));
+        let part_rows = longest.div_ceil(parts).next_multiple_of(BLOCK);
+        Tiling { shape: self, stacks, tile_points, tile_items, part_rows }
+    }
+
+    /// How many of a grid's factors have tables that fit in this many numbers.
+    pub fn factors_in(self, numbers: usize) -> usize {
+        numbers / (2 * self.rows.max(1).next_multiple_of(BLOCK)).max(self.l2)
+    }
+
+    /// The division of a grid that makes its tables smallest, if they pay and fit.
+    pub fn split(self, grid: &Grid, numbers: usize) -> Option<Split> {
+        let most = MOST_LOWS.min(self.factors_in(numbers).saturating_sub(4 * FEWEST_FACTORS));
+        let pays = |split: &Split| {
+            (FEWEST_FACTORS..=most).contains(&split.lows) && split.highs >= FEWEST_FACTORS as u64
+        };
+        let is_possible = self.is_tensor()
+            && self.rows <= self.slice_rows
+            && self.l2 > 4
+            && std::env::var("X_NO_FACTOR").is_err();
+        let splits = grid.splits().filter(|split| is_possible && pays(split));
+        splits.min_by_key(|split| split.highs.saturating_add(split.lows as u64))
+    }
+}
+
+pub fn in_panels(row: usize, column: usize, width: usize) -> usize {
+    (row / BLOCK * width + column) * BLOCK + row % BLOCK
+}
+
+/// A tile of points and a part of the rows go to one work group, or to one team of warps.
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    pub shape: Shape,
+    stacks: usize,
+    tile_points: usize,
+    tile_items: usize,
+    pub part_rows: usize,
+}
+
+impl Tiling {
+    pub fn parts_in(self, rows: usize) -> usize {
+        rows.div_ceil(self.part_rows).max(1)
+    }
+
+    pub fn parts(self) -> usize {
+        self.shape.slices().map(|rows| self.parts_in(rows)).sum()
+    }
+
+    /// The points that keep every compute unit busy once.
+    pub fn wave(self) -> usize {
+        self.shape.units * WORK_GROUP / self.parts_in(self.shape.rows.min(self.shape.slice_rows))
+    }
+
+    /// The high factors of a launch are padded to a multiple of this.
+    pub fn high_grain(self) -> usize {
+        4 * self.tile_points / BLOCK
+    }
+
+    /// For one part: the kernel's argument `tiles`, and the work items.
+    pub fn launch(self, points: usize) -> (usize, usize) {
+        let tiles = points.div_ceil(self.tile_points);
+        (
+            if self.shape.is_tensor() { tiles } else { tiles * self.tile_items },
+            tiles * self.tile_items,
+        )
+    }
+
+    /// The size of work group that the kernel needs, if it does.
+    pub fn group(self) -> Option<usize> {
+        match self.shape.products {
+            Products::Portable => None,
+            Products::TensorCores => Some(WORK_GROUP),
+            Products::Emulated => Some(self.tile_items),
+        }
+    }
+
+    pub fn options(self) -> String {
+        let tensor = format!(" -D TEAM={} -D STACKS={}", self.shape.team(), self.stacks);
+        match self.shape.products {
+            Products::Portable => String::new(),
+            Products::TensorCores => tensor + " -D PTX",
+            Products::Emulated => tensor,
+        }
+    }
+}
