@@ -1,5 +1,6 @@
 """JAX and torch.compile, in processes of their own, so that workloads can compile at once."""
 
+import math
 import os
 import statistics
 import time
@@ -99,7 +100,8 @@ def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
             return jax.device_get([batch(block, *data) for block in blocks])
 
         run = Candidate(form, lambda: jax.block_until_ready([batch(b, *data) for b in resident]))
-        return [run, Candidate(form, from_host, True)] if name in HEADLINES else [run]
+        is_timed_from_host = name in HEADLINES and form == "JAX"
+        return [run, Candidate(form, from_host, True)] if is_timed_from_host else [run]
 
     def on_cpu(form: str, blocks: Array) -> list[Candidate]:
         loop = jax.jit(lambda blocks, *data: jax.lax.map(lambda b: forms[form](b, *data), blocks))
@@ -179,11 +181,12 @@ def sampled(work: Workload, blocks: list[Any]) -> Array:
 
     width, wanted, first, rows = len(work.axes), np.array(work.sample()), 0, []
     for values, gradients in blocks:
-        values = on_host(values).reshape(-1)
-        own = wanted[(wanted >= first) & (wanted < first + len(values))] - first
-        slopes = on_host(gradients).reshape(-1, width)[own]
-        rows.append(np.column_stack([slopes, values[own] + constant(work)]))
-        first += len(values)
+        count = math.prod(values.shape)
+        own = wanted[(wanted >= first) & (wanted < first + count)] - first
+        if len(own) > 0:
+            slopes, values = on_host(gradients).reshape(-1, width), on_host(values).reshape(-1)
+            rows.append(np.column_stack([slopes[own], values[own] + constant(work)]))
+        first += count
     return np.concatenate(rows)
 
 
@@ -197,8 +200,8 @@ def measure(name: str, device: str) -> list[Timing]:
     timings = []
     for candidates in peers.values():
         best = min(candidates, key=lambda c: seconds(c.run)) if candidates[1:] else candidates[0]
-        results = sampled(simulate(name, device), best.run())
-        runs = RUNS if seconds(best.run) > 0.003 else 10 * RUNS
+        results, first = sampled(simulate(name, device), best.run()), seconds(best.run)
+        runs = 3 if first > 0.3 else RUNS if first > 0.003 else 10 * RUNS
         median = statistics.median(seconds(best.run) for _ in range(runs))
         timings.append(Timing(best.name, median, best.is_from_host, results))
     return timings

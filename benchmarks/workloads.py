@@ -61,7 +61,11 @@ class Workload:
         return points
 
     def sample(self) -> list[int]:
-        return sorted({int(j) for j in np.linspace(0, self.count() - 1, SAMPLE)})
+        """Points near both ends, so that few blocks need to leave a device."""
+        steps = np.linspace(
+            0, max(self.count() // 30, min(self.count() - 1, 8)), SAMPLE // 2
+        ).astype(int)
+        return sorted({*steps.tolist(), *(self.count() - 1 - steps).tolist()})
 
 
 def respond(likelihood: str, eta: Array, random: np.random.Generator) -> dict[str, Array]:

@@ -27,7 +27,7 @@ fn every_row_of_the_families_table() {
         let careful = __private::is_quick(&model).then(|| __private::careful(&model));
         // On the CPU, lanes run across rows for one point, and across points for many.
         for (model, count) in
-            careful.iter().chain([&model]).flat_map(|model| [(model, 1), (model, 9)])
+            careful.iter().chain([&model]).flat_map(|model| [(model, 1), (model, 17)])
         {
             let eta = etas(&vec![eta; count]);
             for engine in &engines {

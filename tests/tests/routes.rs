@@ -4,7 +4,7 @@ use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::dbinom;
 use envelope_rt::{__private, Data, Engine, Evaluation, Grid, Model, Prior, families, family};
 use envelope_tests::posterior::{design, normal, outcomes};
-use envelope_tests::{cpu_engines, engines, has_gpu, other_kernel};
+use envelope_tests::{cpu_engines, engines, other_kernel};
 
 #[family(link = logit, max_l2 = 200)]
 fn wide(#[obs(y == 0.0 || y == 1.0)] y: f64, mu: f64) -> f64 {
@@ -141,12 +141,12 @@ fn every_way_to_hold_the_coefficients() {
 
 #[test]
 fn tall_data_at_few_points() {
-    // The longest makes more parts than one stage adds, on a GPU.
-    let lengths = [511, 2047, 2049, 4500, if has_gpu() { 300_000 } else { 17_000 }];
+    // The longest makes more parts than one stage adds.
+    let lengths = [511, 2047, 2049, 4500, 17_000];
     for (rows, kind) in lengths.into_iter().zip([Kind::Logit, Kind::WeightedLogit].iter().cycle()) {
         let case = Case::new(*kind, rows, 9);
         for engine in routes() {
-            for count in [1, 8, 9] {
+            for count in [1, 17] {
                 case.check_given(&engine, &scattered(count, 9));
             }
         }

@@ -29,7 +29,6 @@ struct Straight<'a> {
 
 pub struct Functions<'a> {
     pub library: &'a Library,
-    prefix: &'static str,
     forms: RefCell<HashMap<ShardId, Option<Rc<Straight<'a>>>>>,
     names: RefCell<Vec<(ShardId, String)>>,
 }
@@ -41,8 +40,8 @@ pub fn ascii(name: &str) -> String {
 }
 
 impl<'a> Functions<'a> {
-    pub fn new(library: &'a Library, prefix: &'static str) -> Self {
-        Functions { library, prefix, forms: RefCell::default(), names: RefCell::default() }
+    pub fn new(library: &'a Library) -> Self {
+        Functions { library, forms: RefCell::default(), names: RefCell::default() }
     }
 
     /// The shard's own name, with a number if another shard has taken that.
@@ -67,7 +66,7 @@ impl<'a> Functions<'a> {
         match dialect {
             Dialect::Scalar if is_authors(id) => format!("scalar_{}", self.plain_name(id)),
             Dialect::Scalar => format!("rt::shards::{id}"),
-            _ => format!("{}_{}", self.prefix, self.plain_name(id)),
+            _ => format!("shard_{}", self.plain_name(id)),
         }
     }
 

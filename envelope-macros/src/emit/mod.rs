@@ -31,7 +31,7 @@ pub fn generate(
     max_l2: usize,
 ) -> Result<Generated, envelope_templates::Error> {
     let graph = &plan.graph;
-    let functions = Functions::new(graph.library, "shard");
+    let functions = Functions::new(graph.library);
     let (slope, curvature) = (Pass::slope(plan), Pass::curvature(plan));
     let quick = plan.quick.as_ref();
     let [quick_slope, power, pooled] = [
@@ -96,7 +96,7 @@ pub fn generate(
 /// The sampler's kernels.
 pub fn sampler() -> Result<String, envelope_templates::Error> {
     let library = Library::default();
-    let functions = Functions::new(&library, "shard");
+    let functions = Functions::new(&library);
     let roots = ["exp", "truncated_log_mass", "truncated_trial", "log_acceptance"];
     let order = functions.load_order(roots.map(ShardId::from).to_vec());
     Sampler { shards: order.iter().map(|id| functions.print(id, Dialect::OpenCl)).collect() }

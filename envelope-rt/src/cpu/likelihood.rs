@@ -57,6 +57,7 @@ pub trait Likelihood {
 pub struct Code {
     pub(crate) row_width: usize,
     pub(crate) shared_width: usize,
+    pub(crate) operations: usize,
     pub(crate) has_quick: bool,
     pub(crate) share: fn(&[f64], &mut [f64]),
     pub(crate) hoist: fn(&[f64], &[f64], &mut [f64], &mut RowSummary),
@@ -71,6 +72,7 @@ impl Code {
     pub(crate) const REJECTED: Code = Code {
         row_width: 0,
         shared_width: 0,
+        operations: 0,
         has_quick: false,
         share: |_, _| {},
         hoist: |_, _, _, _| {},
@@ -85,6 +87,7 @@ impl Code {
         Code {
             row_width: L::ROW_WIDTH,
             shared_width: L::SHARED_WIDTH,
+            operations: L::OPERATIONS,
             has_quick: L::QUICK_OPERATIONS > 0,
             share: L::share,
             hoist: L::hoist,

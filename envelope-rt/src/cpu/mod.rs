@@ -70,8 +70,13 @@ impl Cpu {
         watch: &Watch,
     ) -> Result<(), Error> {
         let (first_order, triangles) = columns.split_at_mut(model.l2 + 1);
-        let work =
-            Work { isa: self.0, model, source, method: Method::first_order(model, source), watch };
+        let work = Work {
+            isa: self.0,
+            model,
+            source,
+            method: Method::first_order(self.0, model, source),
+            watch,
+        };
         work.fill(first, first_order);
         if !triangles.is_empty() {
             Work { method: Method::Hessians, ..work }.fill(first, triangles);

@@ -12,8 +12,6 @@ use crate::points::{Source, Split};
 use rayon::prelude::*;
 use std::ops::Range;
 
-/// Up to this many points, lanes do better across rows.
-const FEW_POINTS: u64 = 8;
 /// The most numbers that wait to be summed over parts.
 const WAITING_NUMBERS: usize = 1 << 20;
 
@@ -27,9 +25,10 @@ pub enum Method {
 
 impl Method {
     /// Goes by the whole source, so that no result depends on how that is cut up.
-    pub fn first_order(model: &Model, source: Source) -> Method {
+    pub fn first_order(isa: Isa, model: &Model, source: Source) -> Method {
         match source {
-            _ if source.count() <= FEW_POINTS => Method::OneByOne,
+            // A tile's four registers would be half empty.
+            _ if source.count() <= 2 * isa.lanes() as u64 => Method::OneByOne,
             Source::Matrix(_) => Method::Tiles,
             Source::Grid(grid) => {
                 factored::split(grid, model).map_or(Method::Tiles, Method::Factored)

@@ -81,10 +81,8 @@ impl Evaluator {
     pub fn new(device: &Arc<Device>, model: &Model, request: Request) -> Result<Self, Error> {
         let (runner, shape, room) =
             (device.runner()?, Shape::new(device, model)?, device.chunk_numbers());
-        let (tiling, split) = (
-            shape.tiling(request.usual_points),
-            request.grid.and_then(|grid| shape.split(grid, room)),
-        );
+        let split = request.grid.and_then(|grid| shape.split(grid, room));
+        let tiling = shape.tiling(request.usual_points, split.is_some());
         let mut options = tiling.options();
         options += if split.is_some() { " -D FACTORED" } else { "" };
         options += if request.has_gradient { "" } else { " -D VALUES_ONLY" };

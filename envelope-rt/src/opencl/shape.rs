@@ -18,6 +18,8 @@ const FEWEST_PART_ROWS: usize = 256;
 const MOST_SLICE_NUMBERS: usize = 1 << 25;
 /// Rows are cut into parts until each compute unit has this many work items.
 const ITEMS_PER_UNIT: usize = 4096;
+/// A likelihood of more operations than this needs many registers.
+const LONG_CODE: usize = 120;
 const MOST_LOWS: usize = 4096;
 const FEWEST_FACTORS: usize = 32;
 
@@ -36,6 +38,7 @@ pub struct Shape {
     l2: usize,
     rows: usize,
     units: usize,
+    is_long: bool,
     /// The rows in one set of buffers, and so in one launch.
     pub slice_rows: usize,
 }
@@ -44,9 +47,16 @@ impl Shape {
     pub fn new(device: &Device, model: &Model) -> Result<Self, Error> {
         let products =
             if model.l2 <= WIDEST_TENSOR { device.products()? } else { Products::Portable };
+        let is_long = !model.is_quick() && model.family.code.operations > LONG_CODE;
         let units = device.info().compute_units.clamp(1, 1024) as usize;
-        let mut shape =
-            Shape { products, l2: model.l2, rows: model.active_rows(), units, slice_rows: 0 };
+        let mut shape = Shape {
+            products,
+            l2: model.l2,
+            rows: model.active_rows(),
+            units,
+            is_long,
+            slice_rows: 0,
+        };
         let numbers = device.runner()?.most_numbers().min(MOST_SLICE_NUMBERS);
         let width = model.records.width.max(shape.design_width());
         shape.slice_rows =
@@ -85,9 +95,11 @@ impl Shape {
     }
 
     /// For launches of about this many points.
-    pub fn tiling(self, points: u64) -> Tiling {
-        let stacks =
-            if points > 16 && self.design_width() / self.team() <= 4 * BLOCK { 2 } else { 1 };
+    pub fn tiling(self, points: u64, is_factored: bool) -> Tiling {
+        // A second stack of points halves the loads of the design, if there are registers to spare.
+        let is_light =
+            !(is_factored || self.is_long) && self.design_width() / self.team() <= 4 * BLOCK;
+        let stacks = if is_light && points > 16 { 2 } else { 1 };
         let stacks = std::env::var("X_STACKS").map_or(stacks, |s| s.parse().unwrap());
         let (tile_points, tile_items) = if self.is_tensor() {
             (16 * stacks, WARP * self.team())
@@ -112,7 +124,9 @@ impl Shape {
 
     /// The division of a grid that makes its tables smallest, if they pay and fit.
     pub fn split(self, grid: &Grid, numbers: usize) -> Option<Split> {
-        let most = MOST_LOWS.min(self.factors_in(numbers).saturating_sub(4 * FEWEST_FACTORS));
+        let most = std::env::var("X_LOWS")
+            .map_or(MOST_LOWS, |s| s.parse().unwrap())
+            .min(self.factors_in(numbers).saturating_sub(4 * FEWEST_FACTORS));
         let pays = |split: &Split| {
             (FEWEST_FACTORS..=most).contains(&split.lows) && split.highs >= FEWEST_FACTORS as u64
         };

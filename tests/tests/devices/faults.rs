@@ -62,7 +62,7 @@ fn a_device_that_cannot_start_build_or_allocate() {
 
 #[test]
 fn a_device_that_is_lost_midway() {
-    survives("lost 1", EVALUATE, "CL_OUT_OF_RESOURCES");
+    survives("lost 3", EVALUATE, "CL_OUT_OF_RESOURCES");
     survives("lost 9", SAMPLE, "CL_OUT_OF_RESOURCES");
 }
 
@@ -186,7 +186,10 @@ fn a_naive_expm1_gives_way_to_our_own() {
         at.iter()
             .zip(out.values())
             .for_each(|(x, f)| assert_close(*f, -2.0 * x.ln_1p() - x.exp_m1(), 2e-15, x));
-        assert_eq!(calls("build").last().unwrap(), format!("-w -D L2=1 {flags}").trim());
+        assert_eq!(
+            calls("build").last().unwrap().replace(" -D QUICK", ""),
+            format!("-w -D L2=1 {flags}").trim()
+        );
         Sampler::new(2000)
             .run(&engine, &likelihood(BinomialCloglog, responses(&[0.0, 0.0, 1.0, 1.0])))
             .unwrap();

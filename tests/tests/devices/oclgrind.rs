@@ -3,7 +3,7 @@
 use crate::child::{folder, has_tool, in_child, is_child, text};
 use crate::scattered;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Engine, Grid, Prior, Sampler, families};
+use envelope_rt::{__private, Data, Engine, Grid, Prior, Sampler, families, family};
 use envelope_tests::posterior::Problem;
 use envelope_tests::vector;
 
@@ -17,7 +17,10 @@ fn under_oclgrind(part: &str, options: &str, body: impl FnOnce(Engine)) -> (Stri
         ("OCLGRIND_LOG", text(&log)),
         ("OCLGRIND_BUILD_OPTIONS", options),
         // So little that 400 rows take two slices.
-        ("OCLGRIND_GLOBAL_MEM_SIZE", if part == "sliced" { "16384" } else { "100000000" }),
+        (
+            "OCLGRIND_GLOBAL_MEM_SIZE",
+            if part.starts_with("sliced") { "16384" } else { "100000000" },
+        ),
         ("OCLGRIND_DATA_RACES", "1"),
         ("OCLGRIND_CHECK_API", "1"),
         ("OCLGRIND_INST_COUNTS", "1"),
@@ -59,6 +62,33 @@ fn evaluate_every_family(engine: &Engine) {
     }
 }
 
+#[family(link = log, max_l2 = 65)]
+fn wide(y: f64, eta: f64, mu: f64) -> f64 {
+    y * eta - mu
+}
+
+/// One warp, and a team of them, at given points and on a factored grid.
+fn evaluate_on_tensor_cores() {
+    let engine =
+        __private::emulating_tensor_cores(Engine::builder().fall_back(false)).build().unwrap();
+    let model = |rows, width| {
+        Problem::plain(
+            WideLog,
+            DMatrix::repeat(rows, width, 0.1),
+            DVector::zeros(rows),
+            1.0,
+            |_, _| 0.0,
+        )
+        .model
+    };
+    for (rows, width) in [(513, 5), (9, 65)] {
+        let points = DMatrix::from_fn(3, width, |j, _| [0.1, -0.2, -1e4][j]);
+        engine.evaluate(&model(rows, width), &points).unwrap();
+    }
+    let axes = [33, 1, 1, 1, 33].map(|length| (0..length).map(f64::from).collect());
+    engine.evaluate(&model(9, 5), &Grid::product(axes.to_vec()).unwrap()).unwrap();
+}
+
 #[test]
 fn every_kernel_is_clean() {
     if !has_tool(LIBRARY) {
@@ -73,16 +103,23 @@ fn every_kernel_is_clean() {
         let x = DMatrix::from_row_slice(2, 2, &[1.0, 0.0, 1.0, 1.0]);
         let needs_repairs = Problem::poisson(x, vector(&[5.0, 0.0]), 100.0).model;
         Sampler::new(100).seed(1).tangents(3).run(&engine, &needs_repairs).unwrap();
+        // Several parts, and a point for the careful form.
+        engine.evaluate(&crate::problem(520).model, &(scattered(2) * 1e3)).unwrap();
+        evaluate_on_tensor_cores();
     });
     let (sliced_log, sliced_output) = under_oclgrind("sliced", "", |engine| {
-        let model = crate::problem(400).model;
-        engine.evaluate(&model, &scattered(3)).unwrap();
-        Sampler::new(1).seed(1).run(&engine, &model).unwrap();
+        engine.evaluate(&crate::problem(400).model, &scattered(3)).unwrap();
     });
-    assert_eq!(log + &sliced_log, "");
+    let (sampler_log, _) = under_oclgrind("sliced sampler", "", |engine| {
+        Sampler::new(1).seed(1).run(&engine, &crate::problem(400).model).unwrap();
+    });
+    assert_eq!(log + &sliced_log + &sampler_log, "");
     assert!(is_child() || sliced_output.matches("executed for kernel 'evaluate'").count() == 2);
-    let sampler = envelope_rt::__private::SAMPLER_KERNELS.split("__kernel void ").skip(1);
-    for kernel in sampler.map(|rest| rest.split('(').next().unwrap()).chain(["evaluate", "probe"]) {
+    let sampler = __private::SAMPLER_KERNELS.split("__kernel void ").skip(1);
+    for kernel in sampler
+        .map(|rest| rest.split('(').next().unwrap())
+        .chain(["evaluate", "expand", "tabulate", "combine", "probe"])
+    {
         assert!(
             is_child() || output.contains(&format!("executed for kernel '{kernel}'")),
             "{kernel} did not run"

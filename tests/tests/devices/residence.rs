@@ -28,7 +28,8 @@ fn a_change_uploads_only_what_changed() {
         let original = model.clone();
         assert_eq!([sent(&model), sent(&original)], [0, 0]);
         model.set_offset(&DVector::repeat(ROWS, 0.3)).unwrap();
-        assert_eq!(sent(&model), ROWS);
+        // With it goes the largest size in each column.
+        assert_eq!(sent(&model), ROWS + 21);
         model.set_prior_mean(&DVector::repeat(20, 0.3)).unwrap();
         assert_eq!(sent(&model), 20);
         model.set_response(&DVector::repeat(ROWS, 2.0)).unwrap();

@@ -121,6 +121,17 @@ impl Isa {
         kinds.into_iter().filter(|(_, is_present)| *is_present).map(|(kind, _)| Isa(kind))
     }
 
+    /// In one register.
+    pub fn lanes(self) -> usize {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => 8,
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => 4,
+            Kind::Portable => 1,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
