@@ -11,16 +11,22 @@ import json
 import multiprocessing
 import os
 import statistics
+import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+import traceback
+from concurrent.futures import ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import peers
 import rust_side
-from workloads import FAMILIES, HEADLINES, NAMES, SHAPES, Array, simulate
+from workloads import FAMILIES, FROM_HOST, HEADLINES, NAMES, SHAPES, Array, simulate
 
+BASELINES: dict[str, dict[str, Any]] = {
+    "plain kernel": {"task": "plain"},
+    "no tensor cores": {"tensor_cores": False},
+}
 HEADING = """\
 | Device | Model | Points | Time | Peer | Ratio | Of peak | Memory | Cold start |
 |---|---|---|--:|--:|--:|--:|--:|--:|"""
@@ -68,7 +74,7 @@ def compare(
     name: str, timings: list[peers.Timing], peak: float, options: argparse.Namespace
 ) -> list[dict[str, Any]]:
     work, is_gpu = simulate(name, options.device), options.device == "gpu"
-    kinds = (["given", "grid"] + ["host"] * is_gpu) if name in HEADLINES else ["given"]
+    kinds = ["given"] + ["grid"] * (name in HEADLINES) + ["host"] * (is_gpu and name in FROM_HOST)
     label = "logit, {:,} x {}".format(*work.x.shape) if name in SHAPES else name
     rows = []
     for kind in kinds:
@@ -98,14 +104,18 @@ def compare(
             share = {"share of the batch": seconds / work.count()}
             others |= dict(zip(["evaluate_one", "one row"], ours["one_point"], strict=True)) | share
     if is_gpu and name in HEADLINES:
-        for baseline, job in [
-            ("plain kernel", {"task": "plain"}),
-            ("no tensor cores", {"tensor_cores": False}),
-        ]:
+        for baseline, job in BASELINES.items():
             answer = run_envelope(name, options, points="given", **job)
             check(answer, timings[0].results)
             rows[0]["others"][baseline] = answer["seconds"]
     return rows
+
+
+def prepare_or_report(name: str) -> None:
+    try:
+        peers.prepare(name, "gpu")
+    except Exception:
+        traceback.print_exc()
 
 
 def main() -> None:
@@ -118,29 +128,36 @@ def main() -> None:
     names, device = options.only, options.device
 
     # For a GPU, compiling takes longer than timing, so it is all done first and at once.
-    count = min(len(names), len(os.sched_getaffinity(0)) * 3 // 4 + 1) if device == "gpu" else 1
+    count = min(len(names), max(1, len(os.sched_getaffinity(0)) * 3 // 4)) if device == "gpu" else 1
     workers = [ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for _ in range(count)]
-    worker = {name: workers[index % count] for index, name in enumerate(names)}
+    worker = {
+        name: workers[index if index < count else -1 - index % count]
+        for index, name in enumerate(names)
+    }
     if device == "gpu":
-        for future in [worker[name].submit(peers.prepare, name, device) for name in names]:
-            future.result()
+        wait([worker[name].submit(prepare_or_report, name) for name in names])
     # NVIDIA's own cache of programs would hide the cold start.
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     versions, peak = workers[0].submit(peers.peak, device).result()
     print(f"{versions}; a large matrix product reaches {peak / 1e9:,.0f} GFLOP/s\n\n{HEADING}")
-    rows = []
+    rows, failed = [], []
     for name in names:
         if device == "cpu":
             worker[name].submit(peers.prepare, name, device).result()
-        rows += compare(
-            name, worker[name].submit(peers.measure, name, device).result(), peak, options
-        )
+        try:
+            timings = worker[name].submit(peers.measure, name, device).result()
+            rows += compare(name, timings, peak, options)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
         if options.json:
             options.json.write_text(json.dumps(rows))
-    print(f"\nAll answers agree. Envelope ran on {rows[0]['device']}. All that was timed, in ms:")
+    print(f"\nEnvelope ran on {rows[0]['device']}. All that was timed, in ms:")
     for row in rows:
         others = "; ".join(f"{key} {seconds * 1e3:.4g}" for key, seconds in row["others"].items())
         print(f"{row['name']}, {row['points']}: {others}")
+    if failed:
+        sys.exit(f"These failed, or their answers differ: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

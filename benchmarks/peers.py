@@ -3,6 +3,7 @@
 import math
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from likelihoods import TERMS, constant
-from workloads import FAMILIES, HEADLINES, Array, Workload, simulate
+from workloads import FAMILIES, FROM_HOST, HEADLINES, NAMES, Array, Workload, simulate
 
 RUNS = 5
 # Blocks of points have at most this many points times rows. A GPU needs large ones.
@@ -100,7 +101,7 @@ def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
             return jax.device_get([batch(block, *data) for block in blocks])
 
         run = Candidate(form, lambda: jax.block_until_ready([batch(b, *data) for b in resident]))
-        is_timed_from_host = name in HEADLINES and form == "JAX"
+        is_timed_from_host = name in FROM_HOST and form == "JAX"
         return [run, Candidate(form, from_host, True)] if is_timed_from_host else [run]
 
     def on_cpu(form: str, blocks: Array) -> list[Candidate]:
@@ -129,6 +130,7 @@ def in_torch(name: str, points: Array) -> list[Candidate]:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     import torch
 
+    torch._dynamo.config.recompile_limit = len(NAMES)
     work = simulate(name, "gpu")
     batch = torch.compile(two_products(work, library(torch, torch)), dynamic=False)
     columns = {key: torch.tensor(column).cuda() for key, column in work.columns.items()}
@@ -152,10 +154,16 @@ def in_torch(name: str, points: Array) -> list[Candidate]:
         return [whole]
 
     candidates = [Candidate("torch.compile", run), Candidate("torch.compile", from_host, True)]
-    return candidates if name in HEADLINES else candidates[:1]
+    return candidates if name in FROM_HOST else candidates[:1]
 
 
 PREPARED: dict[str, list[Candidate]] = {}
+
+
+def release_memory() -> None:
+    """The other processes need the GPU's memory."""
+    if "torch" in sys.modules:
+        sys.modules["torch"].cuda.empty_cache()
 
 
 def prepare(name: str, device: str) -> None:
@@ -165,6 +173,7 @@ def prepare(name: str, device: str) -> None:
     )
     for candidate in PREPARED[name]:
         candidate.run()
+    release_memory()
 
 
 def seconds(run: Callable[[], Any]) -> float:
@@ -204,6 +213,7 @@ def measure(name: str, device: str) -> list[Timing]:
         runs = 3 if first > 0.3 else RUNS if first > 0.003 else 10 * RUNS
         median = statistics.median(seconds(best.run) for _ in range(runs))
         timings.append(Timing(best.name, median, best.is_from_host, results))
+    release_memory()
     return timings
 
 

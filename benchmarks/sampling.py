@@ -3,7 +3,7 @@
     python3 benchmarks/sampling.py --device gpu --cases FOLDER    (or --device cpu)
 
 The peers get every advantage: the posterior already whitened at its mode, a start there, a short
-warm-up, and no charge for compilation. NumPyro runs at its best number of vectorised chains. A
+warm-up, and no charge for compilation. On a GPU, NumPyro runs many vectorised chains. A
 sampler's effective draws are those of its worst coefficient. All means must agree.
 """
 
@@ -31,7 +31,7 @@ DRAWS = {
     "gpu": {"cleveland-logit": 1_000_000, "anes96-logit20": 100_000, "simulated": 1_000},
     "cpu": {"cleveland-logit": 10_000, "anes96-logit": 10_000, "anes96-logit20": 1_000},
 }
-CHAINS = {"gpu": (1024, 8192), "cpu": (1,)}
+CHAINS = {"gpu": 8192, "cpu": 1}
 # Shorter chains would leave the effective size too uncertain.
 WARM_UP, SHORTEST = 100, 100
 # Enough for a whitened posterior. Vectorised chains all wait for the deepest tree.
@@ -134,7 +134,7 @@ def run_nuts_rs(model: Whitened, draws: int, binary: Path | None) -> Chains:
     return Chains(answer["seconds"], model.centre + z @ model.basis.T, note)
 
 
-def compare(name: str, model: Logit, device: str, binary: Path | None) -> None:
+def run_envelope(name: str, model: Logit, device: str, binary: Path | None) -> dict[str, Any]:
     draws = DRAWS[device][name]
     job: dict[str, Any] = {key: value.tolist() for key, value in vars(model).items()}
     job |= {"task": "sample", "family": "binomial", "link": "logit", "device": device}
@@ -145,11 +145,16 @@ def compare(name: str, model: Logit, device: str, binary: Path | None) -> None:
     counts = ", ".join(f"{ours[key]:,} {key}" for key in ("cells", "candidates", "evaluations"))
     memory = f"peak {(ours['peak_bytes'] or 0) / 1e6:.0f} MB"
     print(f"    {counts}; {memory}; cold start {ours['cold_start']:.1f} s", flush=True)
+    return ours | {"draws": draws, "seconds": seconds}
 
-    whitened = whiten(model)
-    tried = [run_numpyro(whitened, draws, chains) for chains in CHAINS[device]]
+
+def compare(
+    name: str, model: Logit, ours: dict[str, Any], device: str, binary: Path | None
+) -> None:
+    whitened, draws, seconds = whiten(model), ours["draws"], ours["seconds"]
+    print(f"{name}, by NUTS")
     peers = {
-        "NumPyro": max(tried, key=lambda chains: chains.effective() / chains.seconds),
+        "NumPyro": run_numpyro(whitened, draws, CHAINS[device]),
         "nuts-rs": run_nuts_rs(whitened, draws, binary),
     }
     for peer, chains in peers.items():
@@ -176,11 +181,14 @@ def main() -> None:
     kind = jax.devices()[0].device_kind
     print(f"NumPyro {numpyro.__version__} and JAX {jax.__version__} on {kind}")
     folders = [rust_side.ROOT / "tests/data/cases", *filter(None, [options.cases])]
+    done = []
     for name in options.only or DRAWS[options.device]:
         if model := load(name, folders):
-            compare(name, model, options.device, options.binary)
+            done.append((name, model, run_envelope(name, model, options.device, options.binary)))
         else:
             print(f"{name}: skipped, since --cases does not hold it")
+    for name, model, ours in done:
+        compare(name, model, ours, options.device, options.binary)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ SHAPES = {
     "tall-16": (1_000_000, 20, [2] * 4),
 }
 NAMES = [*FAMILIES, *SHAPES]
+# A GPU also does these from host memory to host memory.
+FROM_HOST = [*HEADLINES, "tall-1", "tall-16"]
 SAMPLE = 500
 
 

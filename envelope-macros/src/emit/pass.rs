@@ -19,8 +19,11 @@ enum Target {
     Result,
 }
 
-/// Parts of the graph and where they go, each under the condition on the row that it may have.
-pub struct Pass(Vec<(Option<Id>, Vec<(Target, Id)>)>);
+/// Parts of the graph, and where they go.
+type Parts = Vec<(Target, Id)>;
+
+/// Each set of parts may have a condition on the row.
+pub struct Pass(Vec<(Option<Id>, Parts)>);
 
 const VALUE: Target = Target::Total("value");
 const SLOPE: Target = Target::Sum("slope");

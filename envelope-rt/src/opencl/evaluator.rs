@@ -10,6 +10,7 @@ use crate::points::Split;
 use crate::{Error, Grid, Model};
 use Argument::Count;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// One work item adds this many parts.
 const FAN: usize = 64;
@@ -82,11 +83,11 @@ impl Evaluator {
         let (runner, shape, room) =
             (device.runner()?, Shape::new(device, model)?, device.chunk_numbers());
         let split = request.grid.and_then(|grid| shape.split(grid, room));
-        let tiling = shape.tiling(request.usual_points, split.is_some());
+        let tiling = shape.tiling(request.usual_points);
         let mut options = tiling.options();
         options += if split.is_some() { " -D FACTORED" } else { "" };
         options += if request.has_gradient { "" } else { " -D VALUES_ONLY" };
-        let first_choice = if model.is_quick() { " -D QUICK" } else { "" };
+        let first_choice = if model.is_quick() { tiling.quick_options() } else { "" };
         let program = device.program(model, &format!("{options}{first_choice}"))?;
 
         let width = if request.has_gradient { model.l2 + 1 } else { 1 };
@@ -133,6 +134,11 @@ impl Evaluator {
 
     pub fn pace(&self, model: &Model) -> Pace {
         Pace::new(model, self.tiling.wave(), self.tiling.shape.slices().count())
+    }
+
+    /// Counts a use of the program, and returns the number before it.
+    pub fn count_use(&self) -> u64 {
+        self.program.uses.fetch_add(1, Relaxed)
     }
 
     /// Evaluates the model that it was made for at `count` points.

@@ -32,7 +32,7 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(device: &Arc<Device>, model: &'a Model, source: Source<'a>) -> Result<Self, Error> {
-        let most = staging::STAGE_NUMBERS.min(device.chunk_numbers()) / (model.l2 + 1);
+        let most = staging::STAGE_NUMBERS.min(device.chunk_numbers()) / (2 * model.l2 + 1);
         Job::holding(device, model, source, source.count().min(most as u64).max(1) as usize)
     }
 
@@ -65,7 +65,7 @@ impl<'a> Job<'a> {
     }
 
     /// Fills the gradients' columns and then the values', for the points from `first` on. While the device
-    /// works on one stage, the host empties and refills the other.
+    /// works on one stage, the host empties and refills the other. A stage has points and then results.
     pub fn run(
         &mut self,
         cpu: Cpu,
@@ -77,36 +77,42 @@ impl<'a> Job<'a> {
         let length = count.div_ceil(count.div_ceil(self.capacity));
         let ranges: Vec<Range<usize>> =
             (0..count).step_by(length).map(|start| start..count.min(start + length)).collect();
-        let stage = |points: usize| Stage::new(&device, points * columns.len());
-        let (mut busy, mut idle) =
-            (stage(length)?, stage(if length < count { length } else { 0 })?);
+        let given = length * self.given_width();
+        let stage = || Stage::new(&device, given + length * columns.len());
+        let (mut busy, mut idle) = (stage()?, (ranges.len() > 1).then(stage).transpose()?);
         let mut are_finite = true;
         staging::load(source, first, &ranges[0], &mut busy);
         for (index, range) in ranges.iter().enumerate() {
             rayon::in_place_scope(|scope| {
-                if ranges.len() > 1 {
+                if let Some((points, results)) = idle.as_mut().map(|idle| idle.split_at_mut(given))
+                {
+                    let unload = || match index.checked_sub(1) {
+                        Some(earlier) => {
+                            are_finite &= staging::unload(results, &ranges[earlier], columns)
+                        }
+                        None => staging::touch_pages(columns),
+                    };
+                    let load = || {
+                        ranges.get(index + 1).map(|next| staging::load(source, first, next, points))
+                    };
                     scope.spawn(|_| {
-                        if let Some(earlier) = index.checked_sub(1) {
-                            are_finite &= staging::unload(&idle, &ranges[earlier], columns);
-                        }
-                        if let Some(next) = ranges.get(index + 1) {
-                            staging::load(source, first, next, &mut idle);
-                        }
+                        rayon::join(unload, load);
                     });
                 }
                 self.send(&busy, range.len())?;
                 self.launch(first + range.start as u64, range.len(), watch)?;
-                self.fetch(&mut busy, range.len())
+                self.fetch(&mut busy[given..], range.len())
             })?;
-            std::mem::swap(&mut busy, &mut idle);
+            if let Some(idle) = idle.as_mut().filter(|_| index + 1 < ranges.len()) {
+                std::mem::swap(&mut busy, idle);
+            }
         }
-        are_finite &= staging::unload(&idle, &ranges[ranges.len() - 1], columns);
+        are_finite &= staging::unload(&busy[given..], &ranges[ranges.len() - 1], columns);
         self.check(cpu, first, columns, are_finite)
     }
 
     /// Times launches over all the points, with inputs and outputs left on the device. Also returns when the
     /// first one ended, which is not among the times.
-
     pub fn time(
         &mut self,
         cpu: Cpu,
@@ -130,12 +136,17 @@ impl<'a> Job<'a> {
         self.check(cpu, 0, columns, are_finite).map(|()| (first, times))
     }
 
+    /// The numbers that the host sends for each point.
+    fn given_width(&self) -> usize {
+        if let Source::Matrix(_) = self.source { self.model.l2 } else { 0 }
+    }
+
     fn send(&self, stage: &[f64], count: usize) -> Result<(), Error> {
         assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
         let (runner, l2) = (self.device.runner()?, self.model.l2);
         runner.mark_unwritten(&self.buffers.results, count * (l2 + 1))?;
-        let given = if let Source::Matrix(_) = self.source { count * l2 } else { 0 };
-        runner.write(&self.buffers.coordinates, 0, &stage[..given])
+
+        runner.write(&self.buffers.coordinates, 0, &stage[..count * self.given_width()])
     }
 
     fn launch(&mut self, first: u64, count: usize, watch: &Watch) -> Result<(), Error> {
@@ -165,6 +176,11 @@ impl<'a> Job<'a> {
         columns: &[&mut [f64]],
         are_finite: bool,
     ) -> Result<(), Error> {
+        if are_finite
+            && !verify::is_due(self.model, self.source.count(), || self.evaluator.count_use())
+        {
+            return Ok(());
+        }
         let mut chosen = verify::sample(columns[0].len(), first);
         if !are_finite {
             if columns.iter().any(|column| column.iter().any(|&number| is_unwritten(number))) {

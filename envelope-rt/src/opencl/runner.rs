@@ -11,6 +11,7 @@ use std::collections::hash_map::Entry;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Fixed, since PoCL recompiles for each new size that it picks itself.
@@ -37,6 +38,7 @@ pub struct Built {
     /// Each kernel, and the size of its work groups.
     kernels: Mutex<HashMap<&'static str, (Kernel, usize)>>,
     program: Program,
+    pub uses: AtomicU64,
 }
 
 /// Device memory in the layout `L`.
@@ -152,13 +154,15 @@ impl Runner {
         let start = source.text.as_ptr().addr();
         let key = (start..start + source.text.len(), source.options.clone());
         let slot = lock(&self.programs).entry(key).or_default().clone();
-        let built = |program| Arc::new(Built { kernels: Mutex::default(), program });
+        let built = |program| {
+            Arc::new(Built { kernels: Mutex::default(), program, uses: AtomicU64::new(0) })
+        };
         slot.get_or_init(|| self.build(source).map(built)).clone()
     }
 
     fn build(&self, ProgramSource { text, options }: &ProgramSource) -> Result<Program, Error> {
         let DeviceInfo { name, platform, driver, versions, .. } = self.info;
-        let options = &format!("{options}{}", std::env::var("X_OPTIONS").unwrap_or_default());
+
         let key = format!("{name}\n{platform}\n{driver}\n{versions}\n{options}\n{text}");
         if let Some(binary) = self.cache.as_ref().and_then(|folder| cache::load(folder, &key))
             // SAFETY: the cache checked that it is whole, and that this driver made it.

@@ -21,6 +21,8 @@ const ITEMS_PER_UNIT: usize = 4096;
 /// A likelihood of more operations than this needs many registers.
 const LONG_CODE: usize = 120;
 const MOST_LOWS: usize = 4096;
+/// For this many, a matrix product costs less than reading tables.
+const FEW_COEFFICIENTS: usize = 4;
 const FEWEST_FACTORS: usize = 32;
 
 /// How the two matrix products are done.
@@ -95,22 +97,17 @@ impl Shape {
     }
 
     /// For launches of about this many points.
-    pub fn tiling(self, points: u64, is_factored: bool) -> Tiling {
+    pub fn tiling(self, points: u64) -> Tiling {
         // A second stack of points halves the loads of the design, if there are registers to spare.
-        let is_light =
-            !(is_factored || self.is_long) && self.design_width() / self.team() <= 4 * BLOCK;
+        let is_light = !self.is_long && self.design_width() / self.team() <= 4 * BLOCK;
         let stacks = if is_light && points > 16 { 2 } else { 1 };
-        let stacks = std::env::var("X_STACKS").map_or(stacks, |s| s.parse().unwrap());
         let (tile_points, tile_items) = if self.is_tensor() {
             (16 * stacks, WARP * self.team())
         } else {
             (WORK_GROUP, WORK_GROUP)
         };
         let items = points.max(1).div_ceil(tile_points as u64).saturating_mul(tile_items as u64);
-        let parts = ((self.units
-            * std::env::var("X_ITEMS").map_or(ITEMS_PER_UNIT, |s| s.parse().unwrap()))
-            as u64)
-            .div_ceil(items) as usize;
+        let parts = ((self.units * ITEMS_PER_UNIT) as u64).div_ceil(items) as usize;
         let longest = self.rows.clamp(1, self.slice_rows);
         let parts = parts.min(longest / FEWEST_PART_ROWS).max(longest.div_ceil(MOST_PART_ROWS));
         let part_rows = longest.div_ceil(parts).next_multiple_of(BLOCK);
@@ -124,16 +121,12 @@ impl Shape {
 
     /// The division of a grid that makes its tables smallest, if they pay and fit.
     pub fn split(self, grid: &Grid, numbers: usize) -> Option<Split> {
-        let most = std::env::var("X_LOWS")
-            .map_or(MOST_LOWS, |s| s.parse().unwrap())
-            .min(self.factors_in(numbers).saturating_sub(4 * FEWEST_FACTORS));
+        let most = MOST_LOWS.min(self.factors_in(numbers).saturating_sub(4 * FEWEST_FACTORS));
         let pays = |split: &Split| {
             (FEWEST_FACTORS..=most).contains(&split.lows) && split.highs >= FEWEST_FACTORS as u64
         };
-        let is_possible = self.is_tensor()
-            && self.rows <= self.slice_rows
-            && self.l2 > 4
-            && std::env::var("X_NO_FACTOR").is_err();
+        let is_possible =
+            self.is_tensor() && self.rows <= self.slice_rows && self.l2 > FEW_COEFFICIENTS;
         let splits = grid.splits().filter(|split| is_possible && pays(split));
         splits.min_by_key(|split| split.highs.saturating_add(split.lows as u64))
     }
@@ -188,6 +181,13 @@ impl Tiling {
             Products::TensorCores => Some(WORK_GROUP),
             Products::Emulated => Some(self.tile_items),
         }
+    }
+
+    /// The further options of the quick form.
+    pub fn quick_options(self) -> &'static str {
+        // That many registers make room for a fourth work group on each compute unit.
+        let is_lean = self.shape.products == Products::TensorCores && self.shape.l2 <= 2 * BLOCK;
+        if is_lean { " -D QUICK -cl-nv-maxrregcount=128" } else { " -D QUICK" }
     }
 
     pub fn options(self) -> String {

@@ -9,8 +9,8 @@ use crate::{Error, lock};
 use rayon::prelude::*;
 use std::ops::{Deref, DerefMut, Range};
 
-/// 16 MiB.
-pub const STAGE_NUMBERS: usize = 1 << 21;
+/// 32 MiB.
+pub const STAGE_NUMBERS: usize = 1 << 22;
 /// Fewer numbers than this move as fast from ordinary memory, and on one thread.
 const FEW_NUMBERS: usize = 1 << 16;
 const MOST_KEPT: usize = 4;
@@ -72,6 +72,12 @@ fn copy<'a>(
         test(from)
     };
     pieces.into_par_iter().with_min_len(least).map(copy).reduce(|| true, |a, b| a & b)
+}
+
+/// Has the system supply fresh memory to all threads at once. A stage's copy covers too few pages for that.
+pub fn touch_pages(columns: &mut [&mut [f64]]) {
+    let pieces = columns.par_iter_mut().flat_map(|column| column.par_chunks_mut(1 << 18));
+    pieces.for_each(|piece| piece.iter_mut().step_by(512).for_each(|slot| *slot = 0.0));
 }
 
 /// Copies a range of the given points from `first` on to the stage, as a column-major matrix.

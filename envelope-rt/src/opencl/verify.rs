@@ -10,6 +10,16 @@ const CHECKED: usize = 16;
 /// Rounding is far below this share of a sum's terms, and what a faulty device gives is far above it.
 const AGREEMENT: f64 = 1e-10;
 
+/// At few points of tall data, a check takes the CPU as long as the whole job would. So a program's first
+/// such call is checked, and then ever fewer, down to one in 64.
+pub fn is_due(model: &Model, points: u64, count_use: impl FnOnce() -> u64) -> bool {
+    if points > 4 * CHECKED as u64 || model.active_rows() < 1 << 17 {
+        return true;
+    }
+    let earlier = count_use();
+    earlier.is_power_of_two() || earlier.is_multiple_of(64)
+}
+
 /// The first and the last of `count`, and others that `salt` scatters between.
 pub fn sample(count: usize, salt: u64) -> Vec<usize> {
     // Multiples of the golden ratio spread evenly, and fall on no stride that a kernel has.

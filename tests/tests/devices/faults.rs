@@ -118,6 +118,15 @@ fn one_point_that_is_falsely_infinite() {
 }
 
 #[test]
+fn the_first_call_at_one_point_of_tall_data_is_checked() {
+    with_fault("rewrite sum += partial => sum += 1.000001 * partial", "", &[], || {
+        let outcome =
+            Engine::opencl().unwrap().evaluate(&problem(140_000).model, &crate::scattered(1));
+        assert!(outcome.unwrap_err().to_string().contains("f is"));
+    });
+}
+
+#[test]
 fn a_device_that_was_wrong_once_is_not_used_again() {
     with_fault("gap evaluate", "", &[], || {
         let engine = Engine::auto();
