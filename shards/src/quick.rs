@@ -11,7 +11,7 @@ const BIASED_ROUNDER: f64 = 6755399441056767.0;
 /// Here the nearest power of two is 2^-1023, which [`power_of_two`] makes 0.
 const FLUSHED_EXPONENT: f64 = -709.0;
 
-/// `e^x` for `|x| <= 708`, to a measured 1 ulp.
+/// `e^x` for `|x| <= 708`, tested to 2 ulp.
 pub fn bounded_exp(x: f64) -> f64 {
     let rounded = mad(x, LOG2_E, BIASED_ROUNDER);
     let k = rounded - BIASED_ROUNDER;

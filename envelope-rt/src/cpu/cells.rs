@@ -1,10 +1,12 @@
 //! The sampler's cells and candidates on the CPU. `templates/tera/sampler.cl.tera` is its twin.
 
 use super::tile::TILE_POINTS;
+use super::work::{Method, Work};
 use super::worker::Worker;
 use super::{Cpu, share};
 use crate::Error;
 use crate::engine::Pace;
+use crate::points::Source;
 use crate::sampler::back_end::*;
 use envelope_shards::{log_acceptance, truncated_trial};
 use rayon::prelude::*;
@@ -48,26 +50,51 @@ impl CpuTable {
 
     /// As [`Table::weigh`], for any list of cells.
     pub fn weigh_list(&mut self, cells: Vec<u64>, limit: f64) -> Result<Vec<(usize, f64)>, Error> {
-        let (model, partition, isa) = (&self.standard.model, &self.partition, self.cpu.0);
-        let width = model.l2 + 1;
+        self.weigh_cells(cells, limit, false)
+    }
+
+    fn weigh_cells(
+        &mut self,
+        cells: Vec<u64>,
+        limit: f64,
+        are_consecutive: bool,
+    ) -> Result<Vec<(usize, f64)>, Error> {
+        let (model, watch, partition) =
+            (&self.standard.model, &self.standard.rows.watch, &self.partition);
+        let (width, tangents) = (model.l2 + 1, partition.tangents()?);
+        let (isa, source) = (self.cpu.0, Source::Grid(&tangents));
+        let work =
+            Work { isa, model, source, method: Method::first_order(isa, model, source), watch };
         self.planes.resize(cells.len() * width, 0.0);
         self.weights.resize(cells.len(), 0.0);
-        self.paces[0].each(cells.len(), &self.standard.rows.watch, |slice| {
-            let share = share(model, width, slice.len());
+        self.paces[0].each(cells.len(), watch, |slice| {
+            let share = if are_consecutive {
+                work.share(width, slice.len())
+            } else {
+                share(model, width, slice.len())
+            };
             let planes =
                 self.planes[slice.start * width..slice.end * width].par_chunks_mut(share * width);
             let results = planes.zip(self.weights[slice.clone()].par_chunks_mut(share));
             results.zip(cells[slice.clone()].par_chunks(share)).for_each(
                 |((planes, weights), cells)| {
-                    let mut worker =
-                        Worker::new(isa, model, width).watched_by(&self.standard.rows.watch);
-                    let tiles =
-                        planes.chunks_mut(TILE_POINTS * width).zip(cells.chunks(TILE_POINTS));
-                    tiles.for_each(|(planes, cells)| touch(&mut worker, partition, cells, planes));
-                    for ((weight, plane), &cell) in
-                        weights.iter_mut().zip(planes.chunks(width)).zip(cells)
+                    let mut sums = vec![0.0; planes.len()];
+                    let mut columns: Vec<_> = sums.chunks_mut(cells.len()).collect();
+                    if are_consecutive {
+                        work.one_share(0..model.active_rows(), cells[0], &mut columns);
+                    } else {
+                        at_tangents(work, partition, cells, &mut columns);
+                    }
+                    for (index, (plane, weight)) in
+                        planes.chunks_mut(width).zip(weights).enumerate()
                     {
-                        *weight = partition.log_weight(cell, plane);
+                        make_plane(
+                            partition,
+                            cells[index],
+                            columns.iter().map(|column| column[index]),
+                            plane,
+                        );
+                        *weight = partition.log_weight(cells[index], plane);
                     }
                 },
             );
@@ -162,29 +189,39 @@ impl CpuTable {
     }
 }
 
-/// Fills in the planes at the grid tangents of one tile of cells.
-fn touch(worker: &mut Worker, partition: &Partition, cells: &[u64], planes: &mut [f64]) {
-    worker.points = cells.len();
-    for (lane, &cell) in cells.iter().enumerate() {
-        let pieces = partition.pieces_of(cell).zip(&mut worker.b);
-        pieces.for_each(|((_, piece), column)| column.0[lane] = piece.tangent);
-    }
-    let values = worker.likelihood();
-    for (lane, plane) in planes.chunks_mut(worker.b.len() + 1).enumerate() {
-        let mut constant = values.0[lane];
-        for ((slope, sum), tangent) in plane[1..].iter_mut().zip(&worker.sums).zip(&worker.b) {
-            *slope = sum.0[lane];
-            constant -= *slope * tangent.0[lane];
+/// Fills the gradients' columns and then the values', for scattered cells.
+fn at_tangents(work: Work, partition: &Partition, cells: &[u64], columns: &mut [&mut [f64]]) {
+    let mut worker = Worker::new(work.isa, work.model, columns.len()).watched_by(work.watch);
+    for (tile, cells) in cells.chunks(TILE_POINTS).enumerate() {
+        worker.points = cells.len();
+        for (lane, &cell) in cells.iter().enumerate() {
+            let pieces = partition.pieces_of(cell).zip(&mut worker.b);
+            pieces.for_each(|((_, piece), column)| column.0[lane] = piece.tangent);
         }
-        let is_usable = values.0[lane].abs() + constant.abs() < LARGEST_PLANE;
-        plane[0] = if is_usable { constant } else { f64::NAN };
+        worker.likelihood();
+        worker.deliver(0..cells.len(), columns, tile * TILE_POINTS, false);
     }
+}
+
+/// From the gradient and then the value at the cell's tangent.
+fn make_plane(
+    partition: &Partition,
+    cell: u64,
+    sums: impl Iterator<Item = f64>,
+    plane: &mut [f64],
+) {
+    plane.iter_mut().zip(sums).for_each(|(slot, sum)| *slot = sum);
+    plane.rotate_right(1);
+    let rises =
+        partition.pieces_of(cell).zip(&plane[1..]).map(|((_, piece), slope)| slope * piece.tangent);
+    let constant = rises.fold(plane[0], |constant, rise| constant - rise);
+    plane[0] = if plane[0].abs() + constant.abs() < LARGEST_PLANE { constant } else { f64::NAN };
 }
 
 impl Table for CpuTable {
     fn weigh(&mut self, cells: Range<u64>, limit: f64) -> Result<Vec<(usize, f64)>, Error> {
         self.first_block = (cells.start / BLOCK_CELLS as u64) as u32;
-        self.weigh_list(cells.collect(), limit)
+        self.weigh_cells(cells.collect(), limit, true)
     }
 
     fn finish(&mut self, repairs: &[(usize, Repair)], log_unit: f64) -> Result<Vec<f64>, Error> {

@@ -95,7 +95,7 @@ fn parts(model: &Model) -> impl Iterator<Item = Range<usize>> + use<> {
     (0..rows).step_by(PART_ROWS).map(move |start| start..rows.min(start + PART_ROWS))
 }
 
-/// How many of `count` points, with `width` results each, a thread takes at a time.
+/// How many of `count` points, with `width` results each, a thread takes at a time, in whole tiles.
 fn share(model: &Model, width: usize, count: usize) -> usize {
     let cost = model.work_per_point() + model.active_rows() * width.saturating_sub(model.l2);
     let even_share = count.div_ceil(SHARES_PER_THREAD * rayon::current_num_threads());

@@ -73,13 +73,16 @@ impl Work<'_> {
         }
     }
 
+    /// How many of `count` points, with `width` results each, a thread takes at a time.
+    pub fn share(self, width: usize, count: usize) -> usize {
+        let usual = share(self.model, width, count);
+        let Method::Factored(split) = self.method else { return usual };
+        // The tables pay only over many high factors.
+        usual.max(count.div_ceil(2 * rayon::current_num_threads()).min(TILE_POINTS * split.lows))
+    }
+
     fn by_shares(self, rows: Range<usize>, first: u64, columns: &mut [&mut [f64]]) {
-        let count = columns[0].len();
-        let mut share = share(self.model, columns.len(), count);
-        if let Method::Factored(split) = self.method {
-            let even_share = count.div_ceil(2 * rayon::current_num_threads());
-            share = share.max(even_share.min(TILE_POINTS * split.lows));
-        }
+        let (count, share) = (columns[0].len(), self.share(columns.len(), columns[0].len()));
         if count <= share {
             return self.one_share(rows, first, columns);
         }

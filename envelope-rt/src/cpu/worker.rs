@@ -63,7 +63,7 @@ impl<'a> Worker<'a> {
         rows.step_by(PANEL_ROWS).take_while(goes_on).map(move |row| Panel::at(model, row, points))
     }
 
-    /// The rows' part of `f`. It leaves their gradient in the sums, if there is room for more than a value.
+    /// Returns the rows' part of `f`, and leaves it in the sums, after its gradient if there is room.
     pub fn likelihood(&mut self) -> Column {
         let mut parts = parts(self.model);
         self.sum_rows(parts.next().unwrap_or_default());
@@ -72,7 +72,9 @@ impl<'a> Worker<'a> {
             self.sum_rows(rows);
             self.sums.iter_mut().zip(&earlier).for_each(|(sum, earlier)| sum.add(earlier));
         }
-        Column(self.sums[self.sums.len() - 1].0.map(|value| value + self.model.scalars.constant()))
+        let last = self.sums.len() - 1;
+        self.sums[last].add(&Column([self.model.scalars.constant(); _]));
+        self.sums[last]
     }
 
     /// Leaves in the sums what these rows contribute, less their constant.
