@@ -10,6 +10,8 @@ use std::f64::consts::{FRAC_1_PI, LOG2_E};
 const BIASED_ROUNDER: f64 = 6755399441056767.0;
 /// Here the nearest power of two is 2^-1023, which [`power_of_two`] makes 0.
 const FLUSHED_EXPONENT: f64 = -709.0;
+/// Not far above this, [`quick_quotient`] may flush the reciprocal to 0.
+const LARGEST_ODDS: f64 = 1e300;
 
 /// `e^x` for `|x| <= 708`, tested to 2 ulp.
 pub fn bounded_exp(x: f64) -> f64 {
@@ -17,6 +19,11 @@ pub fn bounded_exp(x: f64) -> f64 {
     let k = rounded - BIASED_ROUNDER;
     let r = mad(k, -LN_2_TAIL, mad(k, -LN_2_HEAD, x));
     polynomial(r, &EXP_WHOLE) * power_of_two(rounded)
+}
+
+/// `ln(1 + odds)`, for the odds of several rows.
+pub fn log_of_pooled(odds: f64) -> f64 {
+    if odds < LARGEST_ODDS { log1p_of_finite(odds) } else { f64::NAN }
 }
 
 /// For [`log1pexp`].

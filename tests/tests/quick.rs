@@ -1,8 +1,11 @@
-//! The quick form of each built-in family against the careful one, which the reference values vouch for.
+//! The quick form against the careful one, which the reference values vouch for, and where it is fragile.
 
-use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{__private, families};
-use envelope_tests::{csv, engines, flat_prior, is_within, responses, vector};
+use envelope_rt::nalgebra::{DMatrix, DVector};
+use envelope_rt::nmath::log1pexp;
+use envelope_rt::{__private, families, family};
+use envelope_tests::{
+    assert_close, csv, engines, etas, flat_prior, is_within, likelihood, responses, vector,
+};
 
 #[test]
 fn the_bounded_exponential_is_within_two_units_in_the_last_place() {
@@ -61,4 +64,47 @@ fn both_forms_agree_from_the_centre_to_beyond_the_reach() {
         }
     }
     assert!(tried >= 60, "{tried}");
+}
+
+#[family(link = identity)]
+fn textbook(y: f64, eta: f64) -> f64 {
+    y * eta - log1pexp(eta)
+}
+
+#[test]
+fn a_pooled_logarithm_does_not_cancel_against_eta() {
+    let at: Vec<f64> = (0..64).map(|step| 5.0 + 0.5 * f64::from(step)).collect();
+    let with = |y: f64| {
+        likelihood(TextbookIdentity, responses(&[y; 10]).weights(DVector::repeat(10, 1e6)))
+    };
+    assert!(__private::is_quick(&with(1.0)));
+    for engine in engines() {
+        let out = engine.evaluate(&with(1.0), &etas(&at)).unwrap();
+        for (j, eta) in at.iter().enumerate() {
+            assert_close(out.values()[j], 1e7 * (-eta).exp().ln_1p(), 1e-14, (&engine, eta));
+            assert_close(out.gradients()[j], -1e7 / (1.0 + eta.exp()), 1e-14, (&engine, eta));
+        }
+        // Here it must, and the device is not to blame.
+        let (y, out) = (1.0 - 1e-9, engine.evaluate(&with(1.0 - 1e-9), &etas(&at)).unwrap());
+        for (eta, value) in at.iter().zip(out.values()) {
+            assert!(is_within(*value, 1e7 * ((1.0 - y) * eta + (-eta).exp().ln_1p()), 1e-7 * eta));
+        }
+    }
+}
+
+#[family(link = identity)]
+fn bowl(y: f64, eta: f64) -> f64 {
+    -log1pexp(eta * eta - y)
+}
+
+#[test]
+fn odds_just_short_of_overflow_keep_their_slope() {
+    let at: Vec<f64> = (0..200).map(|step| (690.0 + 0.1 * f64::from(step)).sqrt()).collect();
+    for engine in engines() {
+        let out =
+            engine.evaluate(&likelihood(BowlIdentity, responses(&[0.0])), &etas(&at)).unwrap();
+        at.iter()
+            .zip(out.gradients())
+            .for_each(|(eta, slope)| assert_close(*slope, 2.0 * eta, 1e-14, &engine));
+    }
 }

@@ -32,6 +32,7 @@ impl Graph<'_> {
             terms.iter().partition(|term| self.is_poolable(term.atom));
         let (term, weight) = match logs[..] {
             [only] if !self.follows_counts(only.coefficient) => {
+                let only = self.absorb_line(only, &mut others).unwrap_or(only);
                 others.extend(self.guard_against_zero(only).into_iter().skip(1));
                 let counts = self.is_not_zero(only.coefficient);
                 (Term { guard: self.and(only.guard, counts), ..only }, self.guarded(only))
@@ -65,7 +66,7 @@ impl Graph<'_> {
     /// `ln(1 + odds)`, for the odds of several rows.
     pub fn pooled_logarithm(&mut self) -> Id {
         let odds = self.input(Input::Odds, Range::UNKNOWN);
-        self.intern(Node::Call("log1p_of_finite".into(), vec![odds]))
+        self.intern(Node::Call("log_of_pooled".into(), vec![odds]))
     }
 
     fn is_poolable(&self, atom: Id) -> bool {
@@ -91,6 +92,26 @@ impl Graph<'_> {
     fn guarded(&mut self, term: Term) -> Id {
         let zero = self.number(0.0);
         self.select(term.guard, term.coefficient, zero)
+    }
+
+    /// `a softplus(u) - a u` as `a softplus(-u)`, in the rows that have it. Apart, the two would cancel.
+    fn absorb_line(&mut self, term: Term, others: &mut [Term]) -> Option<Term> {
+        let u = self.argument_of(term.atom, "log1pexp")?;
+        let (_, rate) = self.as_line(u).filter(|&(shift, _)| self.is(shift, 0.0))?;
+        let line = others.iter_mut().find(|other| self.is_eta(other.atom))?;
+        let (a, of_line) = (self.guarded(term), self.guarded(*line));
+        let scaled = self.raw(Op::Mul, &[a, rate]);
+        let opposite = self.neg(scaled);
+        let is_absorbed = self.raw(Op::Equal, &[of_line, opposite]);
+        let [down, zero, up] = [-1.0, 0.0, 1.0].map(|value| self.number(value));
+        line.coefficient = self.select(is_absorbed, zero, line.coefficient);
+        let sign = self.select(is_absorbed, down, up);
+        let argument = self.mul(sign, u);
+        Some(Term { atom: self.intern(Node::Call("log1pexp".into(), vec![argument])), ..term })
+    }
+
+    fn is_eta(&self, id: Id) -> bool {
+        matches!(self.node(id), Node::Input(Input::Eta | Input::EtaInDomain))
     }
 
     /// `a F(u) + b F(-u)` as `(a + b) F(±u)`, for rows in which just one of `a` and `b` is 0.
@@ -148,7 +169,6 @@ impl Graph<'_> {
     fn as_line(&mut self, x: Id) -> Option<(Id, Id)> {
         let split = self.terms(x, false);
         let [Term { coefficient, atom, .. }] = split.terms[..] else { return None };
-        matches!(self.node(atom), Node::Input(Input::Eta | Input::EtaInDomain))
-            .then_some((split.constant, coefficient))
+        self.is_eta(atom).then_some((split.constant, coefficient))
     }
 }

@@ -287,6 +287,14 @@ pub(crate) fn at_once<T: Send>(mut tasks: Vec<impl FnOnce() -> T + Send>) -> Vec
     std::thread::scope(|scope| {
         let threads: Vec<_> = tasks.into_iter().map(|task| scope.spawn(task)).collect();
         let last = last();
+        // Those threads give work to rayon's, so one of rayon's must not sleep until they end.
+        while threads.iter().any(|thread| !thread.is_finished()) {
+            match rayon::yield_now() {
+                Some(rayon::Yield::Executed) => {}
+                Some(rayon::Yield::Idle) => std::thread::sleep(Duration::from_micros(50)),
+                None => break,
+            }
+        }
         let joined = threads.into_iter().map(|thread| thread.join());
         joined
             .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -131,7 +131,9 @@ fn allowances(cpu: Cpu, model: &Model, point: &[f64]) -> Vec<f64> {
             .iter_mut()
             .zip(&record[..l2])
             .for_each(|(allowed, x)| *allowed += of_slope * x.abs());
-        allowances[l2] += of_value;
+        // A pooled logarithm may cancel against other terms only after each is summed.
+        let pooled = if model.is_quick() { model.scalars.whole.weight.abs() } else { 0.0 };
+        allowances[l2] += of_value + 0.01 * pooled * shift;
     }
     allowances
 }

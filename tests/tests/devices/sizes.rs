@@ -105,6 +105,18 @@ fn several_devices_share_a_job() {
     }
 }
 
+#[test]
+fn every_thread_of_rayon_may_wait_for_several_devices() {
+    let Some(single) = opencl() else { return };
+    let index = single.devices()[0].index();
+    let builder = Engine::builder().device(format!("{index},{index}")).fall_back(false).cache(None);
+    let (engine, problem, points) =
+        (builder.build().unwrap().pilot_above(u64::MAX), problem(2), scattered(300_000));
+    for out in rayon::broadcast(|_| engine.evaluate(&problem.model, &points).unwrap()) {
+        assert_right(&problem, &out, 20, |j| [points[(j, 0)], points[(j, 1)]]);
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_sound_device_takes_over_from_a_failed_one() {

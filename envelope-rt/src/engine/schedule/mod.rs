@@ -83,6 +83,8 @@ impl<'a, S: Sink> Schedule<'a, S> {
         if self.watch.hooks.wants_pilot(self.model, self.count) {
             let seconds_left = self.pilot()?;
             self.watch.conclude(self.corrected(seconds_left)?)?;
+            // The hook hears of the estimate even if the pilot did the whole job.
+            self.watch.advance(0)?;
         }
         while self.done < self.count {
             self.round(usize::MAX, self.jobs.is_empty())?;
