@@ -55,8 +55,8 @@ fn spike(y: f64, mu: f64) -> f64 {
 fn each_error_names_its_cause() {
     let model = likelihood(SpikeIdentity, responses(&[2.0]));
     for (point, room, kind, words) in [
-        (&[1.0, 1.0][..], 1, ErrorKind::InvalidInput, "`point` has 2 entries"),
-        (&[1.0], 0, ErrorKind::InvalidInput, "`gradient` has 0 entries"),
+        (&[1.0, 1.0][..], 1, ErrorKind::InvalidInput, "`point` has length 2"),
+        (&[1.0], 0, ErrorKind::InvalidInput, "`gradient` has length 0"),
         (&[f64::NAN], 1, ErrorKind::InvalidInput, "must be finite"),
         (&[2.0], 1, ErrorKind::Undefined, "f is -inf at `point`"),
     ] {

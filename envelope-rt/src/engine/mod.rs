@@ -158,7 +158,7 @@ impl Engine {
     /// # Errors
     ///
     /// If either slice has the wrong length, the point is not finite, or `f` is `-inf` or has an undefined
-    /// gradient there.
+    /// gradient there. The gradient's entries then mean nothing.
     pub fn evaluate_one(
         &self,
         model: &Model,
@@ -168,7 +168,7 @@ impl Engine {
         for (name, length) in [("point", point.len()), ("gradient", gradient.len())] {
             if length != model.l2 {
                 let problem =
-                    format!("has {length} entries, but the model has {} coefficients", model.l2);
+                    format!("has length {length}, but the model has {} coefficients", model.l2);
                 return Err(Error::invalid(name, problem));
             }
         }

@@ -125,6 +125,9 @@ impl Model {
                 self.copies.hoisted = Default::default();
             }
         }
+        if code.has_quick && !scalars.allow_quick() {
+            log::debug!("these data rule out the quick form of the family {name}");
+        }
         scalars.shared = vec![0.0; code.shared_width];
         (code.share)(&params, &mut scalars.shared);
         (self.scalars, self.copies.scalars) = (scalars, Default::default());
