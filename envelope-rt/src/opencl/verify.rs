@@ -116,6 +116,8 @@ fn allowances(cpu: Cpu, model: &Model, point: &[f64]) -> Vec<f64> {
     let mut allowances: Vec<f64> =
         precision.chunks(l2).map(|row| AGREEMENT * size(row, &distances)).collect();
     allowances.push(size(&allowances, &distances) + AGREEMENT * model.scalars.constant().abs());
+    // A pooled term and its slope may cancel against others, which hides their size from the probes.
+    let pooled = if model.is_quick() { model.scalars.whole.weight.abs() } else { 0.0 };
     let mut record = Vec::new();
     for row in 0..model.active_rows() {
         record.clear();
@@ -130,9 +132,7 @@ fn allowances(cpu: Cpu, model: &Model, point: &[f64]) -> Vec<f64> {
         allowances
             .iter_mut()
             .zip(&record[..l2])
-            .for_each(|(allowed, x)| *allowed += of_slope * x.abs());
-        // A pooled logarithm may cancel against other terms only after each is summed.
-        let pooled = if model.is_quick() { model.scalars.whole.weight.abs() } else { 0.0 };
+            .for_each(|(allowed, x)| *allowed += (of_slope + 1e-3 * AGREEMENT * pooled) * x.abs());
         allowances[l2] += of_value + 0.01 * pooled * shift;
     }
     allowances

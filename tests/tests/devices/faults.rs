@@ -126,6 +126,27 @@ fn the_first_call_at_one_point_of_tall_data_is_checked() {
     });
 }
 
+#[family(link = identity)]
+fn textbook(y: f64, eta: f64) -> f64 {
+    y * eta - envelope_rt::nmath::log1pexp(eta)
+}
+
+/// The quick form's quotient rounds like this on tensor cores.
+#[test]
+fn the_last_bit_of_a_term_that_cancels_is_no_fault() {
+    with_fault("rewrite return a / b => return a * (1.0 / b)", "", &[], || {
+        let data = responses(&[1.0 - 1e-9; 10]).weights(vector(&[1e7; 10]));
+        let model = likelihood(TextbookIdentity, data);
+        for first in [20.0, 25.0, 30.0] {
+            let at: Vec<f64> = (0..16).map(|step| first + 0.3 * f64::from(step)).collect();
+            let out = Engine::opencl().unwrap().evaluate(&model, &etas(&at)).unwrap();
+            for (eta, slope) in at.iter().zip(out.gradients()) {
+                assert!((slope - 1e8 * (1e-9 - 1.0 / (1.0 + eta.exp()))).abs() < 1e-7);
+            }
+        }
+    });
+}
+
 #[test]
 fn a_device_that_was_wrong_once_is_not_used_again() {
     with_fault("gap evaluate", "", &[], || {
