@@ -25,16 +25,16 @@ class Job(NamedTuple):
 
 LONG_JOBS = {
     "cpu": [
-        Job("chunks", 297, 14, 5_000_000),
-        Job("whole", 20_000, 10, 100_000),
-        Job("sample", 297, 14, 200_000),
-        Job("sample", 500, 19, 5_000),
+        Job("chunks", 297, 14, 20_000_000),
+        Job("whole", 20_000, 10, 300_000),
+        Job("sample", 297, 14, 400_000),
+        Job("sample", 500, 20, 10_000),
     ],
     "gpu": [
         Job("chunks", 297, 14, 200_000_000),
-        Job("whole", 200_000, 10, 3_000_000),
-        Job("sample", 20_000, 14, 3_000_000),
-        Job("sample", 2_000, 26, 50_000),
+        Job("whole", 200_000, 10, 6_000_000),
+        Job("sample", 20_000, 14, 6_000_000),
+        Job("sample", 2_000, 27, 50_000),
     ],
 }
 USUAL_JOBS = {

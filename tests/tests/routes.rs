@@ -4,7 +4,7 @@ use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::dbinom;
 use envelope_rt::{__private, Data, Engine, Evaluation, Grid, Model, Prior, families, family};
 use envelope_tests::posterior::{design, normal, outcomes};
-use envelope_tests::{cpu_engines, engines, other_kernel};
+use envelope_tests::{cpu_engines, engines, has_gpu, other_kernel};
 
 #[family(link = logit, max_l2 = 200)]
 fn wide(#[obs(y == 0.0 || y == 1.0)] y: f64, mu: f64) -> f64 {
@@ -132,8 +132,10 @@ fn rows_and_points_around_the_edges_of_blocks() {
 
 #[test]
 fn every_way_to_hold_the_coefficients() {
+    // PoCL takes long to build wide kernels.
+    let widths: &[usize] = if has_gpu() { &[1, 8, 33, 64, 65, 100] } else { &[1, 8, 33, 65] };
     for engine in routes() {
-        for width in [1, 8, 33, 64, 65, 100] {
+        for &width in widths {
             Case::new(Kind::Logit, 19, width).check_given(&engine, &scattered(35, width));
         }
     }
