@@ -181,7 +181,7 @@ impl Sink for Chunks<'_> {
     }
 }
 
-pub(crate) fn all_finite(columns: &[&mut [f64]]) -> bool {
+fn all_finite(columns: &[&mut [f64]]) -> bool {
     let is_finite = |column: &&mut [f64]| are_finite(column);
     if columns.len() * columns[0].len() < 1 << 17 {
         columns.iter().all(is_finite)

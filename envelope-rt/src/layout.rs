@@ -1,8 +1,5 @@
 //! The layout of each buffer, as a type, so that one cannot be passed for another.
 
-use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
-
 pub trait Layout {
     type Element: Copy + Default;
 }
@@ -10,7 +7,6 @@ pub trait Layout {
 macro_rules! layouts {
     ($($(#[$doc:meta])* $name:ident: $element:ty;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone)]
         pub enum $name {}
 
         impl Layout for $name {
@@ -24,8 +20,6 @@ layouts! {
     Scalars: f64;
     /// The largest size in each column of the design, and among the offsets.
     Spans: f64;
-    /// The prior's mean, then its precision.
-    PriorTerms: f64;
     /// For each row of a slice: its part of the design.
     Design: f64;
     /// For each row of a slice: its offset.
@@ -74,28 +68,4 @@ layouts! {
     Starts: u64;
     /// Accepted points, one after another.
     Accepted: f64;
-}
-
-/// Host memory in the layout `L`.
-#[derive(Clone)]
-pub struct Packed<L: Layout>(Vec<L::Element>, PhantomData<L>);
-
-impl<L: Layout> Packed<L> {
-    pub fn new(elements: Vec<L::Element>) -> Self {
-        Packed(elements, PhantomData)
-    }
-}
-
-impl<L: Layout> Deref for Packed<L> {
-    type Target = [L::Element];
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl<L: Layout> DerefMut for Packed<L> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
-    }
 }

@@ -49,8 +49,8 @@ pub fn zeros<T: Clone + Default>(count: u64, width: usize) -> Result<Vec<T>, Str
     let length = usize::try_from(numbers * 8 / size_of::<T>() as u64)
         .ok()
         .filter(|&length| Vec::<T>::new().try_reserve_exact(length).is_ok());
-    // Asked for again as zeros, which the system hands over without touching them.
     let length = length.ok_or_else(|| shortage(count, width, "the system grants"))?;
+    // Asked for again as zeros, which the system hands over without touching them.
     let mut elements = vec![T::default(); length];
     ask_for_huge_pages(&mut elements);
     Ok(elements)

@@ -2,7 +2,6 @@
 
 use crate::Error;
 use crate::error::require_finite;
-use crate::layout::{Packed, PriorTerms};
 use nalgebra::{DMatrix, DVector};
 
 /// Inverting a covariance matrix leaves about this much asymmetry, relative to the diagonal.
@@ -67,7 +66,7 @@ impl Prior {
         self.mean.len()
     }
 
-    pub(crate) fn pack(&self) -> Packed<PriorTerms> {
-        Packed::new([self.mean.as_slice(), self.precision.as_slice()].concat())
+    pub(crate) fn pack(&self) -> Vec<f64> {
+        [self.mean.as_slice(), self.precision.as_slice()].concat()
     }
 }

@@ -9,7 +9,7 @@ pub mod posterior;
 pub use envelope_rt::__private::cpu_engines;
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior};
+use envelope_rt::{__private, Data, Engine, ErrorKind, Family, Model, Prior, families, family};
 use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
 
@@ -111,6 +111,24 @@ pub fn flat_prior() -> Prior {
 /// A model whose `f` is the rows' negative log-likelihood at eta.
 pub fn likelihood(family: impl Family, data: Data) -> Model {
     Model::new(family, data, flat_prior()).unwrap()
+}
+
+/// The model of one row of `families.csv`, with this response.
+pub fn row_model(row: &csv::Row, y: f64) -> Model {
+    let data = responses(&[y]).weights(vector(&[row.number("wt")]));
+    let data = row
+        .pairs("extra")
+        .into_iter()
+        .fold(data, |data, (name, value)| data.column(name, vector(&[value])));
+    families::TABLE
+        .model(row.text("family"), row.text("link"), &row.pairs("params"), data, flat_prior())
+        .unwrap()
+}
+
+/// The logistic likelihood as books write it, with two terms that cancel.
+#[family(link = identity)]
+pub fn textbook(y: f64, eta: f64) -> f64 {
+    y * eta - envelope_rt::nmath::log1pexp(eta)
 }
 
 /// Whether the two are within `tolerance`, the same infinity, or both NaN.

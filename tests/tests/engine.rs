@@ -115,10 +115,11 @@ fn a_grid_is_its_points_with_the_first_axis_fastest() {
                 engine.evaluate(&model, &grid).unwrap(),
                 engine.evaluate(&model, &points).unwrap(),
             );
-            // A grid's etas are summed in another order.
-            let size = given.values().amax();
-            assert!((on_grid.values() - given.values()).amax() < 1e-14 * size);
-            assert!((on_grid.gradients() - given.gradients()).amax() < 1e-14 * size);
+            // Only the largest is factored, which sums its etas in another order.
+            let rounding =
+                if lengths == [7, 41, 130] { 1e-14 * given.values().amax() } else { 0.0 };
+            assert!((on_grid.values() - given.values()).amax() <= rounding);
+            assert!((on_grid.gradients() - given.gradients()).amax() <= rounding);
             let last = points.nrows() - 1;
             assert_eq!(grid.point(last as u64), Some(points.row(last).transpose()));
             assert_eq!(grid.point(grid.count()), None);

@@ -2,9 +2,9 @@
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::log1pexp;
-use envelope_rt::{__private, families, family};
+use envelope_rt::{__private, family};
 use envelope_tests::{
-    assert_close, csv, engines, etas, flat_prior, is_within, likelihood, responses, vector,
+    TextbookIdentity, assert_close, csv, engines, etas, is_within, likelihood, responses, row_model,
 };
 
 #[test]
@@ -24,14 +24,7 @@ fn both_forms_agree_from_the_centre_to_beyond_the_reach() {
     let (rows, mut tried) = (csv::read("data/families.csv"), 0);
     for (index, row) in rows.iter().enumerate().step_by(15) {
         let y = if row.text("family") == "binomial" { (index % 2) as f64 } else { row.number("y") };
-        let data = responses(&[y]).weights(vector(&[row.number("wt")]));
-        let data = row
-            .pairs("extra")
-            .into_iter()
-            .fold(data, |data, (name, value)| data.column(name, vector(&[value])));
-        let model = families::TABLE
-            .model(row.text("family"), row.text("link"), &row.pairs("params"), data, flat_prior())
-            .unwrap();
+        let model = row_model(row, y);
         if !__private::is_quick(&model) {
             continue;
         }
@@ -64,11 +57,6 @@ fn both_forms_agree_from_the_centre_to_beyond_the_reach() {
         }
     }
     assert!(tried >= 60, "{tried}");
-}
-
-#[family(link = identity)]
-fn textbook(y: f64, eta: f64) -> f64 {
-    y * eta - log1pexp(eta)
 }
 
 #[test]

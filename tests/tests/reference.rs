@@ -3,27 +3,17 @@
 use envelope_rt::{__private, Engine, Model, families};
 use envelope_tests::cases::{self, Case, matrix, numbers};
 use envelope_tests::{
-    assert_close, assert_none, csv, engines, etas, flat_prior, is_within, responses, vector,
+    assert_close, assert_none, csv, engines, etas, flat_prior, is_within, responses, row_model,
+    vector,
 };
 use serde_json::Value;
-
-fn row_model(row: &csv::Row) -> Model {
-    let data = responses(&[row.number("y")]).weights(vector(&[row.number("wt")]));
-    let data = row
-        .pairs("extra")
-        .into_iter()
-        .fold(data, |data, (name, value)| data.column(name, vector(&[value])));
-    families::TABLE
-        .model(row.text("family"), row.text("link"), &row.pairs("params"), data, flat_prior())
-        .unwrap()
-}
 
 #[test]
 fn every_row_of_the_families_table() {
     let (rows, engines) = (csv::read("data/families.csv"), engines());
     let mut failures = Vec::new();
     for row in &rows {
-        let (model, eta) = (row_model(row), row.number("eta"));
+        let (model, eta) = (row_model(row, row.number("y")), row.number("eta"));
         let careful = __private::is_quick(&model).then(|| __private::careful(&model));
         // On the CPU, lanes run across rows for one point, and across points for many.
         for (model, count) in

@@ -8,7 +8,7 @@ use crate::graph::{Graph, Id, Input, Node};
 use crate::plan::{Plan, Quick};
 use std::collections::BTreeSet;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Target {
     /// A sum that comes from the rows before.
     Total(&'static str),

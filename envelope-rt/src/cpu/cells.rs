@@ -62,17 +62,13 @@ impl CpuTable {
         let (model, watch, partition) =
             (&self.standard.model, &self.standard.rows.watch, &self.partition);
         let (width, tangents) = (model.l2 + 1, partition.tangents()?);
-        let (isa, source) = (self.cpu.0, Source::Grid(&tangents));
+        let on_grid = Work::first_order(self.cpu.0, model, Source::Grid(&tangents), watch);
         let work =
-            Work { isa, model, source, method: Method::first_order(isa, model, source), watch };
+            if are_consecutive { on_grid } else { Work { method: Method::Tiles, ..on_grid } };
         self.planes.resize(cells.len() * width, 0.0);
         self.weights.resize(cells.len(), 0.0);
         self.paces[0].each(cells.len(), watch, |slice| {
-            let share = if are_consecutive {
-                work.share(width, slice.len())
-            } else {
-                share(model, width, slice.len())
-            };
+            let share = work.share(width, slice.len());
             let planes =
                 self.planes[slice.start * width..slice.end * width].par_chunks_mut(share * width);
             let results = planes.zip(self.weights[slice.clone()].par_chunks_mut(share));

@@ -70,13 +70,7 @@ impl Cpu {
         watch: &Watch,
     ) -> Result<(), Error> {
         let (first_order, triangles) = columns.split_at_mut(model.l2 + 1);
-        let work = Work {
-            isa: self.0,
-            model,
-            source,
-            method: Method::first_order(self.0, model, source),
-            watch,
-        };
+        let work = Work::first_order(self.0, model, source, watch);
         work.fill(first, first_order);
         if !triangles.is_empty() {
             Work { method: Method::Hessians, ..work }.fill(first, triangles);
@@ -90,9 +84,11 @@ impl Cpu {
     }
 }
 
-fn parts(model: &Model) -> impl Iterator<Item = Range<usize>> + use<> {
-    let rows = model.active_rows();
-    (0..rows).step_by(PART_ROWS).map(move |start| start..rows.min(start + PART_ROWS))
+/// There is always one, since the first also takes the prior.
+fn parts(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    (rows.start..rows.end.max(1))
+        .step_by(PART_ROWS)
+        .map(move |start| start..rows.end.min(start + PART_ROWS))
 }
 
 /// How many of `count` points, with `width` results each, a thread takes at a time, in whole tiles.

@@ -242,7 +242,7 @@ impl<L: Likelihood> Task for Curvatures<'_, L> {
     /// One register at a time compiles faster, and the outer products dominate anyway.
     #[inline(always)]
     fn run<R: Lanes>(self) {
-        if const { needs_scalars::<L>() } { self.on::<f64>() } else { self.on::<R>() }
+        on_at_most!(self, R);
     }
 }
 
@@ -282,7 +282,7 @@ pub struct Across<'a, L> {
 impl<L: Likelihood> Task for Across<'_, L> {
     #[inline(always)]
     fn run<R: Lanes>(self) {
-        if const { needs_scalars::<L>() } { self.on::<f64>() } else { self.on::<R>() }
+        on_at_most!(self, R);
     }
 }
 

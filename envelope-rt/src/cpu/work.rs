@@ -23,20 +23,6 @@ pub enum Method {
     Hessians,
 }
 
-impl Method {
-    /// Goes by the whole source, so that no result depends on how that is cut up.
-    pub fn first_order(isa: Isa, model: &Model, source: Source) -> Method {
-        match source {
-            // A tile's four registers would be half empty.
-            _ if source.count() <= 2 * isa.lanes() as u64 => Method::OneByOne,
-            Source::Matrix(_) => Method::Tiles,
-            Source::Grid(grid) => {
-                factored::split(grid, model).map_or(Method::Tiles, Method::Factored)
-            }
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
     pub isa: Isa,
@@ -46,7 +32,20 @@ pub struct Work<'a> {
     pub watch: &'a Watch,
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
+    /// The method goes by the whole source, so that no result depends on how that is cut up.
+    pub fn first_order(isa: Isa, model: &'a Model, source: Source<'a>, watch: &'a Watch) -> Self {
+        let method = match source {
+            // A tile's four registers would be half empty.
+            _ if source.count() <= 2 * isa.lanes() as u64 => Method::OneByOne,
+            Source::Matrix(_) => Method::Tiles,
+            Source::Grid(grid) => {
+                factored::split(grid, model).map_or(Method::Tiles, Method::Factored)
+            }
+        };
+        Work { isa, model, source, method, watch }
+    }
+
     /// Fills the columns, all of one length, for the points from `first` on.
     pub fn fill(self, first: u64, columns: &mut [&mut [f64]]) {
         let (count, width, rows) = (columns[0].len(), columns.len(), self.model.active_rows());
@@ -54,7 +53,7 @@ impl Work<'_> {
         if is_short || count >= 4 * TILE_POINTS * rayon::current_num_threads() {
             return self.by_shares(0..rows, first, columns);
         }
-        let parts: Vec<_> = parts(self.model).collect();
+        let parts: Vec<_> = parts(0..rows).collect();
         let at_once = (WAITING_NUMBERS / (count * width)).clamp(1, parts.len());
         let mut waiting = vec![0.0; at_once * count * width];
         for parts in parts.chunks(at_once) {
@@ -101,10 +100,9 @@ impl Work<'_> {
         let Work { isa, model, source, method, watch } = self;
         let (count, width) = (columns[0].len(), columns.len());
         let worker = || Worker::new(isa, model, width).watched_by(watch);
-        let parts = (rows.start..rows.end.max(1))
-            .step_by(PART_ROWS)
+        let parts = parts(rows.clone())
             .take_while(|_| watch.poll().is_ok())
-            .map(|start| (start..rows.end.min(start + PART_ROWS), start > rows.start));
+            .map(|part| (part.clone(), part.start > rows.start));
         match (method, source) {
             (Method::OneByOne, _) => {
                 parts.for_each(|(rows, adds)| self.one_by_one(rows, first, columns, adds))

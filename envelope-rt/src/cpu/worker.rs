@@ -65,7 +65,7 @@ impl<'a> Worker<'a> {
 
     /// Returns the rows' part of `f`, and leaves it in the sums, after its gradient if there is room.
     pub fn likelihood(&mut self) -> Column {
-        let mut parts = parts(self.model);
+        let mut parts = parts(0..self.model.active_rows());
         self.sum_rows(parts.next().unwrap_or_default());
         for rows in parts {
             let earlier = self.sums.clone();

@@ -9,7 +9,6 @@ pub use scalars::{RowSummary, Scalars};
 
 use crate::data::Observed;
 use crate::definition::Definition;
-use crate::layout::{Packed, PriorTerms};
 use crate::opencl::resident::ModelCopies;
 use crate::{Data, Error, ErrorKind, Family, Prior};
 use std::fmt;
@@ -24,11 +23,11 @@ const LIKELIHOOD_COST: usize = 32;
 pub struct Model {
     pub(crate) family: &'static Definition,
     pub(crate) l2: usize,
-
     /// Only the rows that have any weight.
     pub(crate) records: Records,
     pub(crate) scalars: Scalars,
-    pub(crate) prior: Packed<PriorTerms>,
+    /// The mean, then the precision.
+    pub(crate) prior: Vec<f64>,
     pub(crate) params: Vec<f64>,
     /// `y`, the weights, then the family's further columns, for all rows.
     pub(crate) observed: Arc<Observed>,

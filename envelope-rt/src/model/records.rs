@@ -31,7 +31,7 @@ impl Records {
         (0..self.width).map(move |column| self.get(row, column))
     }
 
-    /// The panels of these rows, which must start one.
+    /// The panels that hold these rows.
     pub fn panels(&self, rows: Range<usize>) -> &[Column] {
         &self.columns
             [rows.start / PANEL_ROWS * self.width..rows.end.div_ceil(PANEL_ROWS) * self.width]

@@ -10,7 +10,7 @@ use crate::points::Split;
 use crate::{Error, Grid, Model};
 use Argument::Count;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// One work item adds this many parts.
 const FAN: usize = 64;
@@ -72,7 +72,7 @@ pub struct Evaluator {
     tables: Buffer<Tables>,
     partials: Buffer<Partials>,
     left: Buffer<Ticket>,
-    ticket: u64,
+    tickets: AtomicU64,
 }
 
 /// The kernel's arguments from `coordinates` to `tiles`, and its work items for each part.
@@ -121,7 +121,7 @@ impl Evaluator {
             coordinates: runner.buffer(factors * model.l2)?,
             tables: runner.buffer(2 * factors * table_rows)?,
             partials: runner.buffer(most * partials)?,
-            ticket: 0,
+            tickets: AtomicU64::new(1),
             tiling,
             split,
             options,
@@ -146,9 +146,9 @@ impl Evaluator {
     /// # Safety
     ///
     /// The input must be of the request's kind and hold that many points, and the target must be a buffer
-    /// of doubles with room for their results.
+    /// of doubles with room for their results. Calls must not overlap, since they share scratch buffers.
     pub unsafe fn run(
-        &mut self,
+        &self,
         model: &Model,
         input: Input,
         count: usize,
@@ -156,7 +156,7 @@ impl Evaluator {
         watch: &Watch,
     ) -> Result<(), Error> {
         for done in (0..count).step_by(self.most) {
-            self.ticket += 1;
+            let ticket = self.tickets.fetch_add(1, Relaxed);
             let (count, start) =
                 (self.most.min(count - done), target.start + done * target.point_step);
             let mut pending = self.device.runner()?.pending();
@@ -168,9 +168,9 @@ impl Evaluator {
                     self.sum(program, (&located, count), target, ticket, (&mut pending, watch))
                 }
             };
-            sum(&self.program, if model.is_quick() { self.ticket } else { 0 })?;
-            if model.is_quick() && self.device.runner()?.fetch(&self.left, 0..1)? == [self.ticket] {
-                sum(&*self.device.program(model, &self.options)?, self.ticket)?;
+            sum(&self.program, if model.is_quick() { ticket } else { 0 })?;
+            if model.is_quick() && self.device.runner()?.fetch(&self.left, 0..1)? == [ticket] {
+                sum(&*self.device.program(model, &self.options)?, ticket)?;
             }
             pending.wait()?;
         }

@@ -73,12 +73,12 @@ impl<'a> Job<'a> {
         columns: &mut [&mut [f64]],
         watch: &Watch,
     ) -> Result<(), Error> {
-        let (device, source, count) = (self.device.clone(), self.source, columns[0].len());
+        let (device, source, count) = (&self.device, self.source, columns[0].len());
         let length = count.div_ceil(count.div_ceil(self.capacity));
         let ranges: Vec<Range<usize>> =
             (0..count).step_by(length).map(|start| start..count.min(start + length)).collect();
         let given = length * self.given_width();
-        let stage = || Stage::new(&device, given + length * columns.len());
+        let stage = || Stage::new(device, given + length * columns.len());
         let (mut busy, mut idle) = (stage()?, (ranges.len() > 1).then(stage).transpose()?);
         let mut are_finite = true;
         staging::load(source, first, &ranges[0], &mut busy);
@@ -145,11 +145,10 @@ impl<'a> Job<'a> {
         assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
         let (runner, l2) = (self.device.runner()?, self.model.l2);
         runner.mark_unwritten(&self.buffers.results, count * (l2 + 1))?;
-
         runner.write(&self.buffers.coordinates, 0, &stage[..count * self.given_width()])
     }
 
-    fn launch(&mut self, first: u64, count: usize, watch: &Watch) -> Result<(), Error> {
+    fn launch(&self, first: u64, count: usize, watch: &Watch) -> Result<(), Error> {
         let EvaluateArguments { coordinates, results } = &self.buffers;
         let input = match self.source {
             Source::Matrix(_) => Input::Given { coordinates, first: 0, pitch: count },

@@ -28,7 +28,6 @@ pub struct Runner {
     context: Context,
 }
 
-#[derive(Clone)]
 pub struct ProgramSource {
     pub text: &'static str,
     pub options: String,
@@ -162,7 +161,6 @@ impl Runner {
 
     fn build(&self, ProgramSource { text, options }: &ProgramSource) -> Result<Program, Error> {
         let DeviceInfo { name, platform, driver, versions, .. } = self.info;
-
         let key = format!("{name}\n{platform}\n{driver}\n{versions}\n{options}\n{text}");
         if let Some(binary) = self.cache.as_ref().and_then(|folder| cache::load(folder, &key))
             // SAFETY: the cache checked that it is whole, and that this driver made it.

@@ -6,7 +6,9 @@ use envelope_rt::families::BinomialCloglog;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Backend, Engine, Error, ErrorKind, Report, Sampler, family};
 use envelope_tests::posterior::Problem;
-use envelope_tests::{assert_close, assert_none, etas, likelihood, responses, vector};
+use envelope_tests::{
+    TextbookIdentity, assert_close, assert_none, etas, likelihood, responses, vector,
+};
 
 /// Large enough for a device, which keeps it however slow it is.
 fn evaluate(engine: Engine) -> Result<Report, Error> {
@@ -75,6 +77,9 @@ fn output_that_was_never_written() {
     {
         survives(fault, SAMPLE, "never written");
     }
+    // Only the candidates' values.
+    let gap = "rewrite (!is_wanted) => (!is_wanted || (!HAS_GRADIENT && item / 128 == 1))";
+    survives(gap, SAMPLE, "never written");
 }
 
 #[test]
@@ -124,11 +129,6 @@ fn the_first_call_at_one_point_of_tall_data_is_checked() {
             Engine::opencl().unwrap().evaluate(&problem(140_000).model, &crate::scattered(1));
         assert!(outcome.unwrap_err().to_string().contains("f is"));
     });
-}
-
-#[family(link = identity)]
-fn textbook(y: f64, eta: f64) -> f64 {
-    y * eta - envelope_rt::nmath::log1pexp(eta)
 }
 
 /// The quick form's quotient rounds like this on tensor cores.
@@ -216,10 +216,7 @@ fn a_naive_expm1_gives_way_to_our_own() {
         at.iter()
             .zip(out.values())
             .for_each(|(x, f)| assert_close(*f, -2.0 * x.ln_1p() - x.exp_m1(), 2e-15, x));
-        assert_eq!(
-            calls("build").last().unwrap().replace(" -D QUICK", ""),
-            format!("-w -D L2=1 {flags}").trim()
-        );
+        assert_eq!(calls("build").last().unwrap(), format!("-w -D L2=1 -D QUICK {flags}").trim());
         Sampler::new(2000)
             .run(&engine, &likelihood(BinomialCloglog, responses(&[0.0, 0.0, 1.0, 1.0])))
             .unwrap();

@@ -5,13 +5,13 @@ mod check;
 use super::evaluator::{Evaluator, Input, Request, Target};
 use super::runner::{Argument, Buffer, Built, is_unwritten};
 use super::{Device, probe};
+use crate::Error;
 use crate::engine::Pace;
 use crate::layout::*;
 use crate::sampler::back_end::*;
-use crate::{Error, lock};
 use Argument::{Count, Number};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 #[doc(hidden)]
 pub const KERNELS: &str = envelope_macros::sampler_kernels!();
@@ -27,7 +27,7 @@ pub(crate) struct DeviceTable {
     partition: Arc<Partition>,
     program: Arc<Built>,
     /// For the planes at the cells' tangents, and for the candidates' values.
-    evaluators: [Mutex<Evaluator>; 2],
+    evaluators: [Evaluator; 2],
     axes: Buffer<Axes>,
     pieces: Buffer<Pieces>,
     cells: Range<u64>,
@@ -119,7 +119,7 @@ impl DeviceTable {
             partition: partition.clone(),
             program: device.build(KERNELS, options, &probe::FUNCTIONS)?,
             paces: evaluators.each_ref().map(|evaluator| evaluator.pace(model)),
-            evaluators: evaluators.map(Mutex::new),
+            evaluators,
             axes: runner.upload(&axes)?,
             pieces: runner.upload(&pieces)?,
             cells: 0..0,
@@ -198,13 +198,7 @@ impl DeviceTable {
                     point_step: 1,
                     column_step: 0,
                 };
-                lock(&self.evaluators[1]).run(
-                    &self.standard.model,
-                    input,
-                    items.len(),
-                    values,
-                    watch,
-                )
+                self.evaluators[1].run(&self.standard.model, input, items.len(), values, watch)
             }
         })?;
         let segments = batch.count.div_ceil(SEGMENT);
@@ -253,7 +247,7 @@ impl Table for DeviceTable {
             };
             // SAFETY: the lists follow the template's signatures, and the buffers hold `most_cells`.
             unsafe {
-                lock(&self.evaluators[0]).run(model, input, items.len(), target, watch)?;
+                self.evaluators[0].run(model, input, items.len(), target, watch)?;
                 runner.launch(&self.program, "weigh", &[&self.grid(), &results], items.clone())?;
             }
             Ok(())

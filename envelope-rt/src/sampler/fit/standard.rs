@@ -3,7 +3,6 @@
 use super::newton::{Terms, View};
 use super::rows::{Likelihood, Rows, false_claim};
 use super::{Fit, Scale};
-use crate::layout::Packed;
 use crate::sampler::grid::table::Tally;
 use crate::{Error, ErrorKind, Model};
 use envelope_shards::M_LN_SQRT_2PI;
@@ -60,7 +59,7 @@ impl Standard {
         }
         model.records.set_column(l2, view.offset.iter().copied());
         model.scalars.set_constant(-terms.value);
-        model.prior = Packed::new(vec![0.0; model.prior.len()]);
+        model.prior.fill(0.0);
         let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum() - l2 as f64 * M_LN_SQRT_2PI;
         let at_centre = terms.value + constant + view.prior_value;
         let is_walled = fit.scale == Scale::Moments && !fit.has_edges && !fit.has_kinks;
