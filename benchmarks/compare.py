@@ -63,7 +63,7 @@ def run_envelope(name: str, options: argparse.Namespace, **more: Any) -> dict[st
 def check(ours: dict[str, Any], theirs: Array) -> None:
     results = np.array(ours["results"])
     np.testing.assert_allclose(results[:, -1], theirs[:, -1], rtol=1e-10)
-    np.testing.assert_allclose(results, theirs, rtol=1e-9, atol=1e-11 * np.abs(theirs).max())
+    np.testing.assert_allclose(results, theirs, rtol=1e-9, atol=1e-9)
 
 
 def milliseconds(seconds: float) -> str:

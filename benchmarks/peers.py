@@ -17,8 +17,10 @@ from likelihoods import TERMS, constant
 from workloads import FAMILIES, FROM_HOST, HEADLINES, NAMES, Array, Workload, simulate
 
 RUNS = 5
-# Blocks of points have at most this many points times rows. A GPU needs large ones.
-BLOCK_SIZES = {"cpu": [1 << 14, 1 << 16, 1 << 18, 1 << 24], "gpu": [1 << 26]}
+# Blocks of points have at most this many points times rows.
+BLOCK_SIZES = {"cpu": [1 << 14, 1 << 16, 1 << 18, 1 << 24], "gpu": [1 << 21, 1 << 26, 1 << 29]}
+# Each size takes long to compile for a GPU, so only the headline rows try them all.
+USUAL_GPU_BLOCK = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ def block_points(work: Workload, size: int) -> int:
     return next(points for points in range(most, 0, -1) if work.count() % points == 0)
 
 
+def block_sizes(name: str, device: str) -> list[int]:
+    sizes = BLOCK_SIZES[device] if device == "cpu" or name in HEADLINES else [USUAL_GPU_BLOCK]
+    return sorted({block_points(simulate(name, device), size) for size in sizes})
+
+
 def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
     jax, work = jax_on(device), simulate(name, device)
     data = jax.device_put((np.ascontiguousarray(work.x), work.precision, work.columns))
@@ -100,9 +107,10 @@ def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
         def from_host() -> list[Any]:
             return jax.device_get([batch(block, *data) for block in blocks])
 
-        run = Candidate(form, lambda: jax.block_until_ready([batch(b, *data) for b in resident]))
+        label = f"{form}, blocks of {blocks.shape[1]}"
+        run = Candidate(label, lambda: jax.block_until_ready([batch(b, *data) for b in resident]))
         is_timed_from_host = name in FROM_HOST and form == "JAX"
-        return [run, Candidate(form, from_host, True)] if is_timed_from_host else [run]
+        return [run, Candidate(label, from_host, True)] if is_timed_from_host else [run]
 
     def on_cpu(form: str, blocks: Array) -> list[Candidate]:
         loop = jax.jit(lambda blocks, *data: jax.lax.map(lambda b: forms[form](b, *data), blocks))
@@ -121,21 +129,21 @@ def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
         cores = min(len(blocks), len(os.sched_getaffinity(0)))
         return [with_threads(n) for n in ({1, cores} if blocks.shape[1] == sizes[-1] else {cores})]
 
-    sizes = sorted({block_points(work, size) for size in BLOCK_SIZES[device]})
+    sizes = block_sizes(name, device)
     make, width = on_gpu if device == "gpu" else on_cpu, points.shape[1]
     return [c for form in forms for n in sizes for c in make(form, points.reshape(-1, n, width))]
 
 
-def in_torch(name: str, points: Array) -> list[Candidate]:
+def in_torch(name: str, points: Array, size: int) -> list[Candidate]:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     import torch
 
-    torch._dynamo.config.recompile_limit = len(NAMES)
+    torch._dynamo.config.recompile_limit = len(NAMES) * len(BLOCK_SIZES["gpu"])
     work = simulate(name, "gpu")
     batch = torch.compile(two_products(work, library(torch, torch)), dynamic=False)
     columns = {key: torch.tensor(column).cuda() for key, column in work.columns.items()}
     data = torch.tensor(work.x).contiguous().cuda(), torch.tensor(work.precision).cuda(), columns
-    blocks = torch.from_numpy(points).split(block_points(work, BLOCK_SIZES["gpu"][0]))
+    blocks = torch.from_numpy(points).split(size)
     resident = [block.cuda() for block in blocks]
 
     def run() -> list[Any]:
@@ -153,7 +161,8 @@ def in_torch(name: str, points: Array) -> list[Candidate]:
             torch.cat(parts, out=torch.from_numpy(target))
         return [whole]
 
-    candidates = [Candidate("torch.compile", run), Candidate("torch.compile", from_host, True)]
+    label = f"torch.compile, blocks of {size}"
+    candidates = [Candidate(label, run), Candidate(label, from_host, True)]
     return candidates if name in FROM_HOST else candidates[:1]
 
 
@@ -168,9 +177,9 @@ def release_memory() -> None:
 
 def prepare(name: str, device: str) -> None:
     points = simulate(name, device).points()
-    PREPARED[name] = in_jax(name, device, points) + (
-        in_torch(name, points) if device == "gpu" else []
-    )
+    PREPARED[name] = in_jax(name, device, points)
+    for size in block_sizes(name, device) if device == "gpu" else []:
+        PREPARED[name] += in_torch(name, points, size)
     for candidate in PREPARED[name]:
         candidate.run()
     release_memory()

@@ -40,7 +40,7 @@ SHAPES = {
 NAMES = [*FAMILIES, *SHAPES]
 # A GPU also does these from host memory to host memory.
 FROM_HOST = [*HEADLINES, "tall-1", "tall-16"]
-SAMPLE = 500
+SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,7 @@ class Workload:
         return points
 
     def sample(self) -> list[int]:
-        """Points near both ends, so that few blocks need to leave a device."""
-        steps = np.linspace(
-            0, max(self.count() // 30, min(self.count() - 1, 8)), SAMPLE // 2
-        ).astype(int)
-        return sorted({*steps.tolist(), *(self.count() - 1 - steps).tolist()})
+        return sorted({*np.linspace(0, self.count() - 1, SAMPLE).astype(int).tolist()})
 
 
 def respond(likelihood: str, eta: Array, random: np.random.Generator) -> dict[str, Array]:

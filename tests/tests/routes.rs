@@ -133,10 +133,10 @@ fn rows_and_points_around_the_edges_of_blocks() {
 #[test]
 fn every_way_to_hold_the_coefficients() {
     // PoCL takes long to build wide kernels.
-    let widths: &[usize] = if has_gpu() { &[1, 8, 33, 64, 65, 100] } else { &[1, 8, 33, 65] };
+    let widths: &[usize] = if has_gpu() { &[1, 8, 32, 33, 64, 65, 129] } else { &[1, 8, 25, 33] };
     for engine in routes() {
         for &width in widths {
-            Case::new(Kind::Logit, 19, width).check_given(&engine, &scattered(35, width));
+            Case::new(Kind::Logit, 43, width).check_given(&engine, &scattered(35, width));
         }
     }
 }
@@ -167,6 +167,9 @@ fn grids_that_factorise() {
             assert!(is_same(&whole, &case.check_grid(&engine.clone().pilot_above(1), &grids[1])));
         }
         Case::new(Kind::Logit, 2100, 9).check_grid(&engine, &grid(&[32, 1, 1, 1, 1, 1, 1, 1, 32]));
+        let rows = if has_gpu() { 555 } else { 43 };
+        Case::new(Kind::Logit, rows, 33)
+            .check_grid(&engine, &grid(&[&[32], &[1; 31][..], &[33]].concat()));
     }
 }
 

@@ -187,6 +187,7 @@ fn trial(device: &Arc<Device>) -> Result<(), Error> {
     let mut results = [0.0; 3 * POINTS];
     let mut job = Job::new(device, &model, Source::Matrix(&points))?;
     job.run(Cpu::best(), 0, &mut results.chunks_mut(POINTS).collect::<Vec<_>>(), &Watch::default())
+        .map(drop)
 }
 
 impl fmt::Display for Diagnosis {

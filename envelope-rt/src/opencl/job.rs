@@ -66,13 +66,14 @@ impl<'a> Job<'a> {
 
     /// Fills the gradients' columns and then the values', for the points from `first` on. While the device
     /// works on one stage, the host empties and refills the other. A stage has points and then results.
+    /// Returns whether all the results are finite.
     pub fn run(
         &mut self,
         cpu: Cpu,
         first: u64,
         columns: &mut [&mut [f64]],
         watch: &Watch,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let (device, source, count) = (&self.device, self.source, columns[0].len());
         let length = count.div_ceil(count.div_ceil(self.capacity));
         let ranges: Vec<Range<usize>> =
@@ -108,7 +109,7 @@ impl<'a> Job<'a> {
             }
         }
         are_finite &= staging::unload(&busy[given..], &ranges[ranges.len() - 1], columns);
-        self.check(cpu, first, columns, are_finite)
+        self.check(cpu, first, columns, are_finite).map(|()| are_finite)
     }
 
     /// Times launches over all the points, with inputs and outputs left on the device. Also returns when the

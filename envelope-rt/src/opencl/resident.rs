@@ -5,7 +5,7 @@
 
 use super::Device;
 use super::runner::{Argument, Buffer};
-use super::shape::{BLOCK, Shape, in_panels};
+use super::shape::{Shape, in_panels};
 use crate::layout::{Design, Hoisted, Layout, Offsets, PriorMean, PriorPrecision, Scalars, Spans};
 use crate::{Error, Model, lock};
 use std::ops::Range;
@@ -133,7 +133,7 @@ fn laid_out(
     place: impl Fn(usize, usize) -> usize,
 ) -> impl Iterator<Item = Vec<f64>> {
     shape.slices().enumerate().map(move |(index, rows)| {
-        let mut numbers = vec![0.0; rows.next_multiple_of(BLOCK) * width];
+        let mut numbers = vec![0.0; shape.padded(rows) * width];
         for row in 0..rows {
             for (k, column) in columns.clone().enumerate() {
                 numbers[place(row, k)] = model.records.get(index * shape.slice_rows + row, column);

@@ -9,8 +9,8 @@ use crate::{Error, Grid, Model};
 /// The kernels take rows, and the tensor kernel also coefficients, in blocks of this many.
 pub const BLOCK: usize = 8;
 const WARP: usize = 32;
-/// A warp's registers hold this many coefficients, and a team has at most four warps.
-const WARP_COEFFICIENTS: usize = 64;
+/// A warp holds two stacks of points with this many coefficients. Wider models take a team of four.
+const WARP_COEFFICIENTS: usize = 32;
 const WIDEST_TENSOR: usize = 512;
 /// One work item goes through a part's rows by itself, so their number bounds the shortest launch.
 const MOST_PART_ROWS: usize = 1 << 16;
@@ -61,8 +61,8 @@ impl Shape {
         };
         let numbers = device.runner()?.most_numbers().min(MOST_SLICE_NUMBERS);
         let width = model.records.width.max(shape.design_width());
-        shape.slice_rows =
-            (numbers / width / BLOCK * BLOCK).clamp(BLOCK, MOST_PART_ROWS * units.div_ceil(2));
+        shape.slice_rows = ((numbers / width).saturating_sub(shape.padded(0)) / BLOCK * BLOCK)
+            .clamp(BLOCK, MOST_PART_ROWS * units.div_ceil(2));
         Ok(shape)
     }
 
@@ -77,6 +77,11 @@ impl Shape {
     /// The design's columns, padding included.
     pub fn design_width(self) -> usize {
         if self.is_tensor() { self.l2.next_multiple_of(BLOCK * self.team()) } else { self.l2 }
+    }
+
+    /// The rows that a slice has room for. A team's last round may start at the last block.
+    pub fn padded(self, rows: usize) -> usize {
+        rows.next_multiple_of(BLOCK) + if self.is_tensor() { (self.team() - 1) * BLOCK } else { 0 }
     }
 
     /// Where an entry of the design lies in its slice. The template's `IN_PANELS` and `IN_BLOCK` agree.
@@ -99,7 +104,7 @@ impl Shape {
     /// For launches of about this many points.
     pub fn tiling(self, points: u64) -> Tiling {
         // A second stack of points halves the loads of the design, if there are registers to spare.
-        let is_light = !self.is_long && self.design_width() / self.team() <= 4 * BLOCK;
+        let is_light = !self.is_long && self.design_width() / self.team() <= WARP_COEFFICIENTS;
         let stacks = if is_light && points > 16 { 2 } else { 1 };
         let (tile_points, tile_items) = if self.is_tensor() {
             (16 * stacks, WARP * self.team())
@@ -107,7 +112,9 @@ impl Shape {
             (WORK_GROUP, WORK_GROUP)
         };
         let items = points.max(1).div_ceil(tile_points as u64).saturating_mul(tile_items as u64);
-        let parts = ((self.units * ITEMS_PER_UNIT) as u64).div_ceil(items) as usize;
+        // Fewer teams fit on a unit, and their partial sums are wide.
+        let wanted = self.units * ITEMS_PER_UNIT / if self.is_tensor() { self.team() } else { 1 };
+        let parts = (wanted as u64).div_ceil(items) as usize;
         let longest = self.rows.clamp(1, self.slice_rows);
         let parts = parts.min(longest / FEWEST_PART_ROWS).max(longest.div_ceil(MOST_PART_ROWS));
         let part_rows = longest.div_ceil(parts).next_multiple_of(BLOCK);
@@ -195,7 +202,8 @@ impl Tiling {
         match self.shape.products {
             Products::Portable => String::new(),
             Products::TensorCores => tensor + " -D PTX",
-            Products::Emulated => tensor,
+            // PoCL's optimiser takes minutes over so many barriers, or crashes.
+            Products::Emulated => tensor + " -cl-opt-disable",
         }
     }
 }

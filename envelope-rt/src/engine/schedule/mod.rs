@@ -115,12 +115,14 @@ impl<'a, S: Sink> Schedule<'a, S> {
         }
         let Schedule { model, source, site, .. } = self;
         let mut columns = self.sink.columns(first, count);
-        let is_on_cpu = on_cpu || self.jobs.is_empty();
+        let (is_on_cpu, mut are_finite) = (on_cpu || self.jobs.is_empty(), false);
         if is_on_cpu {
             site.cpu.fill(model, (*source, first), &mut columns, self.watch)?;
             self.cpu_pace.record(count, start.elapsed());
         } else {
-            let failures = share(&mut self.jobs, site, self.watch, first, whole, &mut columns);
+            let failures;
+            (failures, are_finite) =
+                share(&mut self.jobs, site, self.watch, first, whole, &mut columns);
             if !failures.is_empty() {
                 for (index, failure) in failures.into_iter().rev() {
                     site.drop_device(index, failure)?;
@@ -131,7 +133,7 @@ impl<'a, S: Sink> Schedule<'a, S> {
             }
             site.on_devices += count as u64;
         }
-        let infinite = settle(self.model.l2, first, &mut columns)?;
+        let infinite = if are_finite { 0 } else { settle(self.model.l2, first, &mut columns)? };
         (self.infinite, self.done) = (self.infinite + infinite, first + count as u64);
         self.sink.accept(first, || {
             let mut report = self.site.report(self.model, count as u64);
@@ -144,7 +146,8 @@ impl<'a, S: Sink> Schedule<'a, S> {
     }
 }
 
-/// Gives each device its part of the columns, in proportion to its pace, and returns the failures.
+/// Gives each device its part of the columns, in proportion to its pace. Returns the failures, and
+/// whether all the results are finite.
 fn share(
     jobs: &mut [(Job, Pace, usize)],
     site: &Site,
@@ -152,7 +155,7 @@ fn share(
     first: u64,
     whole: usize,
     columns: &mut [&mut [f64]],
-) -> Vec<(usize, Error)> {
+) -> (Vec<(usize, Error)>, bool) {
     let (count, cpu) = (columns[0].len(), site.cpu);
     let mut rest: Vec<&mut [f64]> = columns.iter_mut().map(|column| &mut **column).collect();
     let mut parts = Vec::new();
@@ -167,9 +170,11 @@ fn share(
             let start = Instant::now();
             let outcome = job.run(cpu, first + (count - left) as u64, &mut part, watch);
             pace.record(length, start.elapsed());
-            outcome.err().map(|failure| (index, failure))
+            outcome.map_err(|failure| (index, failure))
         };
         parts.extend((length > 0).then_some(run));
     }
-    super::at_once(parts).into_iter().flatten().collect()
+    let outcomes = super::at_once(parts);
+    let are_finite = outcomes.iter().all(|outcome| matches!(outcome, Ok(true)));
+    (outcomes.into_iter().filter_map(Result::err).collect(), are_finite)
 }
