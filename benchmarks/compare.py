@@ -7,6 +7,7 @@ the rows that say "host".
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
@@ -128,17 +129,19 @@ def main() -> None:
     names, device = options.only, options.device
 
     # For a GPU, compiling takes longer than timing, so it is all done first and at once.
-    count = min(len(names), max(1, len(os.sched_getaffinity(0)) * 3 // 4)) if device == "gpu" else 1
-    workers = [ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for _ in range(count)]
-    worker = {
-        name: workers[index if index < count else -1 - index % count]
-        for index, name in enumerate(names)
-    }
+    cores = max(1, len(os.sched_getaffinity(0)) * 3 // 4) if device == "gpu" else 1
+
+    def start() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+    # A headline has a process to itself, whose end frees the GPU's memory.
+    shared = itertools.cycle([start() for _ in range(max(1, cores - len(HEADLINES)))])
+    worker = {name: start() if name in HEADLINES else next(shared) for name in names}
     if device == "gpu":
         wait([worker[name].submit(prepare_or_report, name) for name in names])
     # NVIDIA's own cache of programs would hide the cold start.
     os.environ["CUDA_CACHE_DISABLE"] = "1"
-    versions, peak = workers[0].submit(peers.peak, device).result()
+    versions, peak = worker[names[-1]].submit(peers.peak, device).result()
     print(f"{versions}; a large matrix product reaches {peak / 1e9:,.0f} GFLOP/s\n\n{HEADING}")
     rows, failed = [], []
     for name in names:
@@ -146,6 +149,8 @@ def main() -> None:
             worker[name].submit(peers.prepare, name, device).result()
         try:
             timings = worker[name].submit(peers.measure, name, device).result()
+            if name in HEADLINES:
+                worker[name].shutdown()
             rows += compare(name, timings, peak, options)
         except Exception:
             traceback.print_exc()

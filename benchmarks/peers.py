@@ -17,10 +17,10 @@ from likelihoods import TERMS, constant
 from workloads import FAMILIES, FROM_HOST, HEADLINES, NAMES, Array, Workload, simulate
 
 RUNS = 5
-# Blocks of points have at most this many points times rows.
-BLOCK_SIZES = {"cpu": [1 << 14, 1 << 16, 1 << 18, 1 << 24], "gpu": [1 << 21, 1 << 26, 1 << 29]}
-# Each size takes long to compile for a GPU, so only the headline rows try them all.
-USUAL_GPU_BLOCK = 1 << 26
+# Blocks of points have at most this many points times rows. A GPU needs large ones.
+BLOCK_SIZES = {"cpu": [1 << 14, 1 << 16, 1 << 18, 1 << 24], "gpu": [1 << 26]}
+# JAX also tries these for a GPU's headline rows. The larger leaves no room for a second such job.
+FURTHER_BLOCK_SIZES = [1 << 23, 1 << 31]
 
 
 @dataclass(frozen=True)
@@ -89,12 +89,7 @@ def block_points(work: Workload, size: int) -> int:
     return next(points for points in range(most, 0, -1) if work.count() % points == 0)
 
 
-def block_sizes(name: str, device: str) -> list[int]:
-    sizes = BLOCK_SIZES[device] if device == "cpu" or name in HEADLINES else [USUAL_GPU_BLOCK]
-    return sorted({block_points(simulate(name, device), size) for size in sizes})
-
-
-def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
+def in_jax(name: str, device: str, points: Array, limits: list[int]) -> list[Candidate]:
     jax, work = jax_on(device), simulate(name, device)
     data = jax.device_put((np.ascontiguousarray(work.x), work.precision, work.columns))
     forms = {"JAX": two_products(work, library(jax.numpy, jax.lax))}
@@ -129,21 +124,21 @@ def in_jax(name: str, device: str, points: Array) -> list[Candidate]:
         cores = min(len(blocks), len(os.sched_getaffinity(0)))
         return [with_threads(n) for n in ({1, cores} if blocks.shape[1] == sizes[-1] else {cores})]
 
-    sizes = block_sizes(name, device)
+    sizes = sorted({block_points(work, size) for size in limits})
     make, width = on_gpu if device == "gpu" else on_cpu, points.shape[1]
     return [c for form in forms for n in sizes for c in make(form, points.reshape(-1, n, width))]
 
 
-def in_torch(name: str, points: Array, size: int) -> list[Candidate]:
+def in_torch(name: str, points: Array) -> list[Candidate]:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     import torch
 
-    torch._dynamo.config.recompile_limit = len(NAMES) * len(BLOCK_SIZES["gpu"])
+    torch._dynamo.config.recompile_limit = len(NAMES)
     work = simulate(name, "gpu")
     batch = torch.compile(two_products(work, library(torch, torch)), dynamic=False)
     columns = {key: torch.tensor(column).cuda() for key, column in work.columns.items()}
     data = torch.tensor(work.x).contiguous().cuda(), torch.tensor(work.precision).cuda(), columns
-    blocks = torch.from_numpy(points).split(size)
+    blocks = torch.from_numpy(points).split(block_points(work, BLOCK_SIZES["gpu"][0]))
     resident = [block.cuda() for block in blocks]
 
     def run() -> list[Any]:
@@ -161,8 +156,7 @@ def in_torch(name: str, points: Array, size: int) -> list[Candidate]:
             torch.cat(parts, out=torch.from_numpy(target))
         return [whole]
 
-    label = f"torch.compile, blocks of {size}"
-    candidates = [Candidate(label, run), Candidate(label, from_host, True)]
+    candidates = [Candidate("torch.compile", run), Candidate("torch.compile", from_host, True)]
     return candidates if name in FROM_HOST else candidates[:1]
 
 
@@ -177,9 +171,9 @@ def release_memory() -> None:
 
 def prepare(name: str, device: str) -> None:
     points = simulate(name, device).points()
-    PREPARED[name] = in_jax(name, device, points)
-    for size in block_sizes(name, device) if device == "gpu" else []:
-        PREPARED[name] += in_torch(name, points, size)
+    PREPARED[name] = in_jax(name, device, points, BLOCK_SIZES[device]) + (
+        in_torch(name, points) if device == "gpu" else []
+    )
     for candidate in PREPARED[name]:
         candidate.run()
     release_memory()
@@ -208,8 +202,23 @@ def sampled(work: Workload, blocks: list[Any]) -> Array:
     return np.concatenate(rows)
 
 
+def fits(candidate: Candidate) -> bool:
+    """Compiles it and runs it once."""
+    try:
+        candidate.run()
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print(f"{candidate.name}: out of memory", file=sys.stderr)
+        return False
+    return True
+
+
 def measure(name: str, device: str) -> list[Timing]:
     """Each peer, at the block size that one run of each finds best."""
+    if device == "gpu" and name in HEADLINES:
+        further = in_jax(name, device, simulate(name, device).points(), FURTHER_BLOCK_SIZES)
+        PREPARED[name] += [c for c in further if not c.is_from_host and fits(c)]
     peers: dict[tuple[str, bool], list[Candidate]] = {}
     for candidate in PREPARED.pop(name):
         peers.setdefault((candidate.name.split(",")[0], candidate.is_from_host), []).append(
