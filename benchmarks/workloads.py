@@ -1,4 +1,4 @@
-"""The simulated models and points that `compare.py` times."""
+"""The simulated models and points that `compare.py` and `curvature.py` time."""
 
 import math
 from dataclasses import dataclass, field
@@ -91,7 +91,8 @@ def respond(likelihood: str, eta: Array, random: np.random.Generator) -> dict[st
 @cache
 def simulate(name: str, device: str) -> Workload:
     full_axes = 14 if device == "gpu" and name in HEADLINES else 12
-    rows, width, lengths = SHAPES.get(name, (297, 14, [3] * full_axes))
+    usual = [10] * 5 if name == "hessians" else [3] * full_axes
+    rows, width, lengths = SHAPES.get(name, (297, 14, usual))
     likelihood, random = name if name in FAMILIES else "logit", np.random.default_rng(1)
     x = random.normal(size=(width, rows)).T
     x[:, 0] = 1.0

@@ -1,5 +1,6 @@
 //! Times one job that a script sends as JSON, and answers with times and some of the results.
 
+mod curvature;
 mod evaluate;
 mod nuts;
 mod plain;
@@ -19,6 +20,8 @@ fn main() -> Outcome<()> {
     let job: Value = serde_json::from_reader(std::io::stdin().lock())?;
     let mut answer = match job["task"].as_str() {
         Some("sample") => sample::run(&job, model(&job)?)?,
+        Some("hessians") => curvature::hessians(&job, model(&job)?)?,
+        Some("algebra") => curvature::algebra(&job)?,
         Some("plain") => plain::run(&job)?,
         Some("nuts") => nuts::run(&job)?,
         Some("runtime") => runtime::run(&job)?,

@@ -2,6 +2,7 @@
 //!
 //! A declaration passes through `syntax` (parse), `lookup` (find callees), `check`, `plan` (lower
 //! to a `graph`, differentiate, hoist), `concavity` and `emit`. `expand` strings them together.
+//! `program` assembles hand-written kernels.
 
 mod check;
 mod concavity;
@@ -14,11 +15,11 @@ mod library;
 mod lookup;
 mod op;
 mod plan;
+mod program;
 mod syntax;
 
 use proc_macro::TokenStream;
 use syn::parse_macro_input;
-use syn::punctuated::Punctuated;
 
 /// Implemented in `envelope-macros`; use it as `envelope_rt::family`.
 #[proc_macro_attribute]
@@ -55,9 +56,18 @@ pub fn export_shard(answer: TokenStream) -> TokenStream {
 
 #[doc(hidden)]
 #[proc_macro]
-pub fn built_in_shards(names: TokenStream) -> TokenStream {
-    type Names = Punctuated<syn::Ident, syn::Token![,]>;
-    expand::shard::built_in(parse_macro_input!(names with Names::parse_terminated)).into()
+pub fn built_in_shards(_: TokenStream) -> TokenStream {
+    expand::shard::built_in(
+        envelope_shards::NMATH.iter().map(|name| quote::format_ident!("{name}")),
+    )
+    .into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn assemble(request: TokenStream) -> TokenStream {
+    let root = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default();
+    program::expand(&parse_macro_input!(request), root.as_ref()).into()
 }
 
 #[doc(hidden)]

@@ -58,7 +58,7 @@ pub fn plan<'a>(
     library: &'a Library,
 ) -> Result<Plan<'a>, Vec<syn::Error>> {
     let name = &declaration.function.sig.ident;
-    let mut graph = Graph::new(library, Site { span: name.span(), name: name.to_string().into() });
+    let mut graph = empty_graph(declaration, library);
     let (nll, domain) = lower(&mut graph, declaration, body, link, conditions);
     let outside = graph.number(f64::INFINITY);
     let whole = graph.select(domain, nll, outside);
@@ -74,9 +74,35 @@ pub fn plan<'a>(
     }
     // Both forms must leave out the same constant.
     let quick = if constant == split.constant { quicken(&mut graph, split.terms) } else { None };
-    let hoisted = hoisted(&graph, &branches, quick.as_ref());
-    let (row, shared) = hoisted.into_iter().partition(|&id| graph.level(id) == Level::Row);
+    let (row, shared) = hoisted(&graph, &branches, quick.as_ref());
     Ok(Plan { has_domain: graph.varies(domain), graph, constant, branches, quick, row, shared })
+}
+
+/// The derivative of the negative log-likelihood in one parameter, as a likelihood without slopes, or
+/// why there is none. It means nothing outside the link's domain.
+pub fn in_parameter<'a>(
+    index: usize,
+    declaration: &Declaration,
+    body: &Shard,
+    link: &ShardId,
+    conditions: &[Condition],
+    library: &'a Library,
+) -> Result<Plan<'a>, String> {
+    let mut graph = empty_graph(declaration, library).in_parameter(index);
+    let (nll, _) = lower(&mut graph, declaration, body, link, conditions);
+    let derivative = graph.derivative(nll);
+    let split = graph.terms(derivative, true);
+    let (constant, branches) = differentiate(&mut graph, &split);
+    if let Some(failure) = graph.failures.first() {
+        return Err(failure.to_string());
+    }
+    let (row, shared) = hoisted(&graph, &branches, None);
+    Ok(Plan { has_domain: false, graph, constant, branches, quick: None, row, shared })
+}
+
+fn empty_graph<'a>(declaration: &Declaration, library: &'a Library) -> Graph<'a> {
+    let name = &declaration.function.sig.ident;
+    Graph::new(library, Site { span: name.span(), name: name.to_string().into() })
 }
 
 /// The range of each of the declaration's variables.
@@ -132,6 +158,11 @@ fn lower(
     (graph.neg(log_likelihood), domain)
 }
 
+/// A derivative in a parameter is wanted for its value alone.
+fn slope_in_eta(graph: &mut Graph, x: Id) -> Id {
+    if graph.is_in_parameter() { graph.number(0.0) } else { graph.derivative(x) }
+}
+
 /// Each guard, with the value and the slope of its terms. One that always holds comes first.
 fn sum_by_guard(graph: &mut Graph, terms: &[Term], further: Option<Id>) -> Vec<[Id; 3]> {
     let terms: Vec<Term> = terms.iter().flat_map(|&term| graph.guard_against_zero(term)).collect();
@@ -145,7 +176,7 @@ fn sum_by_guard(graph: &mut Graph, terms: &[Term], further: Option<Id>) -> Vec<[
         let (mut value, mut slope) = (zero, zero);
         for term in terms.iter().filter(|term| term.guard == guard) {
             let (merged, derivative) =
-                (graph.merge_primitives(term.atom), graph.derivative(term.atom));
+                (graph.merge_primitives(term.atom), slope_in_eta(graph, term.atom));
             let product = graph.raw(Op::Mul, &[term.coefficient, merged]);
             value = graph.raw(Op::Add, &[value, product]);
             let product = graph.mul(term.coefficient, derivative);
@@ -161,7 +192,7 @@ fn differentiate(graph: &mut Graph, split: &Terms) -> (Id, Vec<Branch>) {
     let (mut guards, mut roots) = (Vec::new(), Vec::new());
     for [guard, value, slope] in sum_by_guard(graph, &split.terms, None) {
         guards.push(guard);
-        let curvature = graph.derivative(slope);
+        let curvature = slope_in_eta(graph, slope);
         // Merged primitives may have a part in common, as `ln mu` and `ln(1 - mu)` do.
         let regrouped = graph.terms(value, false);
         let extra = graph.select(guard, regrouped.constant, zero);
@@ -213,9 +244,9 @@ fn quicken(graph: &mut Graph, mut terms: Vec<Term>) -> Option<Quick> {
     (power.is_some() || pool.is_some()).then_some(Quick { branches, power, pool })
 }
 
-/// The fixed values that the code for each point reads, the careful form's first. A sign costs nothing,
-/// so it is not stored.
-fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&Quick>) -> Vec<Id> {
+/// The fixed values that the code for each point reads, the careful form's first: those of a row, and
+/// the shared ones. A sign costs nothing, so it is not stored.
+fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&Quick>) -> (Vec<Id>, Vec<Id>) {
     let is_computed_late = |id| graph.varies(id) || graph.negated(id).is_some();
     let read_by = |roots: Vec<Id>| {
         let mut nodes = graph.reachable(&roots, is_computed_late);
@@ -228,5 +259,9 @@ fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&Quick>) -> Vec<Id>
         let parts = |b: &QuickBranch| [b.guard, b.value, b.slope].into_iter().chain(b.odds);
         quick.branches.iter().flat_map(parts).chain(quick.power.as_ref().map(|power| power.value))
     });
-    careful.iter().chain(read_by(roots.collect()).difference(&careful)).copied().collect()
+    let further = read_by(roots.collect());
+    careful
+        .iter()
+        .chain(further.difference(&careful))
+        .partition(|&&id| graph.level(id) == Level::Row)
 }

@@ -19,6 +19,8 @@ pub trait Family {
     const SHARDS: &'static [&'static str];
     /// The whole OpenCL program. Its text and its kernels' arguments may change in any release.
     const PROGRAM: &'static str;
+    /// The same for [`Precision::Single`](crate::Precision::Single), without any `double`.
+    const SINGLE_PRECISION_PROGRAM: &'static str;
 
     #[doc(hidden)]
     const __RUST: &'static str;
@@ -36,7 +38,10 @@ pub struct Facts {
     pub(crate) link: &'static str,
     pub(crate) max_l2: usize,
     pub(crate) log_concave: bool,
+    /// Whether the values are a likelihood's derivative in a parameter.
+    pub(crate) is_derivative: bool,
     pub(crate) program: &'static str,
+    pub(crate) single_program: &'static str,
     pub(crate) shards: &'static [&'static str],
 }
 
@@ -47,7 +52,9 @@ impl Facts {
             link: F::LINK,
             max_l2: F::MAX_L2,
             log_concave: F::LOG_CONCAVE,
+            is_derivative: false,
             program: F::PROGRAM,
+            single_program: F::SINGLE_PRECISION_PROGRAM,
             shards: F::SHARDS,
         }
     }
@@ -74,6 +81,8 @@ pub struct Definition {
     /// The weighted log-likelihood as rustc compiled it, from parameters, observed values, eta and mu.
     pub declared: fn(&[f64], &[f64], f64, f64) -> f64,
     pub impostor: fn() -> Impostor,
+    /// For each parameter: the derivative in it as a likelihood of its own, or why there is none.
+    pub derivatives: &'static [Result<Definition, &'static str>],
     pub code: Code,
 }
 
@@ -85,7 +94,9 @@ impl Definition {
             link: "",
             max_l2: 0,
             log_concave: false,
+            is_derivative: false,
             program: "",
+            single_program: "",
             shards: &[],
         },
         params: &[],
@@ -94,8 +105,33 @@ impl Definition {
         has_domain: false,
         declared: |_, _, _, _| f64::NAN,
         impostor: || None,
+        derivatives: &[],
         code: Code::REJECTED,
     };
+
+    pub const fn derivative<F: Family>(
+        [program, single_program]: [&'static str; 2],
+        shards: &'static [&'static str],
+        code: Code,
+    ) -> Definition {
+        let facts =
+            Facts { is_derivative: true, program, single_program, shards, ..Facts::of::<F>() };
+        Definition { facts, code, ..Definition::REJECTED }
+    }
+
+    /// The most hoisted values that a row has, for the likelihood or for one of its derivatives.
+    pub(crate) fn widest_row(&self) -> usize {
+        self.derivatives
+            .iter()
+            .flatten()
+            .map(|other| other.code.row_width)
+            .fold(self.code.row_width, usize::max)
+    }
+
+    pub(crate) fn position(&self, parameter: &str) -> Result<usize, Error> {
+        let position = self.params.iter().position(|param| param.name == parameter);
+        position.ok_or_else(|| self.misnamed(parameter, "not a parameter"))
+    }
 
     pub fn check_params(&self, values: &[f64]) -> Result<(), Error> {
         let named = || self.params.iter().zip(values);

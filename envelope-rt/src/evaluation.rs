@@ -13,7 +13,7 @@ use std::ops::ControlFlow;
 pub struct Evaluation {
     values: DVector<f64>,
     gradients: DMatrix<f64>,
-    report: Report,
+    pub(crate) report: Report,
 }
 
 impl Evaluation {
@@ -51,9 +51,11 @@ impl Hessians {
     pub fn matrix(&self, point: usize) -> DMatrix<f64> {
         let (count, l2) = self.first_order.gradients.shape();
         assert!(point < count, "there is no point {point} among {count}");
-        DMatrix::from_fn(l2, l2, |i, j| {
-            self.triangles[(triangle(i.max(j)) + i.min(j)) * count + point]
-        })
+        DMatrix::from_fn(l2, l2, |i, j| self.entry(point, i, j))
+    }
+
+    pub(crate) fn entry(&self, point: usize, i: usize, j: usize) -> f64 {
+        self.triangles[(triangle(i.max(j)) + i.min(j)) * self.first_order.values.len() + point]
     }
 
     /// `f` at each point, as in [`Evaluation::values`].
@@ -72,13 +74,42 @@ impl Hessians {
     }
 }
 
+/// The derivatives of `f` in some of a family's parameters, at each point.
+#[derive(Clone, Debug)]
+pub struct ParameterDerivatives {
+    pub(crate) evaluation: Evaluation,
+    pub(crate) derivatives: DMatrix<f64>,
+}
+
+impl ParameterDerivatives {
+    /// One row per point, and one column per parameter that was asked for. A row is 0 if the value is infinite.
+    pub fn derivatives(&self) -> &DMatrix<f64> {
+        &self.derivatives
+    }
+
+    /// `f` at each point, as in [`Evaluation::values`].
+    pub fn values(&self) -> &DVector<f64> {
+        self.evaluation.values()
+    }
+
+    /// The gradients in the coefficients, as in [`Evaluation::gradients`].
+    pub fn gradients(&self) -> &DMatrix<f64> {
+        self.evaluation.gradients()
+    }
+
+    /// What ran, and why. If the derivatives took a different back end from `f`, this is about them.
+    pub fn report(&self) -> &Report {
+        self.evaluation.report()
+    }
+}
+
 /// The entries in a triangle of this width.
 pub(crate) fn triangle(width: usize) -> usize {
     width * (width + 1) / 2
 }
 
 /// The highest derivative that a job computes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Order {
     First,
     Second,
@@ -192,7 +223,7 @@ fn all_finite(columns: &[&mut [f64]]) -> bool {
 
 const POLE: &str =
     ": the likelihood has a pole there, or divides by a probability that has rounded to 0";
-const KINK: &str = " is undefined, though f is finite there: the likelihood is not differentiable, or its \
+pub(crate) const KINK: &str = " is undefined, though f is finite there: the likelihood is not differentiable, or its \
                     derivative is 0 times an overflow";
 
 /// As [`settle`], for one point. It returns the value.

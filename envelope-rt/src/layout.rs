@@ -2,15 +2,47 @@
 
 pub trait Layout {
     type Element: Copy + Default;
+    /// How a device holds an element in single precision, if that differs.
+    const NARROWING: Option<Narrowing<Self::Element>> = None;
+}
+
+pub struct Narrowing<T> {
+    pub narrow: fn(T) -> f32,
+    pub widen: fn(f32) -> T,
+}
+
+/// It keeps the mark of a result that was never written.
+const TO_SINGLE: Narrowing<f64> = Narrowing {
+    narrow: |number| number as f32,
+    widen: |number| {
+        if number.to_bits() == u32::MAX { f64::from_bits(u64::MAX) } else { number.into() }
+    },
+};
+
+/// A user's array.
+pub struct Plain<T>(std::marker::PhantomData<T>);
+
+impl<T: Copy + Default> Layout for Plain<T> {
+    type Element = T;
+}
+
+macro_rules! narrowing {
+    (f64) => {
+        Some(TO_SINGLE)
+    };
+    ($other:ident) => {
+        None
+    };
 }
 
 macro_rules! layouts {
-    ($($(#[$doc:meta])* $name:ident: $element:ty;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $element:ident;)*) => {$(
         $(#[$doc])*
         pub enum $name {}
 
         impl Layout for $name {
             type Element = $element;
+            const NARROWING: Option<Narrowing<$element>> = narrowing!($element);
         }
     )*};
 }
@@ -34,7 +66,7 @@ layouts! {
     Coordinates: f64;
     /// The length of each axis of a grid.
     AxisLengths: u64;
-    /// A column-major matrix with one row per point: its value, then its gradient.
+    /// A column-major matrix with one row per point: its value, its gradient, and perhaps its Hessian's triangle.
     Results: f64;
     /// The same for each part of the rows, and then for sums of parts.
     Partials: f64;

@@ -32,6 +32,7 @@
 // The built-in families use the same macro as anyone else's, which names this crate.
 extern crate self as envelope_rt;
 
+mod arrays;
 mod check;
 #[doc(hidden)]
 mod cpu;
@@ -41,28 +42,33 @@ mod engine;
 mod error;
 mod evaluation;
 pub mod families;
+mod kernel;
 mod layout;
 mod memory;
 mod model;
 pub mod nmath;
 mod opencl;
 mod points;
+mod precision;
 mod prior;
 mod report;
 mod sampler;
 mod table;
 
+pub use arrays::{Array, Batch, BatchHessians, Element, Real, Solved};
 pub use check::{FamilyCheck, check_family};
 pub use data::Data;
 pub use definition::Family;
 pub use engine::{Engine, EngineBuilder, Progress, ask_on_terminal};
 pub use error::{Error, ErrorKind};
-pub use evaluation::{Evaluation, Hessians};
+pub use evaluation::{Evaluation, Hessians, ParameterDerivatives};
+pub use kernel::{Arguments, Kernel, KernelRun, Program};
 pub use model::Model;
 pub use nalgebra;
 pub use opencl::diagnosis::{Diagnosis, diagnose};
 pub use opencl::discovery::{DeviceInfo, devices, has_opencl};
 pub use points::{Grid, Points};
+pub use precision::Precision;
 pub use prior::Prior;
 pub use report::{Backend, Report};
 pub use sampler::{Cost, DispersionPrior, Envelope, Posterior, Sampler, Summary};

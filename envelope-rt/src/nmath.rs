@@ -27,11 +27,4 @@
 //! Every function has first and second derivatives in its continuous arguments, except [`pgamma`] in
 //! `shape` and [`lchoose`] in `k`. To ask for one of those is a compile error.
 
-envelope_macros::built_in_shards! {
-    log1p, expm1, log1pmx, log1pexp, log1mexp, logspace_add,
-    lgammafn, gammafn, digamma, trigamma, stirlerr, lbeta, lchoose, bd0,
-    dnorm4, pnorm5, pnorm_both, qnorm5,
-    dbinom_raw, dbinom, dpois_raw, dpois, dnbinom_mu, dgamma, pgamma, dbeta, dt,
-    chebyshev_eval,
-    M_LN_2PI, M_LN_SQRT_2PI, M_1_SQRT_2PI, M_LN_PI, DBL_EPSILON, DBL_MIN, DBL_MAX,
-}
+envelope_macros::built_in_shards!();

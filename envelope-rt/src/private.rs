@@ -5,13 +5,15 @@ use crate::Model;
 pub use crate::cpu::simd::Lanes;
 pub use crate::cpu::{Code, Likelihood, Row};
 pub use crate::definition::{Definition, Facts, Family, Variable};
-pub use crate::engine::{cpu_engines, emulating_tensor_cores, time_resident};
+pub use crate::engine::timing::{time_resident, time_resident_hessians};
+pub use crate::engine::{cpu_engines, emulating_tensor_cores};
+pub use crate::kernel::program;
 pub use crate::model::RowSummary;
 pub use crate::opencl::SAMPLER_KERNELS;
 pub use crate::opencl::job::EvaluateArguments;
 pub use crate::sampler::tuning::Tuning;
 pub use crate::table::{dispatch_table, verify_table};
-pub use envelope_macros::{check_shard, export_shard, finish_family};
+pub use envelope_macros::{assemble, check_shard, export_shard, finish_family};
 pub use envelope_shards::{self as shards, counts, element};
 use std::any::{Any, TypeId};
 

@@ -1,6 +1,6 @@
 //! What ran where, and why.
 
-use crate::Model;
+use crate::{Model, Precision};
 use std::fmt;
 use std::time::Duration;
 
@@ -24,6 +24,7 @@ pub struct Report {
     shape: (usize, usize),
     pub(crate) points: u64,
     pub(crate) on_devices: u64,
+    pub(crate) device_precision: Precision,
     pub(crate) estimate: Option<Duration>,
     pub(crate) infinite_points: usize,
 }
@@ -40,6 +41,7 @@ impl Report {
             shape,
             points: 0,
             on_devices: 0,
+            device_precision: Precision::Double,
             estimate: None,
             infinite_points: 0,
         }
@@ -65,6 +67,11 @@ impl Report {
         self.on_devices
     }
 
+    /// The lowest precision in which any point was evaluated.
+    pub fn precision(&self) -> Precision {
+        if self.on_devices > 0 { self.device_precision } else { Precision::Double }
+    }
+
     /// The time that the pilot expected the call to take, if one ran.
     pub fn estimate(&self) -> Option<Duration> {
         self.estimate
@@ -86,9 +93,12 @@ impl fmt::Display for Report {
         write!(f, "{family} ({link}), {rows} x {l2}, at {points} points: ")?;
         // A build log has many lines.
         let reason = reason.lines().next().unwrap_or_default();
-        write!(f, "ran on {backend} ({device}), because {reason}")?;
+        let single =
+            if self.precision() == Precision::Single { " in single precision" } else { "" };
+        let own = if self.backend == Backend::Cpu { "" } else { single };
+        write!(f, "ran on {backend} ({device}){own}, because {reason}")?;
         if self.backend == Backend::Cpu && self.on_devices > 0 {
-            write!(f, "; {} of them had run on OpenCL", self.on_devices)?;
+            write!(f, "; {} of them had run on OpenCL{single}", self.on_devices)?;
         }
         if self.infinite_points > 0 {
             write!(

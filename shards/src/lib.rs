@@ -21,6 +21,17 @@ pub use counting::{counts, element, entry};
 pub use intrinsics::*;
 pub use order::load_order;
 
+/// The shards that authors may call, as `envelope_rt::nmath` or from a kernel of their own.
+#[rustfmt::skip]
+pub const NMATH: &[&str] = &[
+    "log1p", "expm1", "log1pmx", "log1pexp", "log1mexp", "logspace_add",
+    "lgammafn", "gammafn", "digamma", "trigamma", "stirlerr", "lbeta", "lchoose", "bd0",
+    "dnorm4", "pnorm5", "pnorm_both", "qnorm5",
+    "dbinom_raw", "dbinom", "dpois_raw", "dpois", "dnbinom_mu", "dgamma", "pgamma", "dbeta", "dt",
+    "chebyshev_eval",
+    "M_LN_2PI", "M_LN_SQRT_2PI", "M_1_SQRT_2PI", "M_LN_PI", "DBL_EPSILON", "DBL_MIN", "DBL_MAX",
+];
+
 macro_rules! shard_files {
     ($($file:ident)*) => {
         $(

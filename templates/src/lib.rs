@@ -21,7 +21,7 @@ pub struct Function {
 }
 
 /// What the opening comment of a generated file says, and the sizes both back ends share.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Heading {
     /// The declaration's name and arguments.
     pub declaration: String,
@@ -44,6 +44,8 @@ pub struct Heading {
 pub struct Forms {
     /// Add to `value` and `slope`, for any data and any eta.
     pub slope: Vec<String>,
+    /// Add to `curvature`.
+    pub curvature: Vec<String>,
     /// Add to `value`, `slope` and `odds`, given `power`.
     pub quick: Vec<String>,
     /// Return the exponential that the quick form takes.
@@ -54,9 +56,9 @@ pub struct Forms {
 
 /// A family's OpenCL program.
 #[derive(Debug, Serialize)]
-pub struct OpenCl<'a> {
+pub struct OpenCl {
     /// The opening comment.
-    pub heading: &'a Heading,
+    pub heading: Heading,
     /// The widest model that the kernel accepts.
     pub max_l2: usize,
     /// The shards, in load order.
@@ -70,6 +72,34 @@ pub struct OpenCl<'a> {
 pub struct Sampler {
     /// The shards, in load order.
     pub shards: Vec<Function>,
+}
+
+/// One of an author's files.
+#[derive(Debug, Serialize)]
+pub struct File {
+    /// Its name, safe in a comment and between quotes.
+    pub name: String,
+    /// Its contents.
+    pub text: String,
+}
+
+/// An author's own kernel, with all that it needs.
+#[derive(Debug, Serialize)]
+pub struct ByHand {
+    /// The names of the shards and of the library's files, in load order.
+    pub names: Vec<String>,
+    /// The shards, in load order.
+    pub shards: Vec<Function>,
+    /// The functions that give shards the names by which the author calls them.
+    pub exports: Vec<Function>,
+    /// Those among them that take the place of one of OpenCL's own.
+    pub replaced: Vec<String>,
+    /// Each constant's name, and then its value.
+    pub constants: Vec<String>,
+    /// The author's shards, in load order.
+    pub library: Vec<File>,
+    /// The kernel's file.
+    pub kernel: File,
 }
 
 /// A family's Rust code.
@@ -87,24 +117,59 @@ pub struct Rust<'a> {
     pub hoist: Vec<String>,
     /// The code for each point and row.
     pub forms: Forms,
-    /// Statements that add to `curvature`.
-    pub curvature: Vec<String>,
+    /// Whether this is a likelihood's derivative in a parameter, whose speed matters less.
+    pub is_derivative: bool,
 }
 
-impl OpenCl<'_> {
+impl OpenCl {
     /// The whole program.
     pub fn render(&self) -> Result<String, Error> {
         let template = concat!(
             include_str!("../tera/heading.tera"),
             include_str!("../tera/prelude.cl.tera"),
+            include_str!("../tera/double.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/likelihood.cl.tera"),
             include_str!("../tera/interface.cl.tera"),
             include_str!("../tera/portable.cl.tera"),
+            include_str!("../tera/warp.cl.tera"),
             include_str!("../tera/tensor.cl.tera"),
+            include_str!("../tera/hessian.cl.tera"),
+            include_str!("../tera/tensor_hessian.cl.tera"),
             include_str!("../tera/stages.cl.tera"),
         );
         render(template, self)
+    }
+
+    /// The whole program, for statements in single precision.
+    pub fn render_single(&self) -> Result<String, Error> {
+        let template = concat!(
+            include_str!("../tera/heading.tera"),
+            include_str!("../tera/single.cl.tera"),
+            include_str!("../tera/shards.cl.tera"),
+            include_str!("../tera/likelihood.cl.tera"),
+            include_str!("../tera/interface.cl.tera"),
+            include_str!("../tera/portable.cl.tera"),
+            include_str!("../tera/hessian.cl.tera"),
+            include_str!("../tera/stages.cl.tera"),
+        );
+        render(template, self)
+    }
+}
+
+impl ByHand {
+    /// The whole program. Without shards it needs no double precision.
+    pub fn render(&self) -> Result<String, Error> {
+        let shards = concat!(
+            include_str!("../tera/prelude.cl.tera"),
+            include_str!("../tera/shards.cl.tera")
+        );
+        let parts = [
+            include_str!("../tera/by_hand.cl.tera"),
+            if self.shards.is_empty() { "" } else { shards },
+            include_str!("../tera/files.cl.tera"),
+        ];
+        render(&parts.concat(), self)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod csv;
 pub mod jet;
 pub mod library;
 pub mod posterior;
+pub mod single;
 
 pub use envelope_rt::__private::cpu_engines;
 
@@ -23,7 +24,7 @@ use std::sync::{LazyLock, OnceLock};
 struct Manual;
 
 /// Unlike `eprintln!`, this gets past the harness's capture of output.
-fn announce(line: String) {
+pub fn announce(line: String) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
@@ -143,8 +144,13 @@ pub fn assert_close(got: f64, expected: f64, relative: f64, what: impl std::fmt:
     assert!(is_within(got, expected, tolerance), "{what:?}: got {got:e}, expected {expected:e}");
 }
 
-/// Fails with all of the messages, if there are any.
+/// Fails with the first messages, if there are any.
 #[track_caller]
 pub fn assert_none(failures: &[String]) {
-    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures.join("\n"));
+    assert!(
+        failures.is_empty(),
+        "{} failures:\n{}",
+        failures.len(),
+        failures[..failures.len().min(40)].join("\n")
+    );
 }

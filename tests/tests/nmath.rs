@@ -131,6 +131,29 @@ fn every_row_as_compiled_for_each_engine() {
 }
 
 #[test]
+fn every_row_from_a_hand_written_kernel() {
+    let Some(engine) = envelope_tests::opencl() else { return };
+    let kernel = envelope_rt::program!("kernels/every_function.cl").kernel("one_call", 1);
+    let call = |function: usize, arguments: [f64; 5]| {
+        let (x, mut result) = (engine.array(&arguments).unwrap(), engine.zeros::<f64>(1).unwrap());
+        // SAFETY: one work item reads five numbers and writes one.
+        unsafe {
+            kernel.run(&engine, (function as u32, &x, &mut result), |_| unreachable!()).unwrap()
+        };
+        result.to_vec().unwrap()[0]
+    };
+    assert_none(&check_table(|subject, arguments| {
+        call(SUBJECTS.iter().position(|other| other.name == subject.name).unwrap(), arguments)
+    }));
+    assert_close(
+        call(SUBJECTS.len(), [0.5, 0.0, 0.0, 0.0, 0.0]),
+        0.5 + M_LN_PI,
+        1e-15,
+        "the other shards",
+    );
+}
+
+#[test]
 fn the_supporting_shards() {
     let x: f64 = 0.3;
     let by_cosines = 0.5 + 2.0 * x + 3.0 * (2.0 * x.acos()).cos() - (3.0 * x.acos()).cos();

@@ -2,7 +2,7 @@
 
 use envelope_rt::{Data, Model, family};
 use envelope_tests::jet::Jet;
-use envelope_tests::{assert_none, engines, etas, likelihood, responses, vector};
+use envelope_tests::{assert_none, engines, etas, is_within, likelihood, responses, vector};
 
 struct Declaration {
     text: &'static str,
@@ -33,7 +33,19 @@ fn value_and_derivatives_match_forward_differentiation() {
                             continue;
                         }
                     };
+                let in_k =
+                    engine.parameter_derivatives(&model, &["k"], &points).expect(declaration.text);
                 for (j, &eta) in points.iter().enumerate() {
+                    let jet = (declaration.on_jets)(
+                        Jet::constant(y),
+                        Jet::constant(eta),
+                        Jet::variable(k),
+                    );
+                    let got = -in_k.derivatives()[j] / weight;
+                    if !is_within(got, jet.parts[1], 1e-11 * jet.scale) {
+                        failures.push(format!("{got} in k for {jet:?} at y = {y}, k = {k}, eta = {eta}, {engine:?}: {}", declaration.text));
+                        break;
+                    }
                     let jet = (declaration.on_jets)(
                         Jet::constant(y),
                         Jet::variable(eta),

@@ -10,6 +10,13 @@ fn snapshot<F: Family>() {
     let name = format!("{}_{}", F::NAME, F::LINK);
     let (own, kernel) = F::PROGRAM.split_at(F::PROGRAM.find(KERNEL_START).unwrap());
     assert!(PoissonLog::PROGRAM.ends_with(kernel));
+    let single = F::SINGLE_PRECISION_PROGRAM;
+    let code = single.lines().map(|line| line.split("//").next().unwrap());
+    let words =
+        code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)));
+    let is_double = |word: &&str| word.contains('.') && word.parse::<f64>().is_ok();
+    assert!(!single.contains("double") && !single.contains("fp64"));
+    assert_eq!(words.filter(is_double).collect::<Vec<_>>(), [""; 0]);
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(format!("{name}.cl"), own);
         insta::assert_snapshot!(format!("{name}.rs"), F::__RUST);
@@ -67,6 +74,8 @@ fn the_kernels_that_all_families_share() {
     let program = PoissonLog::PROGRAM;
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("kernel.cl", &program[program.find(KERNEL_START).unwrap()..]);
+        let single = PoissonLog::SINGLE_PRECISION_PROGRAM;
+        insta::assert_snapshot!("poisson_log.single.cl", &single[..single.find(KERNEL_START).unwrap()]);
         insta::assert_snapshot!("sampler.cl", envelope_rt::__private::SAMPLER_KERNELS);
     });
 }

@@ -1,11 +1,14 @@
 //! How each target language spells numbers, operations and definitions.
 
+use super::single;
 use crate::op::{NATIVE, Op};
 use crate::syntax::Type;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     OpenCl,
+    /// OpenCL, in single precision.
+    Single,
     /// Rust, on all lanes of a `V: Lanes` at once.
     Lanes,
     /// Rust, on one `f64`.
@@ -38,18 +41,28 @@ pub fn list(all: &[Code]) -> String {
 }
 
 impl Dialect {
+    pub fn is_c(self) -> bool {
+        matches!(self, Dialect::OpenCl | Dialect::Single)
+    }
+
+    /// OpenCL's name for the type of a number.
+    pub fn real(self) -> &'static str {
+        if self == Dialect::Single { "float" } else { "double" }
+    }
+
     pub fn number(self, value: f64) -> Code {
-        let owner = if self == Dialect::OpenCl { "(double)" } else { "f64::" };
+        let owner = if self.is_c() { format!("({})", self.real()) } else { "f64::".to_owned() };
         let sign = if value.is_sign_negative() && !value.is_nan() { "-" } else { "" };
         let text = match value.abs() {
             size if size.is_nan() => format!("{owner}NAN"),
             f64::INFINITY => format!("{sign}{owner}INFINITY"),
+            _ if self == Dialect::Single => format!("{:?}f", single::counterpart(value)),
             // The shortest text that reads back as the same double.
             size => format!("{sign}{size:?}"),
         };
         match self {
             Dialect::Lanes => Code::atom(format!("V::splat({text})")),
-            _ => Code { text, is_atom: sign.is_empty() },
+            _ => Code { is_atom: !text.starts_with('-'), text },
         }
     }
 
@@ -75,9 +88,14 @@ impl Dialect {
         match (self, is_flag) {
             (Dialect::Lanes, true) => format!("V::flag({slot} != 0.0)"),
             (Dialect::Lanes, false) => format!("V::splat({slot})"),
-            (_, true) => format!("({slot} != 0.0)"),
+            (_, true) => format!("({})", self.is_set(slot)),
             (_, false) => slot.to_owned(),
         }
+    }
+
+    /// Tests a stored flag.
+    pub fn is_set(self, slot: &str) -> String {
+        format!("{slot} != {}", if self == Dialect::Single { "0.0f" } else { "0.0" })
     }
 
     pub fn type_name(self, ty: Type) -> String {
@@ -85,8 +103,10 @@ impl Dialect {
             (Dialect::Lanes, Type::Flag) => "V::Mask".to_owned(),
             (Dialect::Lanes, _) => "V".to_owned(),
             (_, Type::Flag) => "bool".to_owned(),
-            (Dialect::OpenCl, Type::Tuple(size)) => format!("double{size}"),
-            (Dialect::OpenCl, _) => "double".to_owned(),
+            (Dialect::OpenCl | Dialect::Single, Type::Tuple(size)) => {
+                format!("{}{size}", self.real())
+            }
+            (Dialect::OpenCl | Dialect::Single, _) => self.real().to_owned(),
             (Dialect::Scalar, Type::Tuple(size)) => format!("({})", vec!["f64"; size].join(", ")),
             (Dialect::Scalar, Type::Table) => "&[f64]".to_owned(),
             (Dialect::Scalar, _) => "f64".to_owned(),
@@ -96,21 +116,23 @@ impl Dialect {
     /// A parameter or a variable with its type.
     pub fn typed(self, name: &str, ty: Type) -> String {
         match self {
-            Dialect::OpenCl => format!("{} {name}", self.type_name(ty)),
+            Dialect::OpenCl | Dialect::Single => format!("{} {name}", self.type_name(ty)),
             _ => format!("{name}: {}", self.type_name(ty)),
         }
     }
 
     pub fn define(self, name: &str, ty: Type, value: &str) -> String {
         match self {
-            Dialect::OpenCl => format!("const {} = {value};", self.typed(name, ty)),
+            Dialect::OpenCl | Dialect::Single => {
+                format!("const {} = {value};", self.typed(name, ty))
+            }
             _ => format!("let {name} = {value};"),
         }
     }
 
     pub fn open_if(self, condition: &str) -> String {
         match self {
-            Dialect::OpenCl => format!("if ({condition}) {{"),
+            Dialect::OpenCl | Dialect::Single => format!("if ({condition}) {{"),
             _ => format!("if {condition} {{"),
         }
     }
@@ -120,14 +142,14 @@ impl Dialect {
     }
 
     pub fn op(self, op: Op, x: &[Code]) -> Code {
-        use Dialect::{Lanes, OpenCl, Scalar};
+        use Dialect::{Lanes, OpenCl, Scalar, Single};
         let infix =
             |sign: &str| Code::compound(format!("{} {sign} {}", x[0].operand(), x[1].operand()));
         let call = |name: &str| Code::atom(format!("{name}({})", list(x)));
         let method =
             |name: &str| Code::atom(format!("{}.{name}({})", x[0].operand(), list(&x[1..])));
         let named = |opencl: &str, rust: &str| match self {
-            OpenCl => call(opencl),
+            OpenCl | Single => call(opencl),
             Lanes => method(rust),
             Scalar => call(&format!("f64::{rust}")),
         };
@@ -143,10 +165,10 @@ impl Dialect {
             Op::Abs => named("fabs", "abs"),
             Op::Sqrt => named("sqrt", "sqrt"),
             Op::Floor => named("floor", "floor"),
-            Op::Scale => named("scale_binary", "scale_binary"),
-            Op::Exponent => named("binary_exponent", "binary_exponent"),
-            Op::PowerOfTwo => named("power_of_two", "power_of_two"),
-            Op::QuickDiv if self == OpenCl => call("quick_quotient"),
+            Op::Scale => named("envelope_scale_binary", "scale_binary"),
+            Op::Exponent => named("envelope_binary_exponent", "binary_exponent"),
+            Op::PowerOfTwo => named("envelope_power_of_two", "power_of_two"),
+            Op::QuickDiv if self.is_c() => call("envelope_quick_quotient"),
             Op::QuickDiv => infix("/"),
             // Only hoisted code keeps powers: elsewhere they have become products.
             Op::Power(n) => Code::atom(format!("f64::powi({}, {n})", x[0].text)),
@@ -155,13 +177,13 @@ impl Dialect {
             Op::Equal => compare("==", "equal"),
             Op::And => infix(if self == Lanes { "&" } else { "&&" }),
             Op::Or => infix(if self == Lanes { "|" } else { "||" }),
-            Op::Native(index) if self == OpenCl => call(NATIVE[index].opencl),
+            Op::Native(index) if self.is_c() => call(NATIVE[index].opencl),
             Op::Native(index) => {
                 let function = format!("rt::shards::f64_{}", NATIVE[index].method);
                 self.each_lane(&function, x, &vec![Type::Number; x.len()], Type::Number)
             }
             Op::Select => match self {
-                OpenCl => Code::compound(format!(
+                OpenCl | Single => Code::compound(format!(
                     "{} ? {} : {}",
                     x[0].operand(),
                     x[1].operand(),

@@ -18,7 +18,7 @@ use std::rc::Rc;
 const MOST_OPERATIONS: usize = 400;
 
 /// Straight shards that give way to the driver's own function, where the runtime finds that accurate.
-const PROBED: [&str; 2] = ["expm1", "log1p"];
+pub const PROBED: [&str; 2] = ["expm1", "log1p"];
 
 /// A shard without branches or loops, which can run on all lanes at once.
 struct Straight<'a> {
@@ -204,11 +204,7 @@ impl<'a> Functions<'a> {
         let mut printer = Printer::new(&form.graph, self, dialect, &roots, &leaf);
         printer.define(&form.graph.reachable(&roots, |_| true));
         let result = printer.text(form.root);
-        printer.lines.push(if dialect == Dialect::OpenCl {
-            format!("return {result};")
-        } else {
-            result
-        });
+        printer.lines.push(if dialect.is_c() { format!("return {result};") } else { result });
         let parameters = shard.routine.parameters.iter().enumerate();
         (parameters.map(|(index, &ty)| dialect.typed(&name(index), ty)).collect(), printer.lines)
     }

@@ -1,9 +1,11 @@
 //! Printing: from a plan to the OpenCL program and the matching Rust code.
 
+pub mod by_hand;
 mod dialect;
 mod functions;
 mod nodes;
 mod pass;
+mod single;
 mod statements;
 
 use crate::graph::{Graph, Id, Input, Node};
@@ -12,6 +14,7 @@ use crate::plan::Plan;
 use dialect::Dialect;
 use envelope_templates::{Forms, Heading, OpenCl, Rust, Sampler};
 use functions::Functions;
+pub use functions::PROBED;
 use nodes::Printer;
 use pass::Pass;
 use std::collections::BTreeSet;
@@ -19,9 +22,12 @@ use std::collections::BTreeSet;
 #[derive(Default)]
 pub struct Generated {
     pub program: String,
+    pub single_program: String,
     pub rust: String,
     pub shards: Vec<String>,
     pub has_domain: bool,
+    /// For each parameter: the code of the derivative in it, or why there is none.
+    pub derivatives: Vec<Result<Generated, String>>,
 }
 
 pub fn generate(
@@ -43,8 +49,10 @@ pub fn generate(
         passes.iter().copied().flatten().flat_map(|pass| pass.nodes(graph)).collect()
     };
     let first_order = &slope.nodes(graph) | &nodes(&[&quick_slope, &power, &pooled]);
-    let on_device = functions.load_order(calls(graph, &first_order));
-    let on_cpu = calls(graph, &(&first_order | &curvature.nodes(graph)));
+    let per_point = calls(graph, &(&first_order | &curvature.nodes(graph)));
+    let on_device = functions.load_order(per_point.clone());
+    let in_single =
+        functions.load_order(calls(graph, &(&slope.nodes(graph) | &curvature.nodes(graph))));
     let results = [
         ("constant", Some(plan.constant)),
         ("weight", quick.and_then(|quick| Some(quick.pool?[0]))),
@@ -57,7 +65,7 @@ pub fn generate(
     let ahead: Vec<Id> = of_row.iter().chain(&of_model).map(|&(_, id)| id).collect();
     let ahead = calls(graph, &graph.reachable(&ahead, |_| true));
 
-    let heading = Heading {
+    let mut heading = Heading {
         declaration,
         link: functions::ascii(link),
         shards: on_device.iter().map(|id| functions.plain_name(id)).collect(),
@@ -68,15 +76,20 @@ pub fn generate(
     };
     let forms = |dialect| {
         let print = |pass: &Pass| pass.print(plan, &functions, dialect);
-        let [quick, power, pooled] = [&quick_slope, &power, &pooled]
-            .map(|pass| pass.as_ref().map(print).unwrap_or_default());
-        Forms { slope: print(&slope), quick, power, pooled }
+        let [quick, power, pooled] = [&quick_slope, &power, &pooled].map(|pass| {
+            pass.as_ref().filter(|_| dialect != Dialect::Single).map(print).unwrap_or_default()
+        });
+        Forms { slope: print(&slope), curvature: print(&curvature), quick, power, pooled }
     };
-    let shards: Vec<_> = on_device.iter().map(|id| functions.print(id, Dialect::OpenCl)).collect();
-    let program =
-        OpenCl { heading: &heading, max_l2, shards, forms: forms(Dialect::OpenCl) }.render()?;
+    let on_opencl = |heading: &Heading, shards: &[ShardId], dialect| OpenCl {
+        heading: heading.clone(),
+        max_l2,
+        shards: shards.iter().map(|id| functions.print(id, dialect)).collect(),
+        forms: forms(dialect),
+    };
+    let program = on_opencl(&heading, &on_device, Dialect::OpenCl).render()?;
 
-    let (in_lanes, one_at_a_time) = functions.for_cpu(on_cpu, ahead);
+    let (in_lanes, one_at_a_time) = functions.for_cpu(per_point, ahead);
     let rust = Rust {
         heading: &heading,
         lane_shards: in_lanes.iter().map(|id| functions.print(id, Dialect::Lanes)).collect(),
@@ -87,10 +100,20 @@ pub fn generate(
         share: once_per_model(graph, &functions, &of_model),
         hoist: once_per_model(graph, &functions, &of_row),
         forms: forms(Dialect::Lanes),
-        curvature: curvature.print(plan, &functions, Dialect::Lanes),
+        is_derivative: graph.is_in_parameter(),
     }
     .render()?;
-    Ok(Generated { program, rust, shards: heading.shards, has_domain: plan.has_domain })
+    let shards = in_single.iter().map(|id| functions.plain_name(id)).collect();
+    let shards = std::mem::replace(&mut heading.shards, shards);
+    let single_program = on_opencl(&heading, &in_single, Dialect::Single).render_single()?;
+    Ok(Generated {
+        program,
+        single_program,
+        rust,
+        shards,
+        has_domain: plan.has_domain,
+        derivatives: Vec::new(),
+    })
 }
 
 /// The sampler's kernels.

@@ -84,8 +84,8 @@ impl Pass {
             let mask = in_row.filter(|_| dialect == Dialect::Lanes);
             let condition = match (mask, in_row) {
                 (Some(index), _) => Some(format!("row.any({index})")),
-                (_, Some(index)) => Some(format!("row[{index}] != 0.0")),
-                _ => guard.and_then(shared).map(|slot| format!("{slot} != 0.0")),
+                (_, Some(index)) => Some(dialect.is_set(&format!("row[{index}]"))),
+                _ => guard.and_then(shared).map(|slot| dialect.is_set(&slot)),
             };
             let first_line = printer.lines.len();
             printer.define(&(nodes - &common));

@@ -54,7 +54,7 @@ fn is_plain(expr: &Expr) -> bool {
 
 impl Printer<'_, '_> {
     fn is_c(&self) -> bool {
-        self.dialect == Dialect::OpenCl
+        self.dialect.is_c()
     }
 
     fn line(&mut self, text: String) {
@@ -79,7 +79,9 @@ impl Printer<'_, '_> {
     fn parameter(&self, slot: usize) -> String {
         let name = self.local(slot);
         match (self.is_c(), self.types[slot]) {
-            (true, Type::Table) => format!("const double *{name}, const int n_{name}"),
+            (true, Type::Table) => {
+                format!("const {} *{name}, const int n_{name}", self.dialect.real())
+            }
             (true, ty) => self.dialect.typed(&name, ty),
             (false, ty) => format!("mut {}", self.dialect.typed(&name, ty)),
         }
@@ -117,8 +119,11 @@ impl Printer<'_, '_> {
             }
             Kind::Cast(value, _) => self.value(value)?,
             Kind::Tuple(parts) => {
-                let cast =
-                    if self.is_c() { format!("(double{})", parts.len()) } else { String::new() };
+                let cast = if self.is_c() {
+                    format!("({}{})", self.dialect.real(), parts.len())
+                } else {
+                    String::new()
+                };
                 Code::compound(format!("{cast}({})", list(&self.values(parts)?)))
             }
             Kind::Field(tuple, index) => {
@@ -132,7 +137,7 @@ impl Printer<'_, '_> {
             Kind::Len(table) => {
                 let table = self.value(table)?.text;
                 Code::compound(if self.is_c() {
-                    format!("(double)n_{table}")
+                    format!("({})n_{table}", self.dialect.real())
                 } else {
                     format!("{table}.len() as f64")
                 })
@@ -197,7 +202,7 @@ impl Printer<'_, '_> {
     fn table(&mut self, elements: &[Code]) -> Code {
         let (name, length, elements) = (self.temporary(), elements.len(), list(elements));
         if self.is_c() {
-            self.line(format!("const double {name}[] = {{{elements}}};"));
+            self.line(format!("const {} {name}[] = {{{elements}}};", self.dialect.real()));
             self.line(format!("const int n_{name} = {length};"));
         } else {
             self.line(format!("let {name}: &[f64] = &[{elements}];"));
@@ -209,8 +214,9 @@ impl Printer<'_, '_> {
     fn element(&mut self, table: &Expr, index: &Expr) -> Option<Code> {
         let (table, index) = (self.value(table)?.text, self.value(index)?.operand());
         Some(if self.is_c() {
-            let inside = format!("{index} >= 0.0 && {index} < n_{table}");
-            Code::compound(format!("{inside} ? {table}[(int){index}] : (double)NAN"))
+            let [zero, nan] = [0.0, f64::NAN].map(|value| self.dialect.number(value).text);
+            let inside = format!("{index} >= {zero} && {index} < n_{table}");
+            Code::compound(format!("{inside} ? {table}[(int){index}] : {nan}"))
         } else {
             Code::atom(format!("rt::element({table}, {index})"))
         })
@@ -264,9 +270,10 @@ impl Printer<'_, '_> {
     fn repeat(&mut self, each: &Loop) -> Option<Code> {
         let (start, end) = (self.value(&each.start)?.operand(), self.value(&each.end)?.operand());
         let (counter, last) = (self.local(each.counter), self.temporary());
+        let (real, one) = (self.dialect.real(), self.dialect.number(1.0).text);
         self.line(match (self.is_c(), each.reversed) {
-            (true, false) => format!("for (double {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += 1.0) {{"),
-            (true, true) => format!("for (double {counter} = {end} - 1.0, {last} = {start}; {counter} >= {last}; {counter} -= 1.0) {{"),
+            (true, false) => format!("for ({real} {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += {one}) {{"),
+            (true, true) => format!("for ({real} {counter} = {end} - {one}, {last} = {start}; {counter} >= {last}; {counter} -= {one}) {{"),
             (false, reversed) => format!("for {counter} in rt::counts({start}, {end}, {reversed}) {{"),
         });
         self.nested(&each.body, None);

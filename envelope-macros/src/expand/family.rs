@@ -7,9 +7,9 @@ use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Generated};
 use crate::library::{Library, Shard, ShardId};
 use crate::lookup::{self, Answer, Entry};
-use crate::plan::{self, Condition};
+use crate::plan::{self, Condition, Plan};
 use crate::syntax::Type;
-use crate::syntax::family::{self, Declaration, LINKS, Link};
+use crate::syntax::family::{self, Declaration, LINKS, Link, Variable};
 use crate::syntax::tokens::with_visible_groups;
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -121,10 +121,18 @@ impl Compiler<'_> {
         let routine = &declaration.routine;
         let signature =
             format!("{}({})", routine.name, routine.locals[..routine.parameters.len()].join(", "));
-        emit::generate(&plan, signature, &link.name, declaration.max_l2)
-            .map_err(|error| {
-                errors.at(link.span, format!("Envelope could not render this family: {error}"))
-            })
-            .ok()
+        let generate = |plan: &Plan, title: String| {
+            emit::generate(plan, title, &link.name, declaration.max_l2)
+                .map_err(|error| format!("Envelope could not render this family: {error}"))
+        };
+        // A declaration compiles even if it has no derivative in a parameter.
+        let in_parameter = |(index, parameter): (usize, &Variable)| {
+            let plan = plan::in_parameter(index, declaration, body, inverse, conditions, library)?;
+            generate(&plan, format!("the derivative in {} of {signature}", parameter.name))
+        };
+        let derivatives = declaration.params.iter().enumerate().map(in_parameter).collect();
+        let generated =
+            generate(&plan, signature).map_err(|problem| errors.at(link.span, problem)).ok()?;
+        Some(Generated { derivatives, ..generated })
     }
 }

@@ -73,7 +73,7 @@ pub fn implement(
         Some(generated) => definition(declaration, link, generated, impostor),
         None => quote!(__envelope::Definition::REJECTED),
     };
-    let Generated { program, rust, shards, .. } = generated.unwrap_or_default();
+    let Generated { program, single_program, rust, shards, .. } = generated.unwrap_or_default();
     quote! {
         #allow
         const _: () = {
@@ -87,6 +87,7 @@ pub fn implement(
                 const LOG_CONCAVE: ::core::primitive::bool = #log_concave;
                 const SHARDS: &'static [&'static ::core::primitive::str] = &[#(#shards),*];
                 const PROGRAM: &'static ::core::primitive::str = #program;
+                const SINGLE_PRECISION_PROGRAM: &'static ::core::primitive::str = #single_program;
                 const __RUST: &'static ::core::primitive::str = #rust;
                 const __DEFINITION: &'static __envelope::Definition = &__DEFINITION;
 
@@ -104,10 +105,6 @@ fn definition(
     generated: &Generated,
     impostor: &TokenStream,
 ) -> TokenStream {
-    let code: TokenStream = generated.rust.parse().unwrap_or_else(|error| {
-        let message = format!("Envelope generated code that does not parse: {error}");
-        syn::Error::new(link.span, message).into_compile_error()
-    });
     let (params, obs) = (local("params"), local("obs"));
     let bind = |variables: &[Variable], values: &syn::Ident| {
         let (names, indices) =
@@ -124,7 +121,16 @@ fn definition(
     };
     let param_list = declaration.params.iter().map(|param| describe(param, &bind_params));
     let observed_list = declaration.observed.iter().map(|column| describe(column, &bind_all));
-    let has_domain = generated.has_domain;
+    let (has_domain, code) = (generated.has_domain, code(generated, link));
+    let derivatives = generated.derivatives.iter().map(|derivative| match derivative {
+ Ok(derivative @ Generated { program, single_program, shards, .. }) => {
+ let code = self::code(derivative, link);
+ quote!(::core::result::Result::Ok(
+                __envelope::Definition::derivative::<__Family>([#program, #single_program], &[#(#shards),*], #code)
+            ))
+ }
+ Err(cause) => quote!(::core::result::Result::Err(#cause)),
+ });
     let (inverse_link, declared) = as_rustc_compiled(declaration, link);
     quote! {
         __envelope::Definition {
@@ -135,15 +141,24 @@ fn definition(
             has_domain: #has_domain,
             declared: #declared,
             impostor: || #impostor,
-            code: {
-                use ::core::convert::From as _;
-                use ::core::primitive::{bool, f64, usize};
-                use __envelope as rt;
-                #code
-                rt::Code::of::<Generated>()
-            },
+            derivatives: &[#(#derivatives),*],
+            code: #code,
         }
     }
+}
+
+fn code(generated: &Generated, link: &Link) -> TokenStream {
+    let items: TokenStream = generated.rust.parse().unwrap_or_else(|error| {
+        let message = format!("Envelope generated code that does not parse: {error}");
+        syn::Error::new(link.span, message).into_compile_error()
+    });
+    quote!({
+        use ::core::convert::From as _;
+        use ::core::primitive::{bool, f64, usize};
+        use __envelope as rt;
+        #items
+        rt::Code::of::<Generated>()
+    })
 }
 
 /// A name that the author's own tokens cannot see.

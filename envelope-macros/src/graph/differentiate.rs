@@ -1,10 +1,10 @@
-//! Symbolic derivatives in eta.
+//! Symbolic derivatives, in eta or in a parameter.
 
 use super::{Graph, Id, Node, Question};
 use crate::op::Op;
 
 /// Far below where the logistic function underflows.
-const HOPELESS_LOG_ODDS: f64 = -1e4;
+pub(super) const HOPELESS_LOG_ODDS: f64 = -1e4;
 
 impl Graph<'_> {
     pub fn derivative(&mut self, x: Id) -> Id {
@@ -18,7 +18,7 @@ impl Graph<'_> {
     /// Conditions and what is only rounded need no derivative, and may lack one.
     fn differentiable_nodes(&self, x: Id) -> Vec<Id> {
         let is_smooth =
-            |id| self.varies(id) && !self.is_flag(id) && self.as_op::<1>(id, Op::Floor).is_none();
+            |id| self.moves(id) && !self.is_flag(id) && self.as_op::<1>(id, Op::Floor).is_none();
         self.reachable(&[x], is_smooth).into_iter().filter(|&id| is_smooth(id)).collect()
     }
 
@@ -32,13 +32,17 @@ impl Graph<'_> {
         let slopes: Vec<Id> = operands.iter().map(|&id| self.known_derivative(id)).collect();
         match self.node(x).clone() {
             Node::Input(_) => return self.number(1.0),
+            Node::Op(Op::Select, _) if self.is_in_parameter() => {
+                return self.select_in_parameter(&operands, &slopes);
+            }
             // A selection, never a product with a mask: the arm not taken may be NaN.
             Node::Op(Op::Select, _) => return self.select(operands[0], slopes[1], slopes[2]),
             Node::Call(id, _) => {
                 if let Some(shard) =
                     self.library.get(&id).filter(|s| s.stated.derivatives.is_none())
                 {
-                    let body = &shard.routine.body;
+                    // A call that is free of eta was kept whole, though it may have a formula.
+                    let body = shard.stated.formula.as_ref().unwrap_or(&shard.routine.body);
                     let body =
                         self.at_site_of(x, |graph| graph.instantiate(&shard, body, &operands));
                     return self.derivative(body);
@@ -50,7 +54,11 @@ impl Graph<'_> {
         for (index, slope) in slopes.into_iter().enumerate() {
             if !self.is(slope, 0.0) {
                 let partial = self.partial(x, &operands, index);
-                let term = self.weighted(partial, slope);
+                let term = if self.is_in_parameter() {
+                    self.weighted_in_parameter(partial, slope)
+                } else {
+                    self.weighted(partial, slope)
+                };
                 sum = self.add(sum, term);
             }
         }
@@ -81,6 +89,11 @@ impl Graph<'_> {
             Node::Op(Op::Add, _) => self.number(1.0),
             Node::Op(Op::Neg, _) => self.number(-1.0),
             Node::Op(Op::Mul, _) => operands[1 - index],
+            // Only what is free of eta keeps its quotients.
+            Node::Op(Op::Div, _) => {
+                let numerator = if index == 0 { self.number(1.0) } else { self.neg(x) };
+                self.div(numerator, operands[1])
+            }
             Node::Op(Op::Power(n), _) => {
                 let (times, lower) =
                     (self.number(f64::from(n)), self.power(operands[0], n.saturating_sub(1)));
@@ -108,11 +121,15 @@ impl Graph<'_> {
             && let Some(shard) = self.library.get(id)
         {
             let (name, argument) = (&shard.routine.name, &shard.routine.locals[index]);
-            problem = format!("has no derivative in `{argument}`, which depends on eta here: ");
+            let variable = if self.is_in_parameter() { "the parameter" } else { "eta" };
+            problem =
+                format!("has no derivative in `{argument}`, which depends on {variable} here");
             problem += &if crate::library::is_authors(id) {
-                format!("state it on `{name}`, as `#[shard(derivative({argument} = ..))]`")
+                format!(": state it on `{name}`, as `#[shard(derivative({argument} = ..))]`")
+            } else if self.is_in_parameter() {
+                String::new()
             } else {
-                "let it depend on the data and the parameters alone".to_owned()
+                ": let it depend on the data and the parameters alone".to_owned()
             };
         }
         self.at_site_of(x, |graph| graph.fail(&problem))

@@ -12,6 +12,7 @@ mod finish;
 mod fold;
 mod logarithm;
 mod lower;
+mod parameter;
 pub mod quick;
 pub mod range;
 pub mod terms;
@@ -71,6 +72,8 @@ struct Entry {
     level: Level,
     range: Range,
     is_flag: bool,
+    /// Whether it depends on what the graph's derivatives are taken in.
+    moves: bool,
     name: Option<String>,
     site: Site,
 }
@@ -88,6 +91,8 @@ pub struct Graph<'a> {
     ids: HashMap<Node, Id>,
     /// Inside a primitive every rounding is deliberate, so nothing is rearranged.
     exact: bool,
+    /// Derivatives are in this parameter, or else in eta.
+    parameter: Option<usize>,
     site: Site,
     depth: usize,
     iterations: usize,
@@ -116,6 +121,7 @@ impl<'a> Graph<'a> {
             entries: Vec::new(),
             ids: HashMap::new(),
             exact: false,
+            parameter: None,
             site,
             depth: 0,
             iterations: 0,
@@ -210,6 +216,10 @@ impl<'a> Graph<'a> {
         result
     }
 
+    fn moves(&self, id: Id) -> bool {
+        self.entries[id.0].moves
+    }
+
     fn range(&self, id: Id) -> Range {
         self.entries[id.0].range
     }
@@ -272,9 +282,17 @@ impl<'a> Graph<'a> {
                 (self.highest_level(arguments), returns == Some(Type::Flag))
             }
         };
+        let moves = match (self.parameter, &node) {
+            (None, _) => level == Level::Eta,
+            (Some(index), Node::Input(input)) => *input == Input::Param(index),
+            (_, Node::Op(_, operands) | Node::Call(_, operands)) => {
+                operands.iter().any(|&id| self.moves(id))
+            }
+            _ => false,
+        };
         let (id, range, site) = (Id(self.entries.len()), self.range_of(&node), self.site.clone());
         self.ids.insert(node.clone(), id);
-        self.entries.push(Entry { node, level, range, is_flag, name: None, site });
+        self.entries.push(Entry { node, level, range, is_flag, moves, name: None, site });
         id
     }
 

@@ -20,6 +20,8 @@ pub trait Row<V: Lanes>: Copy {
 pub trait Likelihood {
     /// Of the crate that holds the declaration.
     const IS_DEBUG_BUILD: bool;
+    /// Whether a short build matters more than speed.
+    const IS_MINOR: bool = false;
     const OPERATIONS: usize;
     /// 0 if there is no quick form.
     const QUICK_OPERATIONS: usize = 0;

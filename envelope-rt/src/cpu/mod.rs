@@ -54,10 +54,21 @@ impl Cpu {
 
     /// One row for each point: its gradient, then its value. No bit depends on the other points.
     pub(crate) fn at_points(self, model: &Model, points: &DMatrix<f64>) -> DMatrix<f64> {
-        let mut results = DMatrix::zeros(points.nrows(), model.l2 + 1);
+        self.watched(model, points, model.l2 + 1, &Watch::default())
+    }
+
+    /// The same, and then the Hessian's triangle if the width has room for it.
+    pub(crate) fn watched(
+        self,
+        model: &Model,
+        points: &DMatrix<f64>,
+        width: usize,
+        watch: &Watch,
+    ) -> DMatrix<f64> {
+        let mut results = DMatrix::zeros(points.nrows(), width);
         let mut columns: Vec<_> = results.as_mut_slice().chunks_mut(points.nrows()).collect();
-        let (source, watch) = (Source::Matrix(points), &Watch::default());
-        Work { isa: self.0, model, source, method: Method::Tiles, watch }.fill(0, &mut columns);
+        let source = Source::Matrix(points);
+        Work { isa: self.0, model, source, method: Method::Tiles, watch }.fill_all(0, &mut columns);
         results
     }
 
@@ -69,12 +80,7 @@ impl Cpu {
         columns: &mut [&mut [f64]],
         watch: &Watch,
     ) -> Result<(), Error> {
-        let (first_order, triangles) = columns.split_at_mut(model.l2 + 1);
-        let work = Work::first_order(self.0, model, source, watch);
-        work.fill(first, first_order);
-        if !triangles.is_empty() {
-            Work { method: Method::Hessians, ..work }.fill(first, triangles);
-        }
+        Work::first_order(self.0, model, source, watch).fill_all(first, columns);
         watch.check()
     }
 

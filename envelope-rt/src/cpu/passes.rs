@@ -20,7 +20,7 @@ macro_rules! on_at_most {
     ($task:ident, $vector:ty) => {
         if const { needs_scalars::<L>() } {
             $task.on::<f64>()
-        } else if const { L::IS_DEBUG_BUILD || L::OPERATIONS > LONG_CODE } {
+        } else if const { L::IS_DEBUG_BUILD || L::IS_MINOR || L::OPERATIONS > LONG_CODE } {
             $task.on::<R>()
         } else {
             $task.on::<$vector>()

@@ -46,6 +46,15 @@ impl<'a> Work<'a> {
         Work { isa, model, source, method, watch }
     }
 
+    /// As [`fill`](Self::fill), with Hessians in any columns that follow the values'.
+    pub fn fill_all(self, first: u64, columns: &mut [&mut [f64]]) {
+        let (first_order, triangles) = columns.split_at_mut(self.model.l2 + 1);
+        self.fill(first, first_order);
+        if !triangles.is_empty() {
+            Work { method: Method::Hessians, ..self }.fill(first, triangles);
+        }
+    }
+
     /// Fills the columns, all of one length, for the points from `first` on.
     pub fn fill(self, first: u64, columns: &mut [&mut [f64]]) {
         let (count, width, rows) = (columns[0].len(), columns.len(), self.model.active_rows());

@@ -6,7 +6,7 @@ use super::simd::Isa;
 use super::tile::{Accumulate, AddPrior, Column, PANEL_ROWS, Predict};
 use crate::Model;
 use crate::engine::Watch;
-use crate::evaluation::triangle;
+
 use crate::points::Source;
 use std::ops::Range;
 
@@ -166,12 +166,24 @@ impl<'a> Worker<'a> {
             let (x, etas) = (panel.x, &mut self.etas[..panel.rows]);
             isa.run(Predict { x, offset: panel.offset, b: &self.b, etas, points });
             (self.model.family.code.curvatures)(isa, panel, etas);
-            for k in 0..l2 {
-                for ((weight, curvature), x) in self.spare.iter_mut().zip(&*etas).zip(x[k].0) {
-                    weight.0 = curvature.0.map(|curvature| curvature * x);
-                }
-                let sums = &mut self.sums[triangle(k)..triangle(k + 1)];
-                isa.run(Accumulate { x, weights: &self.spare[..panel.rows], sums, points });
+            // Each entry is a gradient's, with the product of two columns for its own.
+            let mut pairs = (0..l2).flat_map(|k| (0..=k).map(move |other| (k, other)));
+            for sums in self.sums.chunks_mut(PANEL_ROWS) {
+                let products = &mut self.spare[..sums.len()];
+                isa.widely(
+                    #[inline(always)]
+                    || {
+                        for (product, (k, other)) in products.iter_mut().zip(&mut pairs) {
+                            let factors = x[k].0.iter().zip(&x[other].0);
+                            product
+                                .0
+                                .iter_mut()
+                                .zip(factors)
+                                .for_each(|(product, (a, b))| *product = a * b);
+                        }
+                    },
+                );
+                isa.run(Accumulate { x: products, weights: etas, sums, points });
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::opencl::discovery::{self, Wish};
 use crate::opencl::{Device, Products, Settings, cache};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Precision};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -67,6 +67,12 @@ impl EngineBuilder {
         EngineBuilder { settings: Settings { driver_math: Some(is_used), ..self.settings }, ..self }
     }
 
+    /// The format in which devices evaluate models. Only this call chooses [`Precision::Single`], which
+    /// admits devices without `f64`, and which the [`Sampler`](crate::Sampler) refuses.
+    pub fn precision(self, precision: Precision) -> Self {
+        EngineBuilder { settings: Settings { precision, ..self.settings }, ..self }
+    }
+
     /// Whether a GPU's f64 tensor cores may be used. By default they are, on NVIDIA's Hopper generation.
     pub fn tensor_cores(self, may_be_used: bool) -> Self {
         self.products((!may_be_used).then_some(Products::Portable))
@@ -81,7 +87,7 @@ impl EngineBuilder {
     /// # Errors
     ///
     /// Only without [`fall_back`](Self::fall_back): [`ErrorKind::NoDevice`] if a device is missing or
-    /// has no double precision, and [`ErrorKind::Device`] if it fails to start.
+    /// lacks the precision, and [`ErrorKind::Device`] if it fails to start.
     pub fn build(self) -> Result<Engine, Error> {
         let engine = self.lenient();
         match (self.falls_back, self.devices()) {
@@ -94,8 +100,12 @@ impl EngineBuilder {
     }
 
     pub(super) fn lenient(&self) -> Engine {
-        let base =
-            Engine { falls_back: self.falls_back, cpu_below: self.cpu_below, ..Engine::cpu() };
+        let base = Engine {
+            falls_back: self.falls_back,
+            cpu_below: self.cpu_below,
+            precision: self.settings.precision,
+            ..Engine::cpu()
+        };
         let is_named = self.named().is_some();
         match self.devices() {
             Err(absence) => {
@@ -109,7 +119,9 @@ impl EngineBuilder {
             }
             Ok(devices) if is_named || !self.falls_back => Engine { devices, ..base },
             Ok(devices) => {
-                Engine { devices, reason: "it is a GPU with double precision".to_owned(), ..base }
+                let kind =
+                    if base.precision == Precision::Double { " with double precision" } else { "" };
+                Engine { devices, reason: format!("it is a GPU{kind}"), ..base }
             }
         }
     }
@@ -123,8 +135,12 @@ impl EngineBuilder {
     }
 
     fn devices(&self) -> Result<Vec<Arc<Device>>, Error> {
-        let open =
-            |wish| Ok(Arc::new(Device::new(discovery::choose(wish)?, self.settings.clone())));
+        let open = |wish| {
+            Ok(Arc::new(Device::new(
+                discovery::choose(wish, self.settings.precision)?,
+                self.settings.clone(),
+            )))
+        };
         match self.named() {
             None => Ok(vec![open(if self.falls_back { Wish::Gpu } else { Wish::Any })?]),
             Some(choice) if !choice.eq_ignore_ascii_case("cpu") => {

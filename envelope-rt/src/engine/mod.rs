@@ -2,8 +2,10 @@
 
 mod builder;
 mod pace;
+mod parameters;
 mod schedule;
 mod site;
+pub mod timing;
 mod watch;
 
 pub use builder::{EngineBuilder, emulating_tensor_cores};
@@ -17,14 +19,14 @@ use crate::cpu::Cpu;
 use crate::error::require_finite;
 use crate::evaluation::{Chunks, Order, Output, settle_one};
 use crate::opencl::Device;
-use crate::opencl::job::Job;
+
 use crate::points::Source;
-use crate::{DeviceInfo, Error, ErrorKind, Evaluation, Hessians, Model, Points, Report};
+use crate::{DeviceInfo, Error, Evaluation, Hessians, Model, Points, Precision, Report};
 use schedule::Schedule;
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use watch::Hooks;
 
 /// Evaluates models. It keeps its OpenCL contexts and built programs, so make one and reuse it. Threads
@@ -33,9 +35,10 @@ use watch::Hooks;
 pub struct Engine {
     pub(crate) cpu: Cpu,
     devices: Vec<Arc<Device>>,
-    falls_back: bool,
+    pub(crate) falls_back: bool,
+    pub(crate) precision: Precision,
     cpu_below: u64,
-    reason: String,
+    pub(crate) reason: String,
     /// Whether it wanted a device, and found none.
     is_lacking: bool,
     pub(crate) hooks: Hooks,
@@ -57,6 +60,7 @@ impl Engine {
             cpu: Cpu::best(),
             devices: Vec::new(),
             falls_back: false,
+            precision: Precision::Double,
             cpu_below: 0,
             reason: "it was asked for".to_owned(),
             is_lacking: false,
@@ -69,7 +73,7 @@ impl Engine {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::NoDevice`] if there is no such device, and [`ErrorKind::Device`] if it fails to start.
+    /// [`NoDevice`](crate::ErrorKind::NoDevice) if there is no such device, and [`Device`](crate::ErrorKind::Device) if it fails to start.
     pub fn opencl() -> Result<Self, Error> {
         Engine::builder().fall_back(false).build()
     }
@@ -85,7 +89,7 @@ impl Engine {
     }
 
     /// Calls the hook after each slice of work, about ten times a second, from any thread but never from
-    /// two at once for one call. If it breaks, the call ends with [`ErrorKind::Cancelled`]. A hook may use
+    /// two at once for one call. If it breaks, the call ends with [`Cancelled`](crate::ErrorKind::Cancelled). A hook may use
     /// the engine, and its panic passes to the caller.
     #[must_use]
     pub fn on_progress(
@@ -97,7 +101,7 @@ impl Engine {
     }
 
     /// Asks the hook before going on with a job that the pilot expects to be long. If it says no, the
-    /// call ends with [`ErrorKind::Cancelled`]. Without a hook, every job goes on. See [`ask_on_terminal`].
+    /// call ends with [`Cancelled`](crate::ErrorKind::Cancelled). Without a hook, every job goes on. See [`ask_on_terminal`].
     #[must_use]
     pub fn confirm_with(
         mut self,
@@ -202,7 +206,7 @@ impl Engine {
     ///
     /// # Errors
     ///
-    /// As for [`evaluate`](Self::evaluate), but for memory. [`ErrorKind::Cancelled`] if `each` breaks.
+    /// As for [`evaluate`](Self::evaluate), but for memory. [`Cancelled`](crate::ErrorKind::Cancelled) if `each` breaks.
     pub fn evaluate_in_chunks<'a>(
         &self,
         model: &Model,
@@ -212,7 +216,8 @@ impl Engine {
         self.stream(model, points.into(), &mut each)
     }
 
-    /// The Hessian of `f` at each of the [`Points`]. Every engine computes these on the CPU.
+    /// The Hessian of `f` at each of the [`Points`]. For a model that is wider than its family's `max_l2`,
+    /// every engine uses the CPU.
     ///
     /// # Errors
     ///
@@ -234,8 +239,10 @@ impl Engine {
     ) -> Result<Report, Error> {
         let watch = Watch::new(self.hooks.clone());
         let mut site = match order {
-            Order::First => Site::new(self, model)?,
-            Order::Second => Site::host(self, "Hessians run on the CPU"),
+            Order::Second if !self.devices.is_empty() && model.l2 > model.family.facts.max_l2 => {
+                Site::host(self, "the model has more coefficients than its family's max_l2")
+            }
+            _ => Site::new(self, model)?,
         };
         site.keep_if_small(model, points.1 as f64);
         Schedule::new(&mut site, &watch, model, points, order, sink)?.run()
@@ -267,6 +274,17 @@ impl Engine {
         let mut output = Output::new(count, model.l2, Order::Second)?;
         let report = self.schedule(model, (source, count), Order::Second, &mut output)?;
         Ok(output.into_hessians(report))
+    }
+
+    pub(crate) fn on_cpu(&self, reason: String) -> Engine {
+        Engine { devices: Vec::new(), reason, ..self.clone() }
+    }
+
+    /// The device that holds its arrays, or else why the host does.
+    pub(crate) fn home(&self) -> Result<&Arc<Device>, String> {
+        let device = self.devices.first().ok_or_else(|| self.reason.clone())?;
+        // An engine that may not fall back has opened its devices.
+        device.open().map(|()| device).map_err(|failure| failure.to_string())
     }
 
     pub(crate) fn is_misdirected(&self) -> bool {
@@ -322,21 +340,4 @@ impl fmt::Debug for Engine {
 #[doc(hidden)]
 pub fn cpu_engines() -> Vec<Engine> {
     Cpu::all().map(|cpu| Engine { cpu, ..Engine::cpu() }).collect()
-}
-
-/// Times launches over all the points, with inputs and outputs left on the device.
-#[doc(hidden)]
-pub fn time_resident(
-    engine: &Engine,
-    model: &Model,
-    Points(source): Points,
-    runs: usize,
-) -> Result<(Evaluation, Instant, Vec<Duration>), Error> {
-    let (site, count) = (Site::new(engine, model)?, source.checked_count(model.l2)?);
-    let device =
-        site.devices.first().ok_or_else(|| Error::new(ErrorKind::NoDevice, &engine.reason))?;
-    let mut output = Output::new(count, model.l2, Order::First)?;
-    let mut job = Job::holding(device, model, source, count as usize)?;
-    let (first, times) = job.time(engine.cpu, &mut output.part(0, count as usize), runs)?;
-    Ok((output.into_evaluation(site.report(model, count)), first, times))
 }

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::cpu::Cpu;
 use crate::opencl::Device;
-use crate::{Backend, Error, ErrorKind, Model, Report};
+use crate::{Backend, Error, ErrorKind, Model, Precision, Report};
 use std::sync::Arc;
 
 /// For fewer points than this, the CPU is done before a device has the model and its results are checked.
@@ -15,6 +15,7 @@ pub struct Site {
     pub devices: Vec<Arc<Device>>,
     pub falls_back: bool,
     cpu_below: u64,
+    precision: Precision,
     reason: String,
     has_failures: bool,
     /// The evaluations that devices have made.
@@ -37,12 +38,13 @@ impl Site {
     }
 
     pub fn host(engine: &Engine, reason: &str) -> Self {
-        let Engine { cpu, falls_back, cpu_below, .. } = *engine;
+        let Engine { cpu, falls_back, cpu_below, precision, .. } = *engine;
         Site {
             cpu,
             devices: Vec::new(),
             falls_back,
             cpu_below,
+            precision,
             reason: reason.to_owned(),
             has_failures: false,
             on_devices: 0,
@@ -89,6 +91,7 @@ impl Site {
         };
         let mut report = Report::new(model, backend, name, self.reason.clone());
         (report.points, report.on_devices) = (points, self.on_devices);
+        report.device_precision = self.precision;
         report
     }
 }

@@ -1,5 +1,6 @@
 //! A family, data and a prior, checked and packed for the back ends.
 
+mod derivative;
 mod records;
 mod scalars;
 mod update;
@@ -25,6 +26,8 @@ pub struct Model {
     pub(crate) l2: usize,
     /// Only the rows that have any weight.
     pub(crate) records: Records,
+    /// The most numbers in a record of this model or of its derivatives, which share its design on a device.
+    pub(crate) widest_record: usize,
     pub(crate) scalars: Scalars,
     /// The mean, then the precision.
     pub(crate) prior: Vec<f64>,
@@ -77,11 +80,7 @@ impl Model {
         }
         let observed = Arc::new(data.observed(family, params)?);
         let active: Vec<usize> = observed.active_rows().collect();
-        let mut records =
-            Records::zeros(active.len(), l2, family.code.row_width).map_err(|needed| {
-                Error::new(ErrorKind::TooLarge, format!("the model's copy of `x` needs {needed}"))
-                    .about("x", None)
-            })?;
+        let mut records = Records::zeros(active.len(), l2, family.code.row_width)?;
         for (k, column) in data.x.column_iter().enumerate() {
             records.set_column(k, active.iter().map(|&row| column[row]));
         }
@@ -90,6 +89,7 @@ impl Model {
             family,
             l2,
             records,
+            widest_record: l2 + 1 + family.widest_row(),
             scalars: Scalars::default(),
             prior: prior.pack(),
             params: Vec::new(),
@@ -129,6 +129,8 @@ impl Model {
         }
         scalars.shared = vec![0.0; code.shared_width];
         (code.share)(&params, &mut scalars.shared);
+        let vanishes = |value: &f64| *value != 0.0 && value.abs() < f64::from(f32::MIN_POSITIVE);
+        scalars.vanish_in_single = hoisted.iter().chain(&scalars.shared).any(vanishes);
         (self.scalars, self.copies.scalars) = (scalars, Default::default());
         (self.params, self.observed) = (params, observed);
         Ok(())

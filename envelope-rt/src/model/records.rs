@@ -1,7 +1,7 @@
 //! A model's rows, in panels that suit vectors across points and vectors across rows alike.
 
 use crate::cpu::{Column, PANEL_ROWS};
-use crate::memory;
+use crate::{Error, ErrorKind, memory};
 use std::ops::Range;
 
 /// For each row: its part of the design, its offset and its hoisted values. The last panel ends in zeros.
@@ -16,11 +16,25 @@ pub struct Records {
 }
 
 impl Records {
-    /// The error says how much memory they would need.
-    pub fn zeros(rows: usize, l2: usize, row_width: usize) -> Result<Self, String> {
+    pub fn zeros(rows: usize, l2: usize, row_width: usize) -> Result<Self, Error> {
         let width = l2 + 1 + row_width;
-        let columns = memory::zeros(rows.next_multiple_of(PANEL_ROWS) as u64, width)?;
+        let columns =
+            memory::zeros(rows.next_multiple_of(PANEL_ROWS) as u64, width).map_err(|needed| {
+                Error::new(ErrorKind::TooLarge, format!("the model's copy of `x` needs {needed}"))
+                    .about("x", None)
+            })?;
         Ok(Records { columns, rows, width, spans: vec![0.0; l2 + 1] })
+    }
+
+    /// Takes the design and the offsets of as many rows.
+    pub fn copy_design(&mut self, other: &Records) {
+        let columns = self.spans.len();
+        for (own, other) in
+            self.columns.chunks_mut(self.width).zip(other.columns.chunks(other.width))
+        {
+            own[..columns].copy_from_slice(&other[..columns]);
+        }
+        self.spans.clone_from(&other.spans);
     }
 
     pub fn get(&self, row: usize, column: usize) -> f64 {

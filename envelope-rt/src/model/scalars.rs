@@ -23,6 +23,8 @@ pub struct Scalars {
     pub whole: RowSummary,
     /// The values that depend on the parameters alone.
     pub shared: Vec<f64>,
+    /// Whether `f32` would round one of those, or a hoisted value, to 0. It may scale something huge.
+    pub vanish_in_single: bool,
     /// What the additions to the constant have rounded off.
     lost: f64,
 }

@@ -17,8 +17,7 @@ impl Model {
     /// If the family has no such parameter, or the value does not suit it or the data.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), Error> {
         let (family, mut params) = (self.family, self.params.clone());
-        let position = family.params.iter().position(|param| param.name == name);
-        params[position.ok_or_else(|| family.misnamed(name, "not a parameter"))?] = value;
+        params[family.position(name)?] = value;
         family.check_params(&params)?;
         self.observed.check(family, &params)?;
         self.hoist(params, self.observed.clone())

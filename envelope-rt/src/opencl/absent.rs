@@ -23,6 +23,8 @@ pub enum Argument<'a> {
     Memory(&'a Memory),
     Count(u64),
     Number(f64),
+    /// The first so many of these.
+    Bytes([u8; 8], usize),
 }
 
 pub fn platforms() -> Result<Vec<Platform>, Absence> {
@@ -46,7 +48,7 @@ impl Context {
         match self.0 {}
     }
 
-    pub fn fill_with_ones(&self, _: &Memory, _: usize) -> Outcome<Event> {
+    pub fn fill(&self, _: &Memory, _: u64, _: usize) -> Outcome<Event> {
         match self.0 {}
     }
 

@@ -121,6 +121,8 @@ pub enum Argument<'a> {
     Memory(&'a Memory),
     Count(u64),
     Number(f64),
+    /// The first so many of these.
+    Bytes([u8; 8], usize),
 }
 
 pub struct Context {
@@ -271,9 +273,8 @@ impl Context {
         })
     }
 
-    /// Sets every bit of the first `words` of eight bytes.
-    pub fn fill_with_ones(&self, memory: &Memory, words: usize) -> Outcome<Event> {
-        let pattern = u64::MAX;
+    /// Sets the first `words` of eight bytes.
+    pub fn fill(&self, memory: &Memory, pattern: u64, words: usize) -> Outcome<Event> {
         // SAFETY: the driver copies the pattern during the call, and checks the bounds.
         named(unsafe {
             queue::enqueue_fill_buffer(
@@ -356,6 +357,7 @@ impl Context {
                 Argument::Memory(memory) => (size_of_val(&memory.0), (&raw const memory.0).cast()),
                 Argument::Count(count) => (8, ptr::from_ref(count).cast()),
                 Argument::Number(number) => (8, ptr::from_ref(number).cast()),
+                Argument::Bytes(bytes, size) => (bytes[..*size].len(), bytes.as_ptr().cast()),
             };
             // SAFETY: `value` points to `size` bytes, and the caller vouches for their type.
             named(unsafe { kernel::set_kernel_arg(kernel.0, index, size, value) })?;

@@ -6,8 +6,9 @@ use super::shape::Products;
 use super::{Device, cache, probe};
 use crate::cpu::Cpu;
 use crate::engine::Watch;
+use crate::evaluation::Order;
 use crate::points::Source;
-use crate::{Data, Engine, Error, Model, Prior, families};
+use crate::{Data, Engine, Error, Model, Precision, Prior, families};
 use nalgebra::{DMatrix, DVector};
 use std::fmt;
 use std::sync::Arc;
@@ -61,10 +62,14 @@ impl Diagnosis {
     fn examine_device(&mut self, found: Found) {
         let (info, name) = (&found.1, &found.1.name);
         self.findings.push(format!("  Device {info}"));
-        if let Some(flaw) = info.flaw() {
+        if let Some(flaw) = info.flaw(Precision::Double) {
+            let single = match info.flaw(Precision::Single) {
+                None => " It can evaluate models with `Precision::Single`.",
+                Some(_) => "",
+            };
             return self.advice.push(format!(
                 "{name} {flaw}, so it is not used. Its vendor's own driver, or a newer one, may do \
-                 better; otherwise use the CPU."
+                 better; otherwise use the CPU.{single}"
             ));
         }
         // Without the cache, which would hide a broken compiler.
@@ -185,7 +190,7 @@ fn trial(device: &Arc<Device>) -> Result<(), Error> {
     let model = Model::new(families::BinomialLogit, data, prior)?;
     let points = DMatrix::from_fn(POINTS, 2, |j, k| (j as f64 - 7.3) * (k as f64 - 0.4));
     let mut results = [0.0; 3 * POINTS];
-    let mut job = Job::new(device, &model, Source::Matrix(&points))?;
+    let mut job = Job::new(device, &model, Source::Matrix(&points), Order::First)?;
     job.run(Cpu::best(), 0, &mut results.chunks_mut(POINTS).collect::<Vec<_>>(), &Watch::default())
         .map(drop)
 }

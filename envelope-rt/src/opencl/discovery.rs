@@ -1,7 +1,7 @@
 //! Finds the devices of every platform, once per process: drivers misreport when threads race.
 
 use super::api::{self, DeviceId};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Precision};
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -65,16 +65,18 @@ impl DeviceInfo {
         self.largest_buffer
     }
 
-    /// Why it cannot be used at all.
-    pub(super) fn flaw(&self) -> Option<&'static str> {
+    /// Why it cannot be used in this precision.
+    pub(super) fn flaw(&self, precision: Precision) -> Option<&'static str> {
         let outdated = self.is_outdated.then_some("is older than OpenCL 1.2");
-        (!self.has_doubles).then_some("has no double precision").or(outdated)
+        (precision == Precision::Double && !self.has_doubles)
+            .then_some("has no double precision")
+            .or(outdated)
     }
 
     /// In order of importance. A discrete card outruns graphics that share the host's memory.
-    fn merit(&self) -> impl Ord + use<> {
+    fn merit(&self, precision: Precision) -> impl Ord + use<> {
         (
-            self.flaw().is_none(),
+            self.flaw(precision).is_none(),
             self.is_gpu,
             self.has_own_memory,
             self.compute_units,
@@ -146,7 +148,7 @@ pub fn devices() -> Vec<DeviceInfo> {
 
 /// Whether there is a device with OpenCL 1.2 and double precision, GPU or not.
 pub fn has_opencl() -> bool {
-    found().any(|(_, info)| info.flaw().is_none())
+    found().any(|(_, info)| info.flaw(Precision::Double).is_none())
 }
 
 #[derive(Clone, Copy)]
@@ -157,15 +159,15 @@ pub enum Wish<'a> {
     Named(&'a str),
 }
 
-pub fn choose(wish: Wish) -> Result<Found, Error> {
+pub fn choose(wish: Wish, precision: Precision) -> Result<Found, Error> {
     let absent = |reason: String| Error::new(ErrorKind::NoDevice, reason);
     platforms().map_err(|absence| absent(absence.cause().to_owned()))?;
     let all: Vec<Found> = found().collect();
     let infos: Vec<_> = all.iter().map(|(_, info)| info).collect();
-    best(&infos, wish).map(|index| all[index]).map_err(absent)
+    best(&infos, wish, precision).map(|index| all[index]).map_err(absent)
 }
 
-fn best(all: &[&DeviceInfo], wish: Wish) -> Result<usize, String> {
+fn best(all: &[&DeviceInfo], wish: Wish, precision: Precision) -> Result<usize, String> {
     let is_wished = |info: &&&DeviceInfo| match wish {
         Wish::Gpu => info.is_gpu,
         Wish::Any => true,
@@ -176,9 +178,9 @@ fn best(all: &[&DeviceInfo], wish: Wish) -> Result<usize, String> {
                 .any(|own| own.to_lowercase().contains(&name.to_lowercase())),
         },
     };
-    match (all.iter().filter(is_wished).max_by_key(|info| info.merit()), wish) {
+    match (all.iter().filter(is_wished).max_by_key(|info| info.merit(precision)), wish) {
         (Some(info), _) => info
-            .flaw()
+            .flaw(precision)
             .map_or(Ok(info.index), |flaw| Err(format!("the OpenCL device {} {flaw}", info.name))),
         (None, wish) => {
             let names: Vec<_> = all
@@ -186,9 +188,10 @@ fn best(all: &[&DeviceInfo], wish: Wish) -> Result<usize, String> {
                 .map(|info| format!("{}: {} on {}", info.index, info.name, info.platform))
                 .collect();
             let names = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+            let kind = if precision == Precision::Double { " with double precision" } else { "" };
             let wanted = match wish {
-                Wish::Gpu => "GPU with double precision".to_owned(),
-                Wish::Any => "device with double precision".to_owned(),
+                Wish::Gpu => format!("GPU{kind}"),
+                Wish::Any => format!("device{kind}"),
                 Wish::Named(name) => format!("device {name:?}"),
             };
             Err(format!("OpenCL has no {wanted} (it lists {names})"))
@@ -223,7 +226,7 @@ mod tests {
             }
         };
         let infos: Vec<_> = devices.iter().enumerate().map(info).collect();
-        best(&infos.iter().collect::<Vec<_>>(), wish)
+        best(&infos.iter().collect::<Vec<_>>(), wish, Precision::Double)
     }
 
     const POCL: (&str, [bool; 3]) = ("pthread", [false, true, false]);

@@ -5,6 +5,7 @@ use super::resident::Resident;
 use super::runner::{Argument, Buffer, Built, Pending};
 use super::shape::{BLOCK, Shape, Tiling};
 use crate::engine::{Pace, Watch};
+use crate::evaluation::triangle;
 use crate::layout::{AxisLengths, Coordinates, Partials, Tables, Ticket};
 use crate::points::Split;
 use crate::{Error, Grid, Model};
@@ -22,18 +23,27 @@ pub struct Request<'a> {
     pub usual_points: u64,
     /// The most that ever do.
     pub most_points: usize,
-    pub has_gradient: bool,
+    pub outputs: Outputs,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outputs {
+    Values,
+    /// A value, and then a gradient.
+    Gradients,
+    /// The lower triangle, row by row.
+    Hessians,
 }
 
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     /// The rows from `first` on of a column-major matrix that has `pitch` of them.
-    Given { coordinates: &'a Buffer<Coordinates>, first: usize, pitch: usize },
+    Given { coordinates: Argument<'a>, first: usize, pitch: usize },
     /// The request's grid, from this point on.
     Grid(u64),
 }
 
-/// Each point has a value and then perhaps a gradient, at `start + point * point_step + column * column_step`.
+/// Each point has its outputs at `start + point * point_step + column * column_step`.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub buffer: Argument<'a>,
@@ -60,6 +70,8 @@ pub struct Evaluator {
     tiling: Tiling,
     split: Option<Split>,
     options: String,
+    is_quick: bool,
+    kernel: &'static str,
     program: Arc<Built>,
     /// The results for each point.
     width: usize,
@@ -82,15 +94,22 @@ impl Evaluator {
     pub fn new(device: &Arc<Device>, model: &Model, request: Request) -> Result<Self, Error> {
         let (runner, shape, room) =
             (device.runner()?, Shape::new(device, model)?, device.chunk_numbers());
-        let split = request.grid.and_then(|grid| shape.split(grid, room));
-        let tiling = shape.tiling(request.usual_points);
+        let is_second = request.outputs == Outputs::Hessians;
+        let split = request.grid.filter(|_| !is_second).and_then(|grid| shape.split(grid, room));
+        let (kernel, tiling, width) = match request.outputs {
+            Outputs::Values => ("evaluate", shape.tiling(request.usual_points), 1),
+            Outputs::Gradients => ("evaluate", shape.tiling(request.usual_points), model.l2 + 1),
+            Outputs::Hessians => {
+                ("hessians", shape.hessian_tiling(request.usual_points), triangle(model.l2))
+            }
+        };
         let mut options = tiling.options();
         options += if split.is_some() { " -D FACTORED" } else { "" };
-        options += if request.has_gradient { "" } else { " -D VALUES_ONLY" };
-        let first_choice = if model.is_quick() { tiling.quick_options() } else { "" };
+        options += if request.outputs == Outputs::Values { " -D VALUES_ONLY" } else { "" };
+        let is_quick = model.is_quick() && !is_second && !device.is_single();
+        let first_choice = if is_quick { tiling.quick_options() } else { "" };
         let program = device.program(model, &format!("{options}{first_choice}"))?;
 
-        let width = if request.has_gradient { model.l2 + 1 } else { 1 };
         let partials = width * partial_sets(tiling.parts());
         let mut most = request.most_points.min(room / partials.max(1)).max(1);
         let factors = match (split, request.grid) {
@@ -122,6 +141,8 @@ impl Evaluator {
             tables: runner.buffer(2 * factors * table_rows)?,
             partials: runner.buffer(most * partials)?,
             tickets: AtomicU64::new(1),
+            is_quick,
+            kernel,
             tiling,
             split,
             options,
@@ -146,7 +167,7 @@ impl Evaluator {
     /// # Safety
     ///
     /// The input must be of the request's kind and hold that many points, and the target must be a buffer
-    /// of doubles with room for their results. Calls must not overlap, since they share scratch buffers.
+    /// of the device's numbers with room for their results. Calls must not overlap, since they share scratch buffers.
     pub unsafe fn run(
         &self,
         model: &Model,
@@ -168,8 +189,8 @@ impl Evaluator {
                     self.sum(program, (&located, count), target, ticket, (&mut pending, watch))
                 }
             };
-            sum(&self.program, if model.is_quick() { ticket } else { 0 })?;
-            if model.is_quick() && self.device.runner()?.fetch(&self.left, 0..1)? == [ticket] {
+            sum(&self.program, if self.is_quick { ticket } else { 0 })?;
+            if self.is_quick && self.device.runner()?.fetch(&self.left, 0..1)? == [ticket] {
                 sum(&*self.device.program(model, &self.options)?, ticket)?;
             }
             pending.wait()?;
@@ -185,22 +206,13 @@ impl Evaluator {
         count: usize,
         pending: &mut Pending,
     ) -> Result<Located<'a>, Error> {
-        let located = |coordinates: &'a Buffer<Coordinates>,
+        let located = |coordinates: Argument<'a>,
                        [origin, pitch, lows, skipped, covered]: [usize; 5]| {
             let (tiles, items) = self.tiling.launch(covered);
             let [origin, pitch, count, lows, skipped, tiles] =
                 counts([origin, pitch, count, lows, skipped, tiles]);
             Located(
-                [
-                    coordinates.argument(),
-                    origin,
-                    pitch,
-                    count,
-                    self.tables.argument(),
-                    lows,
-                    skipped,
-                    tiles,
-                ],
+                [coordinates, origin, pitch, count, self.tables.argument(), lows, skipped, tiles],
                 items,
             )
         };
@@ -212,7 +224,7 @@ impl Evaluator {
         };
         let Some(Split { axes, lows, .. }) = self.split else {
             self.expand([0, 0], first, count, pending)?;
-            return Ok(located(&self.coordinates, [0, count, 0, 0, count]));
+            return Ok(located(self.coordinates.argument(), [0, count, 0, 0, count]));
         };
         let (padded_lows, skipped) = (lows.next_multiple_of(BLOCK), (first % lows as u64) as usize);
         let highs = (skipped + count).div_ceil(lows).next_multiple_of(self.tiling.high_grain());
@@ -236,7 +248,7 @@ impl Evaluator {
                 None,
             )?
         };
-        Ok(located(&self.coordinates, [0, factors, lows, skipped, padded_lows * highs]))
+        Ok(located(self.coordinates.argument(), [0, factors, lows, skipped, padded_lows * highs]))
     }
 
     fn expand(
@@ -297,7 +309,7 @@ impl Evaluator {
             unsafe {
                 pending.launch(
                     program,
-                    "evaluate",
+                    self.kernel,
                     &lists,
                     0..items * tiling.parts_in(rows),
                     tiling.group(),

@@ -1,7 +1,11 @@
 //! The OpenCL back end. `api` makes the calls, `runner` owns a context, and the rest knows models.
 
+pub mod algebra;
 #[cfg_attr(not(feature = "opencl"), path = "absent.rs")]
 mod api;
+pub mod array;
+pub mod batch_job;
+pub mod by_hand;
 pub mod cache;
 mod cells;
 pub mod diagnosis;
@@ -17,9 +21,10 @@ mod verify;
 
 pub(crate) use cells::DeviceTable;
 pub use cells::KERNELS as SAMPLER_KERNELS;
+pub use runner::Argument;
 pub use shape::Products;
 
-use crate::{Error, ErrorKind, Model};
+use crate::{Error, ErrorKind, Model, Precision};
 use discovery::{DeviceInfo, Found};
 use probe::Probes;
 use runner::{Built, ProgramSource, Runner};
@@ -32,6 +37,7 @@ const CHUNK_NUMBERS: usize = (128 << 20) / size_of::<f64>();
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub cache: Option<PathBuf>,
+    pub precision: Precision,
     /// Whether to use the driver's `expm1` and `log1p`, if the probe is not to decide.
     pub driver_math: Option<bool>,
     /// Likewise.
@@ -44,6 +50,7 @@ pub struct Device {
     settings: Settings,
     /// Pinned memory that no job is using.
     stages: Mutex<Vec<api::Pinned>>,
+    spares: array::Spares,
     products: OnceLock<Products>,
     runner: OnceLock<Result<Runner, Error>>,
     probes: OnceLock<Result<Probes, Error>>,
@@ -53,12 +60,16 @@ pub struct Device {
 
 impl Device {
     pub fn new(found: Found, settings: Settings) -> Self {
-        let (stages, products, runner, probes, disgrace) = Default::default();
-        Device { found, settings, stages, products, runner, probes, disgrace }
+        let (stages, spares, products, runner, probes, disgrace) = Default::default();
+        Device { found, settings, stages, spares, products, runner, probes, disgrace }
     }
 
     pub fn info(&self) -> &'static DeviceInfo {
         &self.found.1
+    }
+
+    pub fn is_single(&self) -> bool {
+        self.settings.precision == Precision::Single
     }
 
     pub fn open(&self) -> Result<(), Error> {
@@ -67,7 +78,9 @@ impl Device {
 
     fn runner(&self) -> Result<&Runner, Error> {
         self.runner
-            .get_or_init(|| Runner::new(self.found, self.settings.cache.clone()))
+            .get_or_init(|| {
+                Runner::new(self.found, self.settings.precision, self.settings.cache.clone())
+            })
             .as_ref()
             .map_err(Error::clone)
     }
@@ -77,6 +90,9 @@ impl Device {
     }
 
     fn products(&self) -> Result<Products, Error> {
+        if self.is_single() {
+            return Ok(Products::Portable);
+        }
         let (runner, info) = (self.runner()?, self.info());
         let probe = || match info.has_tensor_cores.then(|| probe::tensor_cores(runner)) {
             Some(Ok(true)) => Products::TensorCores,
@@ -111,12 +127,28 @@ impl Device {
                 format!("the model has {l2} coefficients, and {limit}"),
             ));
         }
+        if self.is_single() && model.scalars.vanish_in_single {
+            let message = "the model's data or parameters give factors below 1e-38, which single precision cannot hold";
+            return Err(Error::new(ErrorKind::Device, message));
+        }
         self.disgrace.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     fn wrong_result(&self, what: impl std::fmt::Display) -> Error {
         let message = format!("{} gave a wrong result: {what}", self.info().name);
         self.disgrace.get_or_init(|| Error::new(ErrorKind::Device, message)).clone()
+    }
+
+    /// In single precision the model may be to blame, so the device stays in use for others.
+    fn disagreement(&self, what: String) -> Error {
+        if !self.is_single() {
+            return self.wrong_result(what);
+        }
+        let message = format!(
+            "single precision is too coarse for this model, or {} is faulty: {what}",
+            self.info().name
+        );
+        Error::new(ErrorKind::Device, message)
     }
 
     fn unwritten(&self) -> Error {
@@ -126,7 +158,12 @@ impl Device {
     /// The family's program for this width, with further options.
     fn program(&self, model: &Model, options: &str) -> Result<Arc<Built>, Error> {
         let facts = &model.family.facts;
-        self.build(facts.program, format!("-D L2={}{options}", model.l2), facts.shards)
+        let options = format!("-D L2={}{options}", model.l2);
+        if self.is_single() {
+            // A subnormal has few digits. As 0, it leads to a result that the CPU does again.
+            return self.build(facts.single_program, options + " -cl-denorms-are-zero", &[]);
+        }
+        self.build(facts.program, options, facts.shards)
     }
 
     /// Adds the options that choose between the driver's functions and these shards.

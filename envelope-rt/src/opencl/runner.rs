@@ -4,8 +4,8 @@ pub use super::api::Argument;
 use super::api::{Context, Event, Kernel, Memory, Outcome, Pinned, Program};
 use super::cache;
 use super::discovery::{DeviceInfo, Found};
-use crate::layout::Layout;
-use crate::{Error, ErrorKind, lock};
+use crate::layout::{Layout, Narrowing, Plain};
+use crate::{Error, ErrorKind, Precision, lock};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::marker::PhantomData;
@@ -22,6 +22,7 @@ type Slot = Arc<OnceLock<Result<Arc<Built>, Error>>>;
 
 pub struct Runner {
     pub info: &'static DeviceInfo,
+    precision: Precision,
     cache: Option<PathBuf>,
     /// By the address of their text, which is quicker to compare than the text, and their options.
     programs: Mutex<HashMap<(Range<usize>, String), Slot>>,
@@ -34,7 +35,7 @@ pub struct ProgramSource {
 }
 
 pub struct Built {
-    /// Each kernel, and the size of its work groups.
+    /// Each kernel, and the largest size of its work groups.
     kernels: Mutex<HashMap<&'static str, (Kernel, usize)>>,
     program: Program,
     pub uses: AtomicU64,
@@ -49,8 +50,19 @@ impl<L: Layout> Buffer<L> {
     }
 }
 
+impl<T: Copy + Default> Buffer<Plain<T>> {
+    pub fn cast<U: Copy + Default>(self) -> Buffer<Plain<U>> {
+        Buffer(self.0, PhantomData)
+    }
+}
+
 fn failure(info: &DeviceInfo, action: &str, cause: &str) -> Error {
     Error::new(ErrorKind::Device, format!("{} failed to {action}: {cause}", info.name))
+}
+
+/// For a kernel whose groups may be this large.
+pub fn usual_group(widest: usize) -> usize {
+    1 << widest.clamp(1, WORK_GROUP).ilog2()
 }
 
 /// Whether a result still has the bits that [`Runner::mark_unwritten`] gave it.
@@ -59,13 +71,27 @@ pub fn is_unwritten(number: f64) -> bool {
 }
 
 impl Runner {
-    pub fn new((id, info): Found, cache: Option<PathBuf>) -> Result<Self, Error> {
+    pub fn new(
+        (id, info): Found,
+        precision: Precision,
+        cache: Option<PathBuf>,
+    ) -> Result<Self, Error> {
         let context = Context::new(*id).map_err(|cause| failure(info, "start", &cause))?;
-        Ok(Runner { info, cache, programs: Mutex::default(), context })
+        Ok(Runner { info, precision, cache, programs: Mutex::default(), context })
     }
 
     fn attempt<T>(&self, action: &str, outcome: Outcome<T>) -> Result<T, Error> {
         outcome.map_err(|cause| failure(self.info, action, &cause))
+    }
+
+    fn narrowing<L: Layout>(&self) -> Option<Narrowing<L::Element>> {
+        L::NARROWING.filter(|_| self.precision == Precision::Single)
+    }
+
+    /// In whole words of eight bytes, which is what a fill takes.
+    fn bytes<L: Layout>(&self, length: usize) -> usize {
+        let each = self.narrowing::<L>().map_or(size_of::<L::Element>(), |_| size_of::<f32>());
+        length.saturating_mul(each).saturating_add(7) / 8 * 8
     }
 
     /// The most numbers in one buffer.
@@ -75,7 +101,7 @@ impl Runner {
 
     pub fn buffer<L: Layout>(&self, length: usize) -> Result<Buffer<L>, Error> {
         // OpenCL has no empty buffers.
-        let bytes = length.max(1).saturating_mul(size_of::<L::Element>());
+        let bytes = self.bytes::<L>(length.max(1));
         log::trace!("allocating {bytes} bytes on {}", self.info.name);
         let memory = match self.info.largest_buffer {
             largest if bytes as u64 > largest => {
@@ -100,10 +126,14 @@ impl Runner {
         if source.is_empty() {
             return Ok(());
         }
-        self.attempt(
-            "receive data",
-            self.context.write(&buffer.0, start * size_of::<L::Element>(), source),
-        )
+        let outcome = match self.narrowing::<L>() {
+            None => self.context.write(&buffer.0, start * size_of::<L::Element>(), source),
+            Some(Narrowing { narrow, .. }) => {
+                let narrowed: Vec<f32> = source.iter().copied().map(narrow).collect();
+                self.context.write(&buffer.0, start * size_of::<f32>(), &narrowed)
+            }
+        };
+        self.attempt("receive data", outcome)
     }
 
     pub fn read<L: Layout>(
@@ -114,6 +144,14 @@ impl Runner {
     ) -> Result<(), Error> {
         if target.is_empty() {
             return Ok(());
+        }
+        if let Some(Narrowing { widen, .. }) = self.narrowing::<L>() {
+            let mut narrow = vec![0.0; target.len()];
+            // SAFETY: every bit pattern is an `f32`.
+            let outcome =
+                unsafe { self.context.read(&buffer.0, start * size_of::<f32>(), &mut narrow) };
+            target.iter_mut().zip(narrow).for_each(|(slot, number)| *slot = widen(number));
+            return self.attempt("return results", outcome);
         }
         // SAFETY: the elements of every layout are plain numbers.
         self.attempt("return results", unsafe {
@@ -180,6 +218,27 @@ impl Runner {
         Ok(program)
     }
 
+    /// The most work items that a group of this kernel may have.
+    pub fn widest_group(&self, built: &Built, name: &'static str) -> Result<usize, Error> {
+        self.with_kernel(built, name, |_, widest| Ok(widest))
+    }
+
+    /// A kernel's arguments are shared state until it is enqueued, so it is lent under a lock.
+    fn with_kernel<T>(
+        &self,
+        built: &Built,
+        name: &'static str,
+        task: impl FnOnce(&mut Kernel, usize) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut kernels = lock(&built.kernels);
+        let (kernel, widest) = match kernels.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown
+                .insert(self.attempt("find a kernel", self.context.kernel(&built.program, name))?),
+        };
+        task(kernel, *widest)
+    }
+
     /// Runs a kernel to its end on these work items, which start at a multiple of [`WORK_GROUP`].
     ///
     /// # Safety
@@ -217,8 +276,18 @@ impl Pending<'_> {
         buffer: &Buffer<L>,
         length: usize,
     ) -> Result<(), Error> {
-        let words = length * size_of::<L::Element>() / 8;
-        self.add("fill a buffer", self.runner.context.fill_with_ones(&buffer.0, words))
+        self.fill(buffer, u64::MAX, length)
+    }
+
+    /// Repeats a word over at least this many elements.
+    pub fn fill<L: Layout>(
+        &mut self,
+        buffer: &Buffer<L>,
+        word: u64,
+        length: usize,
+    ) -> Result<(), Error> {
+        let words = self.runner.bytes::<L>(length.max(1)) / 8;
+        self.add("fill a buffer", self.runner.context.fill(&buffer.0, word, words))
     }
 
     /// As [`Runner::launch`], for a kernel that may need a certain size of work group.
@@ -238,21 +307,13 @@ impl Pending<'_> {
         if items.is_empty() {
             return Ok(());
         }
-        // A kernel's arguments are shared state until it is enqueued.
-        let mut kernels = lock(&built.kernels);
-        let (kernel, usual) = match kernels.entry(name) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                let (kernel, widest) =
-                    runner.attempt("find a kernel", runner.context.kernel(&built.program, name))?;
-                unknown.insert((kernel, 1 << widest.clamp(1, WORK_GROUP).ilog2()))
-            }
-        };
-        let group = group.unwrap_or(*usual);
-        let sizes = [items.start, items.len().next_multiple_of(group), group];
-        // SAFETY: the caller vouches for the arguments.
-        self.add("run a kernel", unsafe {
-            runner.context.start(kernel, &arguments.concat(), sizes)
+        runner.with_kernel(built, name, |kernel, widest| {
+            let group = group.unwrap_or(usual_group(widest));
+            let sizes = [items.start, items.len().next_multiple_of(group), group];
+            // SAFETY: the caller vouches for the arguments.
+            self.add("run a kernel", unsafe {
+                runner.context.start(kernel, &arguments.concat(), sizes)
+            })
         })
     }
 

@@ -3,6 +3,7 @@
 
 use super::Device;
 use super::runner::WORK_GROUP;
+use crate::evaluation::triangle;
 use crate::points::Split;
 use crate::{Error, Grid, Model};
 
@@ -20,6 +21,10 @@ const MOST_SLICE_NUMBERS: usize = 1 << 25;
 const ITEMS_PER_UNIT: usize = 4096;
 /// A likelihood of more operations than this needs many registers.
 const LONG_CODE: usize = 120;
+/// A warp's registers hold the sums for this many entries of its points' Hessians.
+const WARP_ENTRIES: usize = 14 * BLOCK;
+/// A work item's registers hold a square of them with this side.
+const LONGEST_SIDE: usize = 7;
 const MOST_LOWS: usize = 4096;
 /// For this many, a matrix product costs less than reading tables.
 const FEW_COEFFICIENTS: usize = 4;
@@ -41,6 +46,7 @@ pub struct Shape {
     rows: usize,
     units: usize,
     is_long: bool,
+
     /// The rows in one set of buffers, and so in one launch.
     pub slice_rows: usize,
 }
@@ -57,10 +63,11 @@ impl Shape {
             rows: model.active_rows(),
             units,
             is_long,
+
             slice_rows: 0,
         };
         let numbers = device.runner()?.most_numbers().min(MOST_SLICE_NUMBERS);
-        let width = model.records.width.max(shape.design_width());
+        let width = model.widest_record.max(shape.design_width());
         shape.slice_rows = ((numbers / width).saturating_sub(shape.padded(0)) / BLOCK * BLOCK)
             .clamp(BLOCK, MOST_PART_ROWS * units.div_ceil(2));
         Ok(shape)
@@ -106,19 +113,38 @@ impl Shape {
         // A second stack of points halves the loads of the design, if there are registers to spare.
         let is_light = !self.is_long && self.design_width() / self.team() <= WARP_COEFFICIENTS;
         let stacks = if is_light && points > 16 { 2 } else { 1 };
-        let (tile_points, tile_items) = if self.is_tensor() {
-            (16 * stacks, WARP * self.team())
-        } else {
-            (WORK_GROUP, WORK_GROUP)
+        self.cut(points, stacks, self.team(), None)
+    }
+
+    pub fn hessian_tiling(self, points: u64) -> Tiling {
+        let passes = match self.is_tensor() {
+            true => triangle(self.l2).div_ceil(WARP_ENTRIES),
+            false => triangle(self.l2.div_ceil(self.side())),
         };
-        let items = points.max(1).div_ceil(tile_points as u64).saturating_mul(tile_items as u64);
-        // Fewer teams fit on a unit, and their partial sums are wide.
-        let wanted = self.units * ITEMS_PER_UNIT / if self.is_tensor() { self.team() } else { 1 };
+        self.cut(points, 1, 1, Some(passes))
+    }
+
+    /// Of the portable kernel's squares of a Hessian.
+    fn side(self) -> usize {
+        self.l2.div_ceil(self.l2.div_ceil(LONGEST_SIDE))
+    }
+
+    fn cut(self, points: u64, stacks: usize, warps: usize, passes: Option<usize>) -> Tiling {
+        let (tile_points, tile_items, warps) = match self.is_tensor() {
+            true => (16 * stacks, WARP * warps, warps),
+            false => (WORK_GROUP, WORK_GROUP, 1),
+        };
+        let items = points
+            .max(1)
+            .div_ceil(tile_points as u64)
+            .saturating_mul((tile_items * passes.unwrap_or(1)) as u64);
+        // Fewer teams than warps fit on a unit, and the partial sums of teams and Hessians are wide.
+        let wanted = self.units * ITEMS_PER_UNIT / if passes.is_some() { 4 } else { warps };
         let parts = (wanted as u64).div_ceil(items) as usize;
         let longest = self.rows.clamp(1, self.slice_rows);
         let parts = parts.min(longest / FEWEST_PART_ROWS).max(longest.div_ceil(MOST_PART_ROWS));
         let part_rows = longest.div_ceil(parts).next_multiple_of(BLOCK);
-        Tiling { shape: self, stacks, tile_points, tile_items, part_rows }
+        Tiling { shape: self, stacks, passes, tile_points, tile_items, part_rows }
     }
 
     /// How many of a grid's factors have tables that fit in this many numbers.
@@ -148,6 +174,8 @@ pub fn in_panels(row: usize, column: usize, width: usize) -> usize {
 pub struct Tiling {
     pub shape: Shape,
     stacks: usize,
+    /// For Hessians: each tile's passes over the rows.
+    passes: Option<usize>,
     tile_points: usize,
     tile_items: usize,
     pub part_rows: usize,
@@ -164,7 +192,8 @@ impl Tiling {
 
     /// The points that keep every compute unit busy once.
     pub fn wave(self) -> usize {
-        self.shape.units * WORK_GROUP / self.parts_in(self.shape.rows.min(self.shape.slice_rows))
+        let parts = self.parts_in(self.shape.rows.min(self.shape.slice_rows));
+        self.shape.units * WORK_GROUP / parts / self.passes.unwrap_or(1)
     }
 
     /// The high factors of a launch are padded to a multiple of this.
@@ -177,7 +206,7 @@ impl Tiling {
         let tiles = points.div_ceil(self.tile_points);
         (
             if self.shape.is_tensor() { tiles } else { tiles * self.tile_items },
-            tiles * self.tile_items,
+            tiles * self.tile_items * self.passes.unwrap_or(1),
         )
     }
 
@@ -199,11 +228,13 @@ impl Tiling {
 
     pub fn options(self) -> String {
         let tensor = format!(" -D TEAM={} -D STACKS={}", self.shape.team(), self.stacks);
-        match self.shape.products {
+        let hessians = |passes| format!(" -D PASSES={passes} -D SIDE={}", self.shape.side());
+        let options = match self.shape.products {
             Products::Portable => String::new(),
             Products::TensorCores => tensor + " -D PTX",
             // PoCL's optimiser takes minutes over so many barriers, or crashes.
             Products::Emulated => tensor + " -cl-opt-disable",
-        }
+        };
+        options + &self.passes.map(hessians).unwrap_or_default()
     }
 }

@@ -89,10 +89,15 @@ pub fn load(source: Source, first: u64, range: &Range<usize>, stage: &mut [f64])
     }
 }
 
-/// Copies a stage's results, whose values come first, to a range of columns whose values come last.
+/// Copies a stage's results, whose values come first, to a range of columns whose `l2` gradients do.
 /// Returns whether all are finite.
-pub fn unload(stage: &[f64], range: &Range<usize>, columns: &mut [&mut [f64]]) -> bool {
-    let (gradients, values) = columns.split_at_mut(columns.len() - 1);
-    let parts = values.iter_mut().chain(gradients).map(|column| &mut column[range.clone()]);
+pub fn unload(stage: &[f64], range: &Range<usize>, l2: usize, columns: &mut [&mut [f64]]) -> bool {
+    let (gradients, rest) = columns.split_at_mut(l2);
+    let (values, triangles) = rest.split_at_mut(1);
+    let parts = values
+        .iter_mut()
+        .chain(gradients)
+        .chain(triangles)
+        .map(|column| &mut column[range.clone()]);
     copy(stage.chunks(range.len()).zip(parts), are_finite)
 }

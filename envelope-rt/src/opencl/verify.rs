@@ -1,14 +1,20 @@
 //! Compares a few of a device's results with the CPU's.
 
-use crate::Model;
+use super::Device;
 use crate::cpu::{Cpu, Probes};
-use crate::points::Source;
+use crate::engine::Watch;
+use crate::evaluation::triangle;
+use crate::{Error, Model};
+
 use nalgebra::DMatrix;
 
 /// The CPU evaluates this many points for the price of one.
 const CHECKED: usize = 16;
 /// Rounding is far below this share of a sum's terms, and what a faulty device gives is far above it.
 const AGREEMENT: f64 = 1e-10;
+const SINGLE_AGREEMENT: f64 = 1e-4;
+/// Single precision loses what is much smaller than this.
+const NEGLIGIBLE: f64 = 1e-30;
 
 /// At few points of tall data, a check takes the CPU as long as the whole job would. So a program's first
 /// such call is checked, and then ever fewer, down to one in 64.
@@ -34,14 +40,14 @@ pub fn sample(count: usize, salt: u64) -> Vec<usize> {
 }
 
 /// Some of the points that would be blamed on the model: the first that would be an error, if any would.
-pub fn not_finite(columns: &[&mut [f64]]) -> Vec<usize> {
-    let Some((values, gradients)) = columns.split_last() else { return Vec::new() };
+pub fn not_finite(l2: usize, columns: &[&mut [f64]]) -> Vec<usize> {
+    let values = &columns[l2];
     let points = || 0..values.len();
     let infinite: Vec<usize> = points().filter(|&point| !values[point].is_finite()).collect();
     let mut chosen: Vec<usize> =
         sample(infinite.len(), 0).into_iter().map(|index| infinite[index]).collect();
     chosen.extend(points().find(|&point| values[point] == f64::NEG_INFINITY));
-    for column in gradients {
+    for column in columns[..l2].iter().chain(&columns[l2 + 1..]) {
         let at_finite = || points().filter(|&point| values[point].is_finite());
         chosen.extend(
             at_finite()
@@ -49,27 +55,37 @@ pub fn not_finite(columns: &[&mut [f64]]) -> Vec<usize> {
                 .or_else(|| at_finite().find(|&point| column[point].is_infinite())),
         );
     }
+    chosen.sort_unstable();
+    chosen.dedup();
     chosen
 }
 
-/// `columns` has the gradients and then the values, of the points from `first` on.
+/// Checks numbered points. For each, `got` has the gradient, the value, and perhaps the Hessian's triangle.
 pub fn points(
+    device: &Device,
     cpu: Cpu,
     model: &Model,
-    source: Source,
-    first: u64,
-    columns: &[&mut [f64]],
-    chosen: &[usize],
-) -> Result<(), String> {
-    let points: Vec<Vec<f64>> =
-        chosen.iter().map(|&index| source.point(first + index as u64)).collect();
-    let expected =
-        cpu.at_points(model, &DMatrix::from_fn(chosen.len(), model.l2, |j, k| points[j][k]));
-    for (j, (&index, point)) in chosen.iter().zip(&points).enumerate() {
-        let got: Vec<f64> = columns.iter().map(|column| column[index]).collect();
-        let expected: Vec<f64> = expected.row(j).iter().copied().collect();
-        results(cpu, model, point, &got, &expected)
-            .map_err(|what| format!("at point {}, {what}", first + index as u64))?;
+    points: &[(u64, Vec<f64>)],
+    got: impl Iterator<Item = Vec<f64>>,
+) -> Result<(), Error> {
+    let agreement = if device.is_single() { SINGLE_AGREEMENT } else { AGREEMENT };
+    let (got, l2): (Vec<_>, _) = (got.collect(), model.l2);
+    let matrix = DMatrix::from_fn(points.len(), l2, |j, k| points[j].1[k]);
+    let expected = cpu.watched(model, &matrix, got[0].len(), &Watch::default());
+    for (((index, point), got), expected) in points.iter().zip(&got).zip(expected.row_iter()) {
+        let (check, expected): (_, Vec<f64>) =
+            (Check { cpu, model, point, agreement }, expected.iter().copied().collect());
+        let has_hessian = got.len() > l2 + 1 && expected[l2].is_finite();
+        check
+            .first_order(&got[..=l2], &expected[..=l2])
+            .and_then(|()| {
+                if has_hessian {
+                    check.hessian(&got[l2 + 1..], &expected[l2 + 1..])
+                } else {
+                    Ok(())
+                }
+            })
+            .map_err(|what| device.disagreement(format!("at point {index}, {what}")))?;
     }
     Ok(())
 }
@@ -82,58 +98,128 @@ pub fn results(
     got: &[f64],
     expected: &[f64],
 ) -> Result<(), String> {
-    let settled = |results: &[f64]| {
-        results.last().map_or(0.0, |&value| if value.is_nan() { f64::INFINITY } else { value })
-    };
-    let is_close = |(got, expected): (&f64, &f64)| {
-        got == expected || (got - expected).abs() <= AGREEMENT * expected.abs().min(got.abs())
-    };
-    let are_infinite = settled(got).is_infinite() && settled(got) == settled(expected);
-    if are_infinite || got.iter().zip(expected).all(is_close) {
-        return Ok(());
-    }
-    let allowances = allowances(cpu, model, point);
-    for (k, ((got, expected), allowed)) in
-        got.iter().zip(expected).rev().zip(allowances.iter().rev()).enumerate()
-    {
-        let is_excused = !allowed.is_finite() || (got.is_nan() && expected.is_nan());
-        if !(is_excused || got == expected || (got - expected).abs() <= *allowed) {
-            let what = if k == 0 { "f" } else { "a derivative" };
-            return Err(format!("{what} is {got:e}, but the CPU has {expected:e}"));
-        }
-    }
-    Ok(())
+    Check { cpu, model, point, agreement: AGREEMENT }.first_order(got, expected)
 }
 
-/// How far rounding could move each result. A sum may cancel, as the gradient does at the mode, and a
-/// row may sit on a kink or an edge, so each row is tried a little to either side.
-fn allowances(cpu: Cpu, model: &Model, point: &[f64]) -> Vec<f64> {
-    let l2 = model.l2;
-    let (mean, precision) = model.prior.split_at(l2);
-    let distances: Vec<f64> = point.iter().zip(mean).map(|(b, mean)| (b - mean).abs()).collect();
-    let size =
-        |row: &[f64], of: &[f64]| row.iter().zip(of).map(|(x, b)| (x * b).abs()).sum::<f64>();
-    let mut allowances: Vec<f64> =
-        precision.chunks(l2).map(|row| AGREEMENT * size(row, &distances)).collect();
-    allowances.push(size(&allowances, &distances) + AGREEMENT * model.scalars.constant().abs());
-    // A pooled term and its slope may cancel against others, which hides their size from the probes.
-    let pooled = if model.is_quick() { model.scalars.whole.weight.abs() } else { 0.0 };
-    let mut record = Vec::new();
-    for row in 0..model.active_rows() {
-        record.clear();
-        record.extend(model.records.row(row));
-        let eta = record[l2] + record.iter().zip(point).map(|(x, b)| x * b).sum::<f64>();
-        let shift = 0.01 * AGREEMENT * (1.0 + record[l2].abs() + size(&record, point));
-        let etas: Probes = std::array::from_fn(|lane| eta + shift * (lane as f64 - 1.0).min(1.0));
-        let (values, slopes) = cpu.probe(model, row, etas);
-        let [of_value, of_slope] = [values, slopes].map(|at| {
-            (at[0] - at[1]).abs() + (at[2] - at[1]).abs() + AGREEMENT * (1.0 + at[1].abs())
-        });
-        allowances
-            .iter_mut()
-            .zip(&record[..l2])
-            .for_each(|(allowed, x)| *allowed += (of_slope + 1e-3 * AGREEMENT * pooled) * x.abs());
-        allowances[l2] += of_value + 0.01 * pooled * shift;
+#[derive(Clone, Copy)]
+struct Check<'a> {
+    cpu: Cpu,
+    model: &'a Model,
+    point: &'a [f64],
+    agreement: f64,
+}
+
+fn compare(what: &str, got: f64, expected: f64, allowed: f64) -> Result<(), String> {
+    let is_excused = !allowed.is_finite() || (got.is_nan() && expected.is_nan());
+    match is_excused || got == expected || (got - expected).abs() <= allowed + NEGLIGIBLE {
+        true => Ok(()),
+        false => Err(format!("{what} is {got:e}, but the CPU has {expected:e}")),
     }
-    allowances
+}
+
+fn size(row: &[f64], of: &[f64]) -> f64 {
+    row.iter().zip(of).map(|(x, b)| (x * b).abs()).sum()
+}
+
+impl Check<'_> {
+    fn first_order(self, got: &[f64], expected: &[f64]) -> Result<(), String> {
+        let settled = |results: &[f64]| {
+            results.last().map_or(0.0, |&value| if value.is_nan() { f64::INFINITY } else { value })
+        };
+        let is_close = |(got, expected): (&f64, &f64)| {
+            got == expected
+                || (got - expected).abs() <= self.agreement * expected.abs().min(got.abs())
+        };
+        let are_infinite = settled(got).is_infinite() && settled(got) == settled(expected);
+        if are_infinite || got.iter().zip(expected).all(is_close) {
+            return Ok(());
+        }
+        let allowances = self.allowances();
+        for (k, ((&got, &expected), &allowed)) in
+            got.iter().zip(expected).rev().zip(allowances.iter().rev()).enumerate()
+        {
+            let is_f = k == 0 && !self.model.family.facts.is_derivative;
+            compare(if is_f { "f" } else { "a derivative" }, got, expected, allowed)?;
+        }
+        Ok(())
+    }
+
+    fn hessian(self, got: &[f64], expected: &[f64]) -> Result<(), String> {
+        let Check { cpu, model, agreement, .. } = self;
+        let pairs = || (0..model.l2).flat_map(|k| (0..=k).map(move |other| (k, other)));
+        let scale = |k: usize| expected[triangle(k) + k].abs().sqrt();
+        let is_close = |((k, other), (got, expected)): (_, (&f64, &f64))| {
+            (got - expected).abs() <= agreement * scale(k) * scale(other)
+        };
+        if pairs().zip(got.iter().zip(expected)).all(is_close) {
+            return Ok(());
+        }
+        let places: Vec<_> = (0..model.active_rows())
+            .map(|row| self.eta(&model.records.row(row).collect::<Vec<_>>()))
+            .collect();
+        let [below, at, above] = [-1.0, 0.0, 1.0].map(|side| {
+            let (etas, mut curvatures): (Vec<f64>, _) = (
+                places.iter().map(|(eta, shift)| eta + side * shift).collect(),
+                vec![0.0; places.len()],
+            );
+            cpu.row_curvatures(model, &etas, &mut curvatures);
+            curvatures
+        });
+        let mut allowances: Vec<f64> =
+            expected.iter().map(|entry| agreement * entry.abs()).collect();
+        for row in 0..places.len() {
+            let (x, slack): (Vec<f64>, _) =
+                (model.records.row(row).collect(), self.slack(&[below[row], at[row], above[row]]));
+            allowances
+                .iter_mut()
+                .zip(pairs())
+                .for_each(|(allowed, (k, other))| *allowed += slack * (x[k] * x[other]).abs());
+        }
+        let mut entries = got.iter().zip(expected).zip(allowances);
+        entries.try_for_each(|((&got, &expected), allowed)| {
+            compare("a second derivative", got, expected, allowed)
+        })
+    }
+
+    /// A record's linear predictor, and how far rounding could move it.
+    fn eta(self, record: &[f64]) -> (f64, f64) {
+        let offset = record[self.model.l2];
+        let eta = offset + record.iter().zip(self.point).map(|(x, b)| x * b).sum::<f64>();
+        (eta, 0.01 * self.agreement * (1.0 + offset.abs() + size(record, self.point)))
+    }
+
+    /// A row's share of the error, from its results below, at and above its eta.
+    fn slack(self, at: &[f64]) -> f64 {
+        (at[0] - at[1]).abs() + (at[2] - at[1]).abs() + self.agreement * (1.0 + at[1].abs())
+    }
+
+    /// How far rounding could move each result. A sum may cancel, as the gradient does at the mode, and a
+    /// row may sit on a kink or an edge, so each row is tried a little to either side.
+    fn allowances(self) -> Vec<f64> {
+        let (Check { cpu, model, point, agreement }, l2) = (self, self.model.l2);
+        let (mean, precision) = model.prior.split_at(l2);
+        let distances: Vec<f64> =
+            point.iter().zip(mean).map(|(b, mean)| (b - mean).abs()).collect();
+        let mut allowances: Vec<f64> =
+            precision.chunks(l2).map(|row| agreement * size(row, &distances)).collect();
+        allowances.push(size(&allowances, &distances) + agreement * model.scalars.constant().abs());
+        // A pooled term and its slope may cancel against others, which hides their size from the probes.
+        let pooled = if model.is_quick() { model.scalars.whole.weight.abs() } else { 0.0 };
+        let mut record = Vec::new();
+        for row in 0..model.active_rows() {
+            record.clear();
+            record.extend(model.records.row(row));
+            let (eta, shift) = self.eta(&record);
+            let etas: Probes =
+                std::array::from_fn(|lane| eta + shift * (lane as f64 - 1.0).min(1.0));
+            let (values, slopes) = cpu.probe(model, row, etas);
+            let of_slope = self.slack(&slopes) + 1e-3 * agreement * pooled;
+            allowances
+                .iter_mut()
+                .zip(&record[..l2])
+                .for_each(|(allowed, x)| *allowed += of_slope * x.abs());
+            allowances[l2] += self.slack(&values) + 0.01 * pooled * shift;
+        }
+        allowances
+    }
 }

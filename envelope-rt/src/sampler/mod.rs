@@ -26,7 +26,7 @@ pub(crate) mod back_end {
 }
 
 use crate::engine::{self, Site, Watch};
-use crate::{Engine, Error, ErrorKind, Model};
+use crate::{Engine, Error, ErrorKind, Model, Precision};
 use cost::Budget;
 use envelope::Method;
 use fit::Fit;
@@ -130,7 +130,7 @@ impl Sampler {
     /// - [`ErrorKind::NotLogConcave`] if the family is not declared log-concave, or proves not to be.
     /// - [`ErrorKind::OverBudget`], with the predicted cost, if the draws would pass the budget.
     /// - [`ErrorKind::Undefined`] if no coefficients are found at which `f` is finite.
-    /// - [`ErrorKind::Imprecise`] if rounding would make the draws inexact.
+    /// - [`ErrorKind::Imprecise`] if rounding would make the draws inexact, as single precision would.
     /// - [`ErrorKind::InvalidInput`] for 0 draws, or settings that do not suit the model.
     /// - [`ErrorKind::Device`] if the device of [`Engine::opencl`] cannot run the model.
     /// - [`ErrorKind::Cancelled`] if one of the engine's hooks stops the call.
@@ -139,7 +139,7 @@ impl Sampler {
     }
 
     fn envelope(&self, engine: &Engine, model: &Model, will_draw: bool) -> Result<Envelope, Error> {
-        let (tangents, seed) = self.checked(model)?;
+        let (tangents, seed) = self.checked(engine, model)?;
         if self.has_closed_form(model) {
             let gaussian = Gaussian::new(engine, model, self.dispersion, seed)?;
             return Ok(Envelope::new(Method::Gaussian(Box::new(gaussian)), seed));
@@ -178,7 +178,7 @@ impl Sampler {
     ///
     /// As for [`build`](Self::build), but for the budget and the device.
     pub fn cost(&self, engine: &Engine, model: &Model) -> Result<Cost, Error> {
-        let (tangents, seed) = self.checked(model)?;
+        let (tangents, seed) = self.checked(engine, model)?;
         if self.has_closed_form(model) {
             let gaussian = Gaussian::new(engine, model, self.dispersion, seed)?;
             let (each, evaluations) = (gaussian.candidates_per_draw(), gaussian.watch().count());
@@ -199,7 +199,11 @@ impl Sampler {
     }
 
     /// The fixed tangents and the seed.
-    fn checked(&self, model: &Model) -> Result<(Option<Vec<usize>>, u64), Error> {
+    fn checked(&self, engine: &Engine, model: &Model) -> Result<(Option<Vec<usize>>, u64), Error> {
+        if engine.precision != Precision::Double {
+            let message = "exact draws need double precision, but this engine was built with `Precision::Single`: use `Engine::auto()`";
+            return Err(Error::new(ErrorKind::Imprecise, message).about("engine", None));
+        }
         let facts = &model.family.facts;
         if !facts.log_concave {
             let message = format!(

@@ -62,6 +62,16 @@ fn no_double_precision() {
         in_child("", &[("OCL_ICD_VENDORS", RUSTICL), ("RUSTICL_ENABLE", "llvmpipe")], || {
             assert!(!has_opencl() && devices().len() == 1 && !devices()[0].has_fp64());
             assert_absent("double precision", "has no double precision");
+            let engine = envelope_tests::single::engine().unwrap();
+            assert!(!engine.devices()[0].has_fp64());
+            envelope_tests::single::check_all(&engine);
+            let doubles = engine.batch(&[envelope_rt::nalgebra::DMatrix::<f64>::zeros(1, 1)]);
+            assert!(doubles.unwrap_err().to_string().contains("no double precision"));
+            let kernel = envelope_rt::program!("kernels/increment.cl").kernel("increment", 1);
+            let mut number = engine.array(&[41_u32]).unwrap();
+            // SAFETY: one work item changes one number.
+            unsafe { kernel.run(&engine, (&mut number,), |_| unreachable!()).unwrap() };
+            assert_eq!(number.to_vec().unwrap(), [42]);
         });
     }
 }

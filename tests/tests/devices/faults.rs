@@ -54,10 +54,43 @@ fn without_a_fault_the_device_does_the_work() {
 }
 
 #[test]
+fn wrong_or_missing_hessians() {
+    fn assert_same(got: &DMatrix<f64>, on_cpu: &DMatrix<f64>) {
+        assert!((got - on_cpu).amax() < 1e-11, "{got} for {on_cpu}");
+    }
+    fn whole(engine: Engine) -> Result<Report, Error> {
+        let (model, grid) = (problem(40).model, square(400));
+        let out = engine.pilot_above(u64::MAX).hessians(&model, &grid)?;
+        assert_same(&out.matrix(130), &Engine::cpu().hessians(&model, &grid)?.matrix(130));
+        Ok(out.report().clone())
+    }
+    fn in_a_batch(engine: Engine) -> Result<Report, Error> {
+        let (model, points) = (problem(40).model, crate::scattered(120_000));
+        let out = engine
+            .clone()
+            .pilot_above(u64::MAX)
+            .batch_hessians(&model, &engine.batch_of_rows(&points)?)?;
+        assert_same(
+            &out.matrices().to_matrices()?[130],
+            &Engine::cpu().hessians(&model, &points)?.matrix(130),
+        );
+        Ok(out.report().clone())
+    }
+    for job in [("whole", whole as fn(_) -> _), ("batch", in_a_batch)] {
+        survives(
+            "rewrite = sums[i][j] + prior => = sums[i][j] * 1.000001 + prior",
+            job,
+            "a second derivative",
+        );
+        survives("gap hessians", job, "never written");
+    }
+}
+
+#[test]
 fn a_device_that_cannot_start_build_or_allocate() {
     for job in [EVALUATE, SAMPLE] {
         survives("start", job, "failed to start");
-        survives("rewrite static double prior_term => static dubble prior_term", job, "dubble");
+        survives("rewrite static real prior_term => static dubble prior_term", job, "dubble");
         survives("memory", job, "failed to allocate");
     }
 }
@@ -85,11 +118,7 @@ fn output_that_was_never_written() {
 #[test]
 fn a_result_that_is_slightly_wrong() {
     survives("rewrite = before + from_rows => = before + from_rows * 1.000001", EVALUATE, "f is");
-    survives(
-        "rewrite fma(slope, record => fma(slope * 1.000001, record",
-        EVALUATE,
-        "a derivative is",
-    );
+    survives("rewrite lost[k], slope, => lost[k], slope * 1.000001,", EVALUATE, "a derivative is");
     survives(
         "rewrite log_mass - plane[0] => log_mass - plane[0] + 1e-5",
         SAMPLE,
@@ -124,7 +153,7 @@ fn one_point_that_is_falsely_infinite() {
 
 #[test]
 fn the_first_call_at_one_point_of_tall_data_is_checked() {
-    with_fault("rewrite sum += partial => sum += 1.000001 * partial", "", &[], || {
+    with_fault("rewrite size], (real)1) => size], 1.000001)", "", &[], || {
         let outcome =
             Engine::opencl().unwrap().evaluate(&problem(140_000).model, &crate::scattered(1));
         assert!(outcome.unwrap_err().to_string().contains("f is"));

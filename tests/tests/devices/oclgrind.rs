@@ -3,7 +3,7 @@
 use crate::child::{folder, has_tool, in_child, is_child, text};
 use crate::scattered;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{__private, Data, Engine, Grid, Prior, Sampler, families, family};
+use envelope_rt::{__private, Data, Engine, Grid, Precision, Prior, Sampler, families, family};
 use envelope_tests::posterior::Problem;
 use envelope_tests::vector;
 
@@ -62,7 +62,7 @@ fn evaluate_every_family(engine: &Engine) {
     }
 }
 
-#[family(link = log, max_l2 = 65)]
+#[family(link = log)]
 fn wide(y: f64, eta: f64, mu: f64) -> f64 {
     y * eta - mu
 }
@@ -81,12 +81,30 @@ fn evaluate_on_tensor_cores() {
         )
         .model
     };
-    for (rows, width) in [(513, 5), (9, 65)] {
+    for (rows, width) in [(513, 5), (9, 33)] {
         let points = DMatrix::from_fn(3, width, |j, _| [0.1, -0.2, -1e4][j]);
+        engine.hessians(&model(rows, width), &points.rows(0, 2).into_owned()).unwrap();
         engine.evaluate(&model(rows, width), &points).unwrap();
     }
     let axes = [33, 1, 1, 1, 33].map(|length| (0..length).map(f64::from).collect());
     engine.evaluate(&model(9, 5), &Grid::product(axes.to_vec()).unwrap()).unwrap();
+}
+
+/// Oclgrind has 32 KiB of local memory, which the largest matrix would not fit.
+fn work_on_batches(engine: &Engine) {
+    let points = engine.batch_of_rows(&scattered(5)).unwrap();
+    engine.batch_hessians(&crate::problem(520).model, &points).unwrap();
+    for size in [1, 5, 72] {
+        let mut matrices =
+            vec![DMatrix::from_fn(size, size, |i, j| f64::from(i + j + 1 == size) * 2.0)];
+        matrices.extend((size < 72).then(|| DMatrix::zeros(size, size)));
+        let (a, b) = (
+            engine.batch(&matrices).unwrap(),
+            engine.batch(&[DMatrix::repeat(size, 1, 4.0)]).unwrap(),
+        );
+        let solutions = a.solve(&b).unwrap().into_parts().0.add_scaled(1.0, &b).unwrap();
+        assert_eq!(solutions.to_matrices().unwrap()[0], DMatrix::repeat(size, 1, 6.0));
+    }
 }
 
 #[test]
@@ -106,6 +124,10 @@ fn every_kernel_is_clean() {
         // Several parts, and a point for the careful form.
         engine.evaluate(&crate::problem(520).model, &(scattered(2) * 1e3)).unwrap();
         evaluate_on_tensor_cores();
+        work_on_batches(&engine);
+        let single =
+            Engine::builder().fall_back(false).precision(Precision::Single).build().unwrap();
+        single.hessians(&crate::problem(520).model, &scattered(3)).unwrap();
     });
     let (sliced_log, sliced_output) = under_oclgrind("sliced", "", |engine| {
         engine.evaluate(&crate::problem(400).model, &scattered(3)).unwrap();
@@ -118,7 +140,8 @@ fn every_kernel_is_clean() {
     let sampler = __private::SAMPLER_KERNELS.split("__kernel void ").skip(1);
     for kernel in sampler
         .map(|rest| rest.split('(').next().unwrap())
-        .chain(["evaluate", "expand", "tabulate", "combine", "probe"])
+        .chain(["evaluate", "expand", "tabulate", "combine", "probe", "hessians"])
+        .chain(["multiply", "add_scaled", "clear", "transpose", "unpack", "invert"])
     {
         assert!(
             is_child() || output.contains(&format!("executed for kernel '{kernel}'")),

@@ -54,7 +54,7 @@ impl<'a, S: Sink> Schedule<'a, S> {
         let mut jobs = Vec::new();
         while let Some(device) = site.devices.get(jobs.len()) {
             let capacity = count.min((device.chunk_numbers() / model.l2) as u64).max(1) as usize;
-            match Job::new(device, model, source) {
+            match Job::new(device, model, source, order) {
                 Ok(job) => {
                     let pace = job.pace();
                     jobs.push((job, pace, capacity));
@@ -133,7 +133,9 @@ impl<'a, S: Sink> Schedule<'a, S> {
             }
             site.on_devices += count as u64;
         }
-        let infinite = if are_finite { 0 } else { settle(self.model.l2, first, &mut columns)? };
+        // A derivative in a parameter is settled beside its model's values.
+        let is_settled = are_finite || self.model.family.facts.is_derivative;
+        let infinite = if is_settled { 0 } else { settle(self.model.l2, first, &mut columns)? };
         (self.infinite, self.done) = (self.infinite + infinite, first + count as u64);
         self.sink.accept(first, || {
             let mut report = self.site.report(self.model, count as u64);

@@ -2,7 +2,7 @@
 
 mod check;
 
-use super::evaluator::{Evaluator, Input, Request, Target};
+use super::evaluator::{Evaluator, Input, Outputs, Request, Target};
 use super::runner::{Argument, Buffer, Built, is_unwritten};
 use super::{Device, probe};
 use crate::Error;
@@ -100,13 +100,13 @@ impl DeviceTable {
                 grid: Some(&grid),
                 usual_points: partition.cells,
                 most_points: most_cells,
-                has_gradient: true,
+                outputs: Outputs::Gradients,
             },
             Request {
                 grid: None,
                 usual_points: USUAL_CANDIDATES,
                 most_points: MOST_CANDIDATES,
-                has_gradient: false,
+                outputs: Outputs::Values,
             },
         ];
         let evaluators = [
@@ -188,7 +188,7 @@ impl DeviceTable {
                     items.clone(),
                 )?;
                 let input = Input::Given {
-                    coordinates: &room.points,
+                    coordinates: room.points.argument(),
                     first: items.start,
                     pitch: batch.count,
                 };

@@ -1,0 +1,89 @@
+//! What differs for derivatives in a parameter.
+//!
+//! The rewrites took the parameter for a constant. So they may have set its special values apart, as in
+//! "0 if the factor is 0", and such a branch has the right value but not the right slope.
+
+use super::differentiate::HOPELESS_LOG_ODDS;
+use super::{Graph, Id, Node};
+use crate::op::Op;
+
+impl Graph<'_> {
+    /// For a graph that is still empty.
+    pub fn in_parameter(self, index: usize) -> Self {
+        Graph { parameter: Some(index), ..self }
+    }
+
+    pub fn is_in_parameter(&self) -> bool {
+        self.parameter.is_some()
+    }
+
+    pub(super) fn select_in_parameter(&mut self, operands: &[Id], slopes: &[Id]) -> Id {
+        let condition = self.nearby(operands[0]);
+        let [yes, no] = [1, 2].map(|arm| {
+            let is_undefined = self.constant(operands[arm]).is_some_and(f64::is_nan);
+            if is_undefined && condition != operands[0] { operands[arm] } else { slopes[arm] }
+        });
+        self.select(condition, yes, no)
+    }
+
+    /// The condition beside the parameter's value: two sides stay equal only if their slopes are.
+    fn nearby(&mut self, condition: Id) -> Id {
+        if !self.moves(condition) {
+            return condition;
+        }
+        match self.node(condition).clone() {
+            Node::Op(Op::Equal, sides) if sides[0] != sides[1] => {
+                let slopes = [self.derivative(sides[0]), self.derivative(sides[1])];
+                let are_parallel = self.raw(Op::Equal, &slopes);
+                // An infinity stays one.
+                let stays = match sides
+                    .iter()
+                    .any(|&side| self.constant(side).is_some_and(f64::is_infinite))
+                {
+                    true => self.flag(true),
+                    false => are_parallel,
+                };
+                self.and(condition, stays)
+            }
+            Node::Op(op @ (Op::Not | Op::And | Op::Or), parts) => {
+                let parts: Vec<Id> = parts.into_iter().map(|part| self.nearby(part)).collect();
+                self.raw(op, &parts)
+            }
+            Node::Call(id, arguments) => match self.library.get(&id) {
+                Some(shard) => {
+                    let body = self.at_site_of(condition, |graph| {
+                        graph.instantiate(&shard, &shard.routine.body, &arguments)
+                    });
+                    self.nearby(body)
+                }
+                None => condition,
+            },
+            _ => condition,
+        }
+    }
+
+    /// `partial * slope`, where a factor that the data make 0 wins over an infinite one.
+    pub(super) fn weighted_in_parameter(&mut self, partial: Id, slope: Id) -> Id {
+        let may_vanish = |id| !self.varies(id) && !self.range(id).nonzero;
+        let product =
+            if may_vanish(partial) && !self.moves(partial) && !self.range(slope).is_finite() {
+                self.built_in("times_unless_zero", &[partial, slope])
+            } else if may_vanish(slope) && !self.range(partial).is_finite() {
+                self.built_in("times_unless_zero", &[slope, partial])
+            } else {
+                self.mul(partial, slope)
+            };
+        // A mixture's component adds nothing once its weight has underflowed, unless the parameter is what
+        // makes that weight 0. Then the slope is left undefined.
+        let Some(log_odds) = self.argument_of(partial, "logistic") else { return product };
+        if !self.varies(slope) || self.range(slope).is_finite() {
+            return product;
+        }
+        let [lowest, floor, zero] =
+            [f64::MIN, HOPELESS_LOG_ODDS, 0.0].map(|value| self.number(value));
+        let tests =
+            [self.raw(Op::Less, &[lowest, log_odds]), self.raw(Op::Less, &[log_odds, floor])];
+        let is_hopeless = self.and(tests[0], tests[1]);
+        self.select(is_hopeless, zero, product)
+    }
+}

@@ -1,0 +1,3 @@
+// @provides: BINS
+
+#define BINS 256

@@ -1,0 +1,42 @@
+//! The types that an array can hold.
+
+use crate::opencl::Argument;
+use std::fmt::Debug;
+
+/// A number that an [`Array`](crate::Array) can hold: `f32`, `f64`, or an integer of 8 to 64 bits.
+pub trait Element: Copy + Default + Debug + PartialEq + Send + Sync + 'static + Sealed {}
+
+/// An entry of a [`Batch`](crate::Batch): `f64` or `f32`.
+pub trait Real: Element + nalgebra::RealField + Into<f64> {}
+
+impl Real for f32 {}
+impl Real for f64 {}
+
+/// Other crates cannot name this, and so cannot add a type that has padding or invalid bit patterns.
+pub trait Sealed {
+    const RUST: &str;
+    const OPENCL: &str;
+
+    fn by_value(self) -> Argument<'static>;
+}
+
+macro_rules! elements {
+    ($($rust:ident $opencl:ident,)*) => {$(
+        impl Element for $rust {}
+
+        impl Sealed for $rust {
+            const RUST: &str = stringify!($rust);
+            const OPENCL: &str = stringify!($opencl);
+
+            fn by_value(self) -> Argument<'static> {
+                let mut bytes = [0; 8];
+                bytes[..size_of::<Self>()].copy_from_slice(&self.to_ne_bytes());
+                Argument::Bytes(bytes, size_of::<Self>())
+            }
+        }
+    )*};
+}
+
+elements! {
+    i8 char, u8 uchar, i16 short, u16 ushort, i32 int, u32 uint, i64 long, u64 ulong, f32 float, f64 double,
+}

@@ -1,0 +1,151 @@
+//! The operations on batches, on the CPU.
+
+use super::{Operand, Real, Sizes, host_zeros};
+use crate::Error;
+use crate::cpu::simd::Isa;
+use nalgebra::{DMatrixView, DMatrixViewMut};
+use rayon::prelude::*;
+
+/// A thread takes at least this many entries at a time.
+const LEAST_SHARE: usize = 1 << 13;
+
+impl<'a, T> Operand<&'a [T]> {
+    fn matrix(self, index: usize, size: usize) -> &'a [T] {
+        &self.entries[index * self.step..][..size]
+    }
+}
+
+fn each_matrix<T: Real>(
+    count: usize,
+    size: usize,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) -> Result<Vec<T>, Error> {
+    let mut results = host_zeros(count.saturating_mul(size))?;
+    let matrices = results.par_chunks_mut(size).with_min_len(LEAST_SHARE.div_ceil(size));
+    matrices.enumerate().for_each(|(index, result)| fill(index, result));
+    Ok(results)
+}
+
+pub fn multiply<T: Real>(
+    [a, b]: [Operand<&[T]>; 2],
+    sign: T,
+    addend: Option<Operand<&[T]>>,
+    Sizes { rows, inner, columns, count }: Sizes,
+) -> Result<Vec<T>, Error> {
+    each_matrix(count, rows * columns, |index, result| {
+        if let Some(addend) = addend {
+            result.copy_from_slice(addend.matrix(index, rows * columns));
+        }
+        let a = DMatrixView::from_slice(a.matrix(index, rows * inner), rows, inner);
+        let b = DMatrixView::from_slice(b.matrix(index, inner * columns), inner, columns);
+        let kept = if addend.is_some() { T::one() } else { T::zero() };
+        DMatrixViewMut::from_slice(result, rows, columns).gemm(sign, &a, &b, kept);
+    })
+}
+
+pub fn add_scaled<T: Real>(
+    [a, b]: [Operand<&[T]>; 2],
+    scale: T,
+    size: usize,
+    count: usize,
+) -> Result<Vec<T>, Error> {
+    each_matrix(count, size, |index, result| {
+        let terms = a.matrix(index, size).iter().zip(b.matrix(index, size));
+        result.iter_mut().zip(terms).for_each(|(sum, (&a, &b))| *sum = a + scale * b);
+    })
+}
+
+/// The rows and columns are those of the result.
+pub fn transpose<T: Real>(a: &[T], rows: usize, columns: usize) -> Result<Vec<T>, Error> {
+    let size = rows * columns;
+    each_matrix(a.len() / size, size, |index, result| {
+        let own = DMatrixView::from_slice(&a[index * size..][..size], columns, rows);
+        own.transpose_to(&mut DMatrixViewMut::from_slice(result, rows, columns));
+    })
+}
+
+/// The inverses, and for each whether it is singular.
+pub fn invert<T: Real>(a: &[T], rows: usize, limit: T) -> Result<(Vec<T>, Vec<u8>), Error> {
+    let (size, isa) = (rows * rows, Isa::available().next().unwrap_or(Isa::PORTABLE));
+    let mut inverses = host_zeros(a.len() / size * size)?;
+    let pairs = inverses
+        .par_chunks_mut(size)
+        .zip(a.par_chunks(size))
+        .with_min_len(LEAST_SHARE.div_ceil(size));
+    let invert = |room: &mut Elimination<T>, (inverse, a): (&mut [T], &[T])| {
+        isa.widely(
+            #[inline(always)]
+            || room.invert(a, inverse),
+        );
+        let mut condition = T::zero();
+        for (i, column) in inverse.chunks_exact(rows).enumerate() {
+            let terms =
+                column.iter().enumerate().map(|(j, &entry)| (entry * a[j * rows + i]).abs());
+            condition += terms.fold(T::zero(), |sum, term| sum + term);
+        }
+        let is_regular = condition < limit;
+        if !is_regular {
+            inverse.fill(T::zero());
+        }
+        u8::from(!is_regular)
+    };
+    let is_singular = pairs.map_init(|| Elimination::new(rows), invert).collect();
+    Ok((inverses, is_singular))
+}
+
+const LANES: usize = 8;
+
+/// Room for Gauss-Jordan elimination in place, with columns padded to whole vectors. It is several times as
+/// fast as nalgebra's LU, which allocates and is compiled for the narrowest vectors.
+struct Elimination<T> {
+    rows: usize,
+    matrix: Vec<[T; LANES]>,
+    factors: Vec<[T; LANES]>,
+    swaps: Vec<usize>,
+}
+
+impl<T: Real> Elimination<T> {
+    fn new(rows: usize) -> Self {
+        let zeros = |columns: usize| vec![[T::zero(); LANES]; columns * rows.div_ceil(LANES)];
+        Elimination { rows, matrix: zeros(rows), factors: zeros(1), swaps: vec![0; rows] }
+    }
+
+    #[inline(always)]
+    fn invert(&mut self, a: &[T], inverse: &mut [T]) {
+        let Elimination { rows, ref mut matrix, ref mut factors, ref mut swaps } = *self;
+        let height = factors.len();
+        for (column, own) in matrix.chunks_exact_mut(height).zip(a.chunks_exact(rows)) {
+            column[height - 1] = [T::zero(); LANES];
+            column.as_flattened_mut()[..rows].copy_from_slice(own);
+        }
+        for k in 0..rows {
+            let own = &mut matrix[k * height..][..height];
+            factors.copy_from_slice(own);
+            own.fill([T::zero(); LANES]);
+            let column = factors.as_flattened_mut();
+            let pivot = (k + 1..rows).fold(k, |best, row| {
+                if column[row].abs() > column[best].abs() { row } else { best }
+            });
+            column.swap(k, pivot);
+            let scale = T::one() / std::mem::replace(&mut column[k], T::zero());
+            (swaps[k], own.as_flattened_mut()[pivot]) = (pivot, T::one());
+            // Apart from the updates, whose wide loads would wait for these narrow stores.
+            for column in matrix.chunks_exact_mut(height).map(<[_]>::as_flattened_mut) {
+                (column[pivot], column[k]) = (column[k], column[pivot] * scale);
+            }
+            for column in matrix.chunks_exact_mut(height) {
+                let multiple = column.as_flattened()[k];
+                for (entries, factors) in column.iter_mut().zip(&*factors) {
+                    *entries = std::array::from_fn(|lane| entries[lane] - multiple * factors[lane]);
+                }
+            }
+        }
+        for (own, column) in inverse.chunks_exact_mut(rows).zip(matrix.chunks_exact(height)) {
+            own.copy_from_slice(&column.as_flattened()[..rows]);
+        }
+        for (k, &pivot) in swaps.iter().enumerate().rev().filter(|&(k, &pivot)| k != pivot) {
+            let (before, after) = inverse.split_at_mut(pivot * rows);
+            before[k * rows..][..rows].swap_with_slice(&mut after[..rows]);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! A model's derivative in one of its parameters, as another model.
+
+use super::{Model, Records, Scalars};
+use crate::definition::Definition;
+use crate::opencl::resident::ModelCopies;
+use crate::{Error, ErrorKind};
+
+impl Model {
+    pub(crate) fn derivative_code(&self, parameter: &str) -> Result<&'static Definition, Error> {
+        self.family.derivatives[self.family.position(parameter)?].as_ref().map_err(|cause| {
+            let name = self.family.facts.name;
+            let message =
+                format!("the family {name} has no derivative in `{parameter}`, because {cause}");
+            Error::new(ErrorKind::Undefined, message).about(parameter, None)
+        })
+    }
+
+    /// Its values are the derivative of this model's, and its gradients 0.
+    pub(crate) fn derivative_in(&self, parameter: &str) -> Result<Model, Error> {
+        let (family, l2) = (self.derivative_code(parameter)?, self.l2);
+        let mut records = Records::zeros(self.active_rows(), l2, family.code.row_width)?;
+        records.copy_design(&self.records);
+        let ModelCopies { design, offsets, spans, .. } = self.copies.clone();
+        let mut model = Model {
+            family,
+            l2,
+            records,
+            widest_record: self.widest_record,
+            scalars: Scalars::default(),
+            prior: vec![0.0; self.prior.len()],
+            params: Vec::new(),
+            observed: self.observed.clone(),
+            copies: ModelCopies { design, offsets, spans, ..ModelCopies::default() },
+        };
+        model.hoist(self.params.clone(), self.observed.clone()).map_err(|error| {
+            let row = error.row().unwrap_or_default();
+            let message = format!("the derivative in `{parameter}` is not finite at row {row} of the data, for any coefficients");
+            Error::new(ErrorKind::Undefined, message).about(parameter, Some(row))
+        })?;
+        Ok(model)
+    }
+}

@@ -1,0 +1,3 @@
+__kernel void double_each(__global const int *from, __global int *to) {
+    to[0] = 2 * frmo[0];
+}

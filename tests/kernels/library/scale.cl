@@ -1,0 +1,2 @@
+// @provides: SCALE
+#define SCALE 3.0

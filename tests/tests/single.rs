@@ -1,0 +1,107 @@
+//! Single precision on the usual device. `devices/absent.rs` runs the same checks on one without doubles.
+
+use envelope_rt::nalgebra::{DMatrix, DVector};
+use envelope_rt::{
+    Backend, Data, Engine, ErrorKind, Grid, Model, Precision, Prior, Sampler, families, family,
+};
+use envelope_tests::{assert_close, etas, likelihood, opencl, responses, single};
+
+fn engine() -> Option<Engine> {
+    opencl().and_then(|_| single::engine())
+}
+
+#[test]
+fn every_row_of_the_families_table() {
+    engine().inspect(single::check_rows);
+}
+
+#[test]
+fn real_data_long_sums_and_batches() {
+    engine()
+        .inspect(single::check_cases)
+        .inspect(single::check_long_sums)
+        .inspect(single::check_batches);
+}
+
+#[test]
+fn what_overflows_there_is_done_again_on_the_cpu() {
+    let Some(engine) = engine() else { return };
+    let model = likelihood(families::PoissonLog, responses(&[0.0]));
+    let points = [0.5, 100.0, 700.0, 800.0, -1e60];
+    let out = engine.evaluate(&model, &Grid::product(vec![points.to_vec()]).unwrap()).unwrap();
+    for (&got, eta) in out.values().iter().zip(&points[..4]) {
+        assert_close(got, eta.exp(), 3e-7, eta);
+    }
+    assert!(out.report().infinite_points() == 1 && out.values()[4] < 1e-100);
+}
+
+#[family(link = identity)]
+fn cancelling(y: f64, eta: f64) -> f64 {
+    -((eta + 1e7).sin() * y)
+}
+
+#[test]
+fn a_model_that_needs_more_digits_is_not_answered_wrongly() {
+    let Some(strict) = engine() else { return };
+    let named = Engine::builder().device(strict.devices()[0].index()).cpu_below(0).cache(None);
+    let lenient = named.precision(Precision::Single).build().unwrap();
+    let models = [
+        (
+            likelihood(CancellingIdentity, responses(&[1.0])),
+            0.3,
+            (0.3_f64 + 1e7).sin(),
+            "too coarse",
+        ),
+        (
+            likelihood(families::GammaLog::new(1.0).unwrap(), responses(&[1e-50])),
+            -115.0,
+            1e-50 * 115_f64.exp() - 115.0,
+            "below 1e-38",
+        ),
+    ];
+    for (model, eta, value, cause) in models {
+        let error = strict.evaluate(&model, &etas(&[eta])).unwrap_err();
+        assert!(error.kind() == ErrorKind::Device && error.to_string().contains(cause), "{error}");
+        let out = lenient.evaluate(&model, &etas(&[eta])).unwrap();
+        assert_eq!(
+            (out.report().backend(), out.report().precision()),
+            (Backend::Cpu, Precision::Double)
+        );
+        assert!(out.report().reason().contains(cause));
+        assert_close(out.values()[0], value, 1e-8, cause);
+    }
+    // The device is not blamed for those.
+    strict.evaluate(&likelihood(families::PoissonLog, responses(&[1.0])), &etas(&[0.3])).unwrap();
+}
+
+#[test]
+fn it_is_never_chosen_unasked_and_the_sampler_refuses_it() {
+    let prior = || Prior::normal(DVector::zeros(1), DMatrix::identity(1, 1)).unwrap();
+    let data = || Data::new(DMatrix::identity(1, 1), DVector::zeros(1));
+    let models = [
+        Model::new(families::PoissonLog, data(), prior()),
+        Model::new(families::GaussianIdentity::new(1.0).unwrap(), data(), prior()),
+    ];
+    let (single, sampler) =
+        (Engine::builder().precision(Precision::Single).build().unwrap(), Sampler::new(5));
+    for model in models.map(Result::unwrap) {
+        for outcome in [
+            sampler.run(&single, &model).map(drop),
+            sampler.build(&single, &model).map(drop),
+            sampler.cost(&single, &model).map(drop),
+        ] {
+            let error = outcome.unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::Imprecise
+                    && error.to_string().contains("double precision"),
+                "{error}"
+            );
+        }
+        for engine in [Engine::auto()].into_iter().chain(opencl()) {
+            assert_eq!(
+                engine.evaluate(&model, &etas(&[0.1])).unwrap().report().precision(),
+                Precision::Double
+            );
+        }
+    }
+}
