@@ -84,11 +84,12 @@ def compare_hessians(options: argparse.Namespace) -> None:
     jax, width = peers.jax_on(options.device), simulate("hessians", "any").x.shape[1]
     routes: dict[str, dict[str, Any]] = {"hessians, from host to host": {"points": "host"}}
     if options.device == "gpu":
-        routes = {
+        resident: dict[str, dict[str, Any]] = {
             "the kernels of hessians, triangles": {"points": "resident"},
             "the same without tensor cores": {"points": "resident", "tensor_cores": False},
             "batch_hessians, whole matrices": {"points": "batch"},
-        } | routes
+        }
+        routes = resident | routes
     ours = {
         name: run_envelope("hessians", options, task="hessians", runs=RUNS, **job)
         for name, job in routes.items()

@@ -133,11 +133,12 @@ impl<T: Real> Elimination<T> {
             for column in matrix.chunks_exact_mut(height).map(<[_]>::as_flattened_mut) {
                 (column[pivot], column[k]) = (column[k], column[pivot] * scale);
             }
-            for column in matrix.chunks_exact_mut(height) {
-                let multiple = column.as_flattened()[k];
-                for (entries, factors) in column.iter_mut().zip(&*factors) {
-                    *entries = std::array::from_fn(|lane| entries[lane] - multiple * factors[lane]);
-                }
+            for column in matrix.chunks_exact_mut(height).map(<[_]>::as_flattened_mut) {
+                let multiple = column[k];
+                column
+                    .iter_mut()
+                    .zip(factors.as_flattened())
+                    .for_each(|(entry, &factor)| *entry -= multiple * factor);
             }
         }
         for (own, column) in inverse.chunks_exact_mut(rows).zip(matrix.chunks_exact(height)) {

@@ -128,6 +128,24 @@ impl Accumulate<'_> {
     }
 }
 
+/// Fills `products` with those of the next pairs of columns.
+pub struct Products<'a, P> {
+    pub x: &'a [Column],
+    pub pairs: P,
+    pub products: &'a mut [Column],
+}
+
+impl<P: Iterator<Item = (usize, usize)>> Task for Products<'_, P> {
+    #[inline(always)]
+    fn run<R: Lanes>(self) {
+        for (product, (k, other)) in self.products.iter_mut().zip(self.pairs) {
+            for part in 0..vectors::<R>(PANEL_ROWS) {
+                product.set(part, self.x[k].get::<R>(part) * self.x[other].get(part));
+            }
+        }
+    }
+}
+
 /// Adds the prior's gradient to the sums, and its value to the last of them.
 pub struct AddPrior<'a> {
     pub mean: &'a [f64],

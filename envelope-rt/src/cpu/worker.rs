@@ -3,7 +3,7 @@
 use super::parts;
 use super::passes::Panel;
 use super::simd::Isa;
-use super::tile::{Accumulate, AddPrior, Column, PANEL_ROWS, Predict};
+use super::tile::{Accumulate, AddPrior, Column, PANEL_ROWS, Predict, Products};
 use crate::Model;
 use crate::engine::Watch;
 
@@ -170,19 +170,7 @@ impl<'a> Worker<'a> {
             let mut pairs = (0..l2).flat_map(|k| (0..=k).map(move |other| (k, other)));
             for sums in self.sums.chunks_mut(PANEL_ROWS) {
                 let products = &mut self.spare[..sums.len()];
-                isa.widely(
-                    #[inline(always)]
-                    || {
-                        for (product, (k, other)) in products.iter_mut().zip(&mut pairs) {
-                            let factors = x[k].0.iter().zip(&x[other].0);
-                            product
-                                .0
-                                .iter_mut()
-                                .zip(factors)
-                                .for_each(|(product, (a, b))| *product = a * b);
-                        }
-                    },
-                );
+                isa.run(Products { x, pairs: &mut pairs, products });
                 isa.run(Accumulate { x: products, weights: etas, sums, points });
             }
         }
