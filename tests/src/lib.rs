@@ -17,6 +17,9 @@ use std::sync::{LazyLock, OnceLock};
 /// The code in the manual runs as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/curvature.md")]
+#[doc = include_str!("../../docs/kernels.md")]
+#[doc = include_str!("../../docs/single-precision.md")]
 #[doc = include_str!("../../docs/declaring-families.md")]
 #[doc = include_str!("../../docs/devices.md")]
 #[doc = include_str!("../../docs/evaluating.md")]

@@ -26,11 +26,15 @@ pub fn check_all(engine: &Engine) {
 
 /// Each row of `families.csv`, relative to the size of its terms.
 pub fn check_rows(engine: &Engine) {
-    let (mut worst, mut failures) = (BTreeMap::new(), Vec::new());
+    let (mut worst, mut failures, mut refused) = (BTreeMap::new(), Vec::new(), 0);
     for row in csv::read("data/families.csv") {
         let (model, eta) = (row_model(&row, row.number("y")), etas(&[row.number("eta")]));
         let out = match engine.hessians(&model, &eta) {
             Ok(out) => out,
+            Err(error) if error.to_string().contains("below 1e-38") => {
+                refused += 1;
+                continue;
+            }
             Err(error) => {
                 failures.push(format!("{error}: {}", row.line));
                 continue;
@@ -61,6 +65,7 @@ pub fn check_rows(engine: &Engine) {
         println!("{family}: value {value:.1e}, slope {slope:.1e}, curvature {curvature:.1e}");
     }
     assert_none(&failures);
+    assert_eq!(refused, 2, "two Weibull rows have y^shape below 1e-38");
 }
 
 /// Real data, against values computed in high precision.

@@ -160,9 +160,10 @@ fn a_kernel_that_does_not_build_gives_way_to_its_twin() {
         outcome.map(|run| (run, to.to_vec().unwrap()))
     };
     let error = run(&strict).unwrap_err();
+    assert!(error.kind() == ErrorKind::Device && error.to_string().contains("frmo"), "{error}");
+    // NVIDIA's compiler ignores `#line`.
     assert!(
-        error.kind() == ErrorKind::Device && error.to_string().contains("kernels/broken.cl:2"),
-        "{error}"
+        error.to_string().contains("kernels/broken.cl:2") || error.to_string().contains("NVIDIA")
     );
     let (report, doubled) = run(&lenient).unwrap();
     assert!(

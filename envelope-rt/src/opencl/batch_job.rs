@@ -13,6 +13,9 @@ use crate::{Error, Model, Real};
 /// The CPU checks this many neighbouring points, which one read of each array fetches.
 const CHECKED: usize = 8;
 
+/// Each slice costs several waits, so a GPU starts with this many multiply-adds: half a second on a slow one.
+const FIRST_GPU_WORK: usize = 1 << 32;
+
 pub struct Finished<T: Real> {
     /// The values, the gradients and the Hessians.
     pub arrays: [DeviceArray<T>; 3],
@@ -49,7 +52,11 @@ pub fn run<T: Real>(
         (DeviceArray::<T>::unset(device, most * width)?, DeviceArray::<u32>::filled(device, 2, 0)?);
     let unpacking = algebra::common::<T>(device)?;
     watch.expect(count as u64);
-    hessians.pace(model).each(count, watch, |slice| {
+    let mut pace = hessians.pace(model);
+    if device.info().is_gpu {
+        pace.size = pace.size.max(FIRST_GPU_WORK / width / model.active_rows().max(1));
+    }
+    pace.each(count, watch, |slice| {
         for first in slice.clone().step_by(most) {
             let count = most.min(slice.end - first);
             let coordinates = algebra::transpose(points, first * l2, [count, l2, 1])?;
