@@ -62,7 +62,7 @@ fn products_sums_and_transposes() {
     let mut sizes = fastrand::Rng::with_seed(1);
     let shapes: Vec<[usize; 3]> = (0..25)
         .map(|_| [(); 3].map(|()| sizes.usize(1..20)))
-        .chain([[1; 3], [72; 3], [130, 3, 200]])
+        .chain([[1; 3], [72; 3], [130, 3, 200], [60, 25, 73], [51, 13, 55]])
         .collect();
     for engine in back_ends() {
         for (seed, &[rows, inner, columns]) in (0..).zip(&shapes) {

@@ -50,7 +50,7 @@ pub fn run<T: Real>(
     let arrays = [array(1)?, array(l2)?, array(l2 * l2)?];
     let (packed, tallies) =
         (DeviceArray::<T>::unset(device, most * width)?, DeviceArray::<u32>::filled(device, 2, 0)?);
-    let unpacking = algebra::common::<T>(device)?;
+    let unpacking = algebra::entrywise::<T>(device)?;
     watch.expect(count as u64);
     let mut pace = hessians.pace(model);
     if device.info().is_gpu {

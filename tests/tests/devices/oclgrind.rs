@@ -94,6 +94,12 @@ fn evaluate_on_tensor_cores() {
 fn work_on_batches(engine: &Engine) {
     let points = engine.batch_of_rows(&scattered(5)).unwrap();
     engine.batch_hessians(&crate::problem(520).model, &points).unwrap();
+    let [tall, wide] = [(60, 13), (13, 50)]
+        .map(|(rows, columns)| engine.batch(&[DMatrix::repeat(rows, columns, 2.0)]).unwrap());
+    assert_eq!(
+        tall.product(&wide).unwrap().to_matrices().unwrap(),
+        [DMatrix::repeat(60, 50, 52.0)]
+    );
     for size in [1, 5, 72] {
         let mut matrices =
             vec![DMatrix::from_fn(size, size, |i, j| f64::from(i + j + 1 == size) * 2.0)];
@@ -141,7 +147,15 @@ fn every_kernel_is_clean() {
     for kernel in sampler
         .map(|rest| rest.split('(').next().unwrap())
         .chain(["evaluate", "expand", "tabulate", "combine", "probe", "hessians"])
-        .chain(["multiply", "add_scaled", "clear", "transpose", "unpack", "invert"])
+        .chain([
+            "multiply",
+            "multiply_large",
+            "add_scaled",
+            "clear",
+            "transpose",
+            "unpack",
+            "invert",
+        ])
     {
         assert!(
             is_child() || output.contains(&format!("executed for kernel '{kernel}'")),

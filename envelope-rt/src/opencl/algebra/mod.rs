@@ -1,4 +1,4 @@
-//! Launches the kernels of `algebra.cl`.
+//! Launches the kernels of this folder.
 
 use super::Device;
 use super::array::DeviceArray;
@@ -14,6 +14,12 @@ const TILE: (usize, usize) = (4, 4);
 const LAUNCH_WORK: usize = 1 << 33;
 const MOST_ITEMS: usize = 1 << 26;
 const WARP: usize = 32;
+/// The side of a product's blocks in `multiply_large`.
+const LARGE_SIDE: usize = 72;
+
+static PRODUCT: &str = concat!(include_str!("common.cl"), include_str!("product.cl"));
+static ENTRIES: &str = concat!(include_str!("common.cl"), include_str!("entries.cl"));
+static INVERSE: &str = concat!(include_str!("common.cl"), include_str!("inverse.cl"));
 
 type OnDevice<'a, T> = Operand<&'a DeviceArray<T>>;
 
@@ -21,13 +27,18 @@ pub(super) fn small(number: usize) -> Argument<'static> {
     (number as u32).by_value()
 }
 
-fn program<T: Real>(device: &Device, options: String) -> Result<Arc<Built>, Error> {
+fn program<T: Real>(
+    device: &Device,
+    text: &'static str,
+    options: String,
+) -> Result<Arc<Built>, Error> {
     let options = options + if size_of::<T>() == size_of::<f32>() { " -D SINGLE" } else { "" };
-    device.runner()?.program(&ProgramSource { text: include_str!("algebra.cl"), options })
+    device.runner()?.program(&ProgramSource { text, options })
 }
 
-pub(super) fn common<T: Real>(device: &Device) -> Result<Arc<Built>, Error> {
-    program::<T>(device, format!("-D DOWN={} -D ACROSS={}", TILE.0, TILE.1))
+/// The kernels that take one entry for each work item.
+pub(super) fn entrywise<T: Real>(device: &Device) -> Result<Arc<Built>, Error> {
+    program::<T>(device, ENTRIES, String::new())
 }
 
 /// Runs `items` work items of about `work` multiply-adds each.
@@ -71,17 +82,23 @@ pub fn multiply<T: Real>(
     arguments.extend([small(usize::from(addend.is_some())), sign.by_value()]);
     arguments.extend([rows, inner, columns].map(small));
     arguments.extend([Count(count as u64), results.argument()]);
-    let items = count * rows.div_ceil(TILE.0) * columns.div_ceil(TILE.1);
-    // SAFETY: the list follows the kernel's signature, and a `Batch` has checked the sizes.
-    unsafe {
-        run(
-            device,
-            (&*common::<T>(device)?, "multiply"),
-            &arguments,
-            [items, inner * TILE.0 * TILE.1],
-            None,
-        )?
+    let built = program::<T>(device, PRODUCT, format!("-D DOWN={} -D ACROSS={}", TILE.0, TILE.1))?;
+    let blocks = rows.div_ceil(LARGE_SIDE) * columns.div_ceil(LARGE_SIDE);
+    let is_large = 2 * rows * columns >= blocks * LARGE_SIDE * LARGE_SIDE
+        && device.runner()?.widest_group(&built, "multiply_large")? >= WORK_GROUP;
+    let (name, items, entries, group) = match is_large {
+        true => (
+            "multiply_large",
+            blocks * WORK_GROUP,
+            LARGE_SIDE * LARGE_SIDE / WORK_GROUP,
+            Some(WORK_GROUP),
+        ),
+        false => {
+            ("multiply", rows.div_ceil(TILE.0) * columns.div_ceil(TILE.1), TILE.0 * TILE.1, None)
+        }
     };
+    // SAFETY: the list follows the kernels' signature, and a `Batch` has checked the sizes.
+    unsafe { run(device, (&built, name), &arguments, [count * items, inner * entries], group)? };
     Ok(results)
 }
 
@@ -107,7 +124,13 @@ pub fn add_scaled<T: Real>(
     ];
     // SAFETY: the list follows the kernel's signature, and a `Batch` has checked the sizes.
     unsafe {
-        run(device, (&*common::<T>(device)?, "add_scaled"), &arguments, [results.length, 1], None)?
+        run(
+            device,
+            (&*entrywise::<T>(device)?, "add_scaled"),
+            &arguments,
+            [results.length, 1],
+            None,
+        )?
     };
     Ok(results)
 }
@@ -120,7 +143,9 @@ pub fn clear<T: Real>(a: &mut DeviceArray<T>, size: usize, is_chosen: &[u8]) -> 
     let arguments =
         [flags.argument(), Count(size as u64), Count(flags.length as u64), a.argument()];
     // SAFETY: the list follows the kernel's signature, and the lengths agree.
-    unsafe { run(&a.device, (&*common::<T>(&a.device)?, "clear"), &arguments, [a.length, 1], None) }
+    unsafe {
+        run(&a.device, (&*entrywise::<T>(&a.device)?, "clear"), &arguments, [a.length, 1], None)
+    }
 }
 
 /// Of the matrices from the entry `start` on. The rows and columns are those of the result.
@@ -138,7 +163,7 @@ pub fn transpose<T: Real>(
     unsafe {
         run(
             &a.device,
-            (&*common::<T>(&a.device)?, "transpose"),
+            (&*entrywise::<T>(&a.device)?, "transpose"),
             &arguments,
             [results.length, 1],
             None,
@@ -159,6 +184,7 @@ pub fn invert<T: Real>(
     let side = rows.next_multiple_of(grain);
     let built = program::<T>(
         device,
+        INVERSE,
         format!("-D SIDE={side} -D MOST_MATRICES={}", WORK_GROUP / (side - grain + 1)),
     )?;
     let widest = device.runner()?.widest_group(&built, "invert")?.min(WORK_GROUP);
