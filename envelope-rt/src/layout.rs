@@ -19,7 +19,7 @@ const TO_SINGLE: Narrowing<f64> = Narrowing {
     },
 };
 
-/// A user's array.
+/// Numbers that keep their type in any precision, such as a user's array.
 pub struct Plain<T>(std::marker::PhantomData<T>);
 
 impl<T: Copy + Default> Layout for Plain<T> {

@@ -223,6 +223,20 @@ fn units_do_not_make_a_matrix_singular() {
 }
 
 #[test]
+fn a_huge_row_does_not_take_the_pivot() {
+    let expected = DMatrix::from_row_slice(3, 3, &[0.0, 0.5, 0.5, 0.0, 0.5, -0.5, 0.0, -0.5, 0.5]);
+    for engine in back_ends() {
+        for size in [3e14, 1e20] {
+            let matrix =
+                DMatrix::from_row_slice(3, 3, &[2.0, size, size, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0]);
+            let inverse =
+                engine.batch(&[matrix]).unwrap().inverse().unwrap().into_result().unwrap();
+            assert_matrices(&inverse, |_| expected.clone(), |_| 1e-14);
+        }
+    }
+}
+
+#[test]
 fn tangents_match_differences() {
     type Chain = fn(&Batch, &Batch) -> Result<Batch, Error>;
     let chains: [Chain; 5] = [
@@ -306,6 +320,8 @@ fn mistakes_are_named() {
             let error = outcome.unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");
         }
+        let zero = engine.batch(&[DMatrix::zeros(2, 2)]).unwrap();
+        assert_eq!(zero.solve(&batch(3, 2, 1)).unwrap().into_parts().1, [0, 1, 2]);
         let none = Batch::new(engine.zeros::<f64>(0).unwrap(), 2, 2).unwrap();
         assert_eq!(none.solve(&batch(1, 2, 2)).unwrap().into_result().unwrap().count(), 0);
     }

@@ -3,7 +3,9 @@
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Backend, Batch, Data, Engine, ErrorKind, Grid, Model, Prior, families, family};
 use envelope_tests::posterior::{design, normal};
-use envelope_tests::{back_ends, engines, etas, has_gpu, likelihood, other_kernel, responses};
+use envelope_tests::{
+    assert_close, back_ends, engines, etas, has_gpu, likelihood, other_kernel, responses,
+};
 
 #[family(link = log, max_l2 = 80)]
 fn counts(y: f64, eta: f64, mu: f64) -> f64 {
@@ -150,6 +152,17 @@ fn a_batch_stays_where_the_engine_runs() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn a_small_curvature_keeps_a_huge_design_finite() {
+    let data = Data::new(DMatrix::repeat(1, 1, 1e160), DVector::zeros(1));
+    for engine in back_ends() {
+        let out =
+            engine.hessians(&likelihood(CountsLog, data.clone()), &etas(&[-7e-158, -1.0])).unwrap();
+        assert_close(out.matrix(0)[0], (-700_f64).exp() * 1e160 * 1e160, 1e-12, &engine);
+        assert!(out.matrix(1)[0] < 1e-300);
     }
 }
 

@@ -145,6 +145,44 @@ fn inflated(y: f64, mu: f64, #[param(share >= 0.0 && share < 1.0)] share: f64) -
     if y == 0.0 { (share + counted).ln() } else { counted.ln() }
 }
 
+#[shard]
+fn series(x: f64) -> f64 {
+    let (mut term, mut sum) = (1.0, 1.0);
+    for k in 1..200 {
+        term *= x / k as f64;
+        sum += term;
+        if term < 1e-17 * sum {
+            break;
+        }
+    }
+    sum
+}
+
+#[shard]
+fn nested(x: f64) -> f64 {
+    let mut sum = 0.0;
+    for k in 1..200 {
+        sum += series(x / k as f64);
+    }
+    sum
+}
+
+#[family(link = identity)]
+fn looping(y: f64, mu: f64, #[param] a: f64, #[param] b: f64) -> f64 {
+    -(y - mu).powi(2) - series(a).ln() - nested(b)
+}
+
+#[test]
+fn loops_are_differentiated_within_a_limit() {
+    let (model, point) =
+        (likelihood(LoopingIdentity::new(1.7, 0.5).unwrap(), responses(&[1.0])), etas(&[0.2]));
+    let slope =
+        Engine::cpu().parameter_derivatives(&model, &["a"], &point).unwrap().derivatives()[0];
+    assert_close(slope, 1.0, 1e-14, "the slope of ln exp(a)");
+    let error = Engine::cpu().parameter_derivatives(&model, &["b"], &point).unwrap_err();
+    assert!(error.to_string().contains("would take over 12000 operations"), "{error}");
+}
+
 /// At a shape of 1 a term vanishes, but its derivative does not.
 #[test]
 fn special_values_keep_their_slope() {

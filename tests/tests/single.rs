@@ -33,6 +33,31 @@ fn what_overflows_there_is_done_again_on_the_cpu() {
         assert_close(got, eta.exp(), 3e-7, eta);
     }
     assert!(out.report().infinite_points() == 1 && out.values()[4] < 1e-100);
+
+    let batch = engine
+        .batch_hessians(&model, &engine.batch_of_rows(&etas(&[0.0, 100.0]).cast::<f32>()).unwrap())
+        .unwrap();
+    let [values, matrices] =
+        [batch.values(), batch.matrices()].map(|own| own.array().to_vec().unwrap());
+    assert_eq!(
+        (values, matrices, batch.report().infinite_points()),
+        (vec![1.0, f32::INFINITY], vec![1.0, 0.0], 1)
+    );
+}
+
+#[family(link = log)]
+fn survivor(y: f64, mu: f64) -> f64 {
+    envelope_rt::nmath::pgamma(y, 3.0, mu, false, true)
+}
+
+#[test]
+fn shards_with_loops_run_too() {
+    let Some(engine) = engine() else { return };
+    let points = etas(&[-4.0, -1.0, 0.0, 1.0]);
+    let out = engine.evaluate(&likelihood(SurvivorLog, responses(&[2.0])), &points).unwrap();
+    for (&got, x) in out.values().iter().zip(&points.map(|eta| 2.0 / eta.exp())) {
+        assert_close(got, x - (1.0 + x + 0.5 * x * x).ln(), 1e-5, x);
+    }
 }
 
 #[family(link = identity)]

@@ -270,12 +270,18 @@ impl Printer<'_, '_> {
     fn repeat(&mut self, each: &Loop) -> Option<Code> {
         let (start, end) = (self.value(&each.start)?.operand(), self.value(&each.end)?.operand());
         let (counter, last) = (self.local(each.counter), self.temporary());
-        let (real, one) = (self.dialect.real(), self.dialect.number(1.0).text);
-        self.line(match (self.is_c(), each.reversed) {
-            (true, false) => format!("for ({real} {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += {one}) {{"),
-            (true, true) => format!("for ({real} {counter} = {end} - {one}, {last} = {start}; {counter} >= {last}; {counter} -= {one}) {{"),
-            (false, reversed) => format!("for {counter} in rt::counts({start}, {end}, {reversed}) {{"),
-        });
+        let sign = if each.reversed { "-" } else { "+" };
+        self.line(match (self.dialect, each.reversed) {
+ (Dialect::OpenCl, false) => format!("for (double {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += 1.0) {{"),
+ (Dialect::OpenCl, true) => format!("for (double {counter} = {end} - 1.0, {last} = {start}; {counter} >= {last}; {counter} -= 1.0) {{"),
+ // A `float` stops counting at 2^24.
+ (Dialect::Single, reversed) => {
+ let first = if reversed { format!("{end} - 1.0f") } else { start.clone() };
+ let count = format!("for (long {last} = 0; {last} < (long)({end} - {start}); {last}++) {{");
+ format!("{count} const float {counter} = {first} {sign} {last};")
+ }
+ (_, reversed) => format!("for {counter} in rt::counts({start}, {end}, {reversed}) {{"),
+ });
         self.nested(&each.body, None);
         self.line("}".to_owned());
         None

@@ -10,6 +10,9 @@ impl Graph<'_> {
     pub fn derivative(&mut self, x: Id) -> Id {
         // Operands first, so that a long chain does not become a deep recursion.
         for id in self.differentiable_nodes(x) {
+            if self.has_given_up() {
+                break;
+            }
             self.remember(Question::Derivative, id, |graph| Some(graph.apply_chain_rule(id)));
         }
         self.known_derivative(x)

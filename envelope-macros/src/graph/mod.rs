@@ -111,6 +111,7 @@ enum Question {
     LogScale,
     Factors,
     Derivative,
+    Nearby,
     Merged,
 }
 

@@ -4,8 +4,11 @@
 //! "0 if the factor is 0", and such a branch has the right value but not the right slope.
 
 use super::differentiate::HOPELESS_LOG_ODDS;
-use super::{Graph, Id, Node};
+use super::{Graph, Id, Node, Question};
 use crate::op::Op;
+
+/// Loops that are free of eta cost nothing until they are differentiated, and nested ones multiply.
+const MOST_NODES: usize = 12_000;
 
 impl Graph<'_> {
     /// For a graph that is still empty.
@@ -15,6 +18,14 @@ impl Graph<'_> {
 
     pub fn is_in_parameter(&self) -> bool {
         self.parameter.is_some()
+    }
+
+    /// Whether a derivative in a parameter has failed or grown too long, so that no more calls should be opened.
+    pub fn has_given_up(&mut self) -> bool {
+        if self.is_in_parameter() && self.failures.is_empty() && self.entries.len() > MOST_NODES {
+            self.fail(&format!("would take over {MOST_NODES} operations to differentiate: state the derivative of a shard"));
+        }
+        self.is_in_parameter() && !self.failures.is_empty()
     }
 
     pub(super) fn select_in_parameter(&mut self, operands: &[Id], slopes: &[Id]) -> Id {
@@ -28,9 +39,14 @@ impl Graph<'_> {
 
     /// The condition beside the parameter's value: two sides stay equal only if their slopes are.
     fn nearby(&mut self, condition: Id) -> Id {
-        if !self.moves(condition) {
+        if !self.moves(condition) || self.has_given_up() {
             return condition;
         }
+        self.remember(Question::Nearby, condition, |graph| Some(graph.moved(condition)))
+            .unwrap_or(condition)
+    }
+
+    fn moved(&mut self, condition: Id) -> Id {
         match self.node(condition).clone() {
             Node::Op(Op::Equal, sides) if sides[0] != sides[1] => {
                 let slopes = [self.derivative(sides[0]), self.derivative(sides[1])];

@@ -17,18 +17,16 @@ pub struct Solved<T: Real = f64> {
 impl<T: Real> Solved<T> {
     /// There is a flag for each result, or one for all.
     fn new(mut batch: Batch<T>, is_singular: &[u8]) -> Result<Self, Error> {
-        let singular: Vec<usize> =
-            (0..is_singular.len()).filter(|&index| is_singular[index] != 0).collect();
+        let flags: Vec<u8> = is_singular.iter().copied().cycle().take(batch.count()).collect();
+        let singular: Vec<usize> = (0..flags.len()).filter(|&index| flags[index] != 0).collect();
         // An inverse of 0 does not cancel entries that are not finite.
         if !singular.is_empty() {
-            batch.clear(
-                &is_singular.iter().copied().cycle().take(batch.count()).collect::<Vec<_>>(),
-            )?;
+            batch.clear(&flags)?;
         }
         Ok(Solved { batch, singular })
     }
 
-    /// The results, and the indices of the singular matrices in rising order. Their results and tangents are 0.
+    /// The results, and in rising order the indices of those whose matrix is singular. They and their tangents are 0.
     pub fn into_parts(self) -> (Batch<T>, Vec<usize>) {
         (self.batch, self.singular)
     }
@@ -87,7 +85,7 @@ impl<T: Real> Batch<T> {
         Ok(Batch { tangent, ..self.flip()? })
     }
 
-    /// The inverse of each square matrix of up to 128 rows, by Gauss-Jordan elimination with partial pivoting.
+    /// The inverse of each square matrix of up to 128 rows, by Gauss-Jordan elimination with scaled partial pivoting.
     ///
     /// A matrix counts as singular if an entry is not finite, or if moving its entries by 16 units in the
     /// last place could make its determinant 0, to first order.

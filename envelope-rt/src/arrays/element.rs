@@ -14,9 +14,12 @@ impl Real for f64 {}
 
 /// Other crates cannot name this, and so cannot add a type that has padding or invalid bit patterns.
 pub trait Sealed {
+    #[doc(hidden)]
     const RUST: &str;
+    #[doc(hidden)]
     const OPENCL: &str;
 
+    #[doc(hidden)]
     fn by_value(self) -> Argument<'static>;
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Array, Batch, Real, Storage, host_zeros, require_same_place};
 use crate::engine::{Site, Watch};
+use crate::opencl::Device;
 use crate::opencl::batch_job::{self, Finished};
 use crate::{Engine, Error, ErrorKind, Model, Precision, Report};
 use rayon::prelude::*;
@@ -67,9 +68,8 @@ impl Engine {
     ) -> Result<BatchHessians<T>, Error> {
         self.check_batch(model, points)?;
         let mut engine = self.clone();
-        if let Some(array) =
-            points.entries.on_device().filter(|array| array.device.admit(model).is_ok())
-        {
+        let suits = |device: &Device| device.admit(model).is_ok() && !model.has_huge_design();
+        if let Some(array) = points.entries.on_device().filter(|array| suits(&array.device)) {
             match batch_job::run(self.cpu, model, array, &Watch::new(self.hooks.clone())) {
                 Ok(Some(Finished { arrays, infinite })) => {
                     let mut site = Site::host(self, &self.reason);
@@ -117,6 +117,10 @@ impl Engine {
         points: &Batch<T>,
     ) -> Result<BatchHessians<T>, Error> {
         let (out, l2) = (self.hessians(model, &points.to_rows()?.map(Into::into))?, model.l2);
+        // A value may be too large for an `f32`, and then counts as infinite.
+        let is_infinite =
+            |point: usize| !nalgebra::convert::<f64, T>(out.values()[point]).is_finite();
+        let or_zero = |point, entry| if is_infinite(point) { 0.0 } else { entry };
         let gather =
             |rows: usize, columns: usize, entry: &(dyn Fn(usize, usize, usize) -> f64 + Sync)| {
                 let mut entries = host_zeros::<T>(points.count() * rows * columns)?;
@@ -132,9 +136,11 @@ impl Engine {
             };
         let arrays = [
             gather(1, 1, &|point, _, _| out.values()[point])?,
-            gather(l2, 1, &|point, k, _| out.gradients()[(point, k)])?,
-            gather(l2, l2, &|point, i, j| out.entry(point, i, j))?,
+            gather(l2, 1, &|point, k, _| or_zero(point, out.gradients()[(point, k)]))?,
+            gather(l2, l2, &|point, i, j| or_zero(point, out.entry(point, i, j)))?,
         ];
-        Ok(BatchHessians::new(arrays, l2, out.report().clone()))
+        let mut report = out.report().clone();
+        report.infinite_points = (0..points.count()).filter(|&point| is_infinite(point)).count();
+        Ok(BatchHessians::new(arrays, l2, report))
     }
 }

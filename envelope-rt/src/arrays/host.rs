@@ -101,31 +101,47 @@ struct Elimination<T> {
     rows: usize,
     matrix: Vec<[T; LANES]>,
     factors: Vec<[T; LANES]>,
+    /// One over each row's largest size, so that its units do not decide the pivots.
+    weights: Vec<T>,
     swaps: Vec<usize>,
 }
 
 impl<T: Real> Elimination<T> {
     fn new(rows: usize) -> Self {
         let zeros = |columns: usize| vec![[T::zero(); LANES]; columns * rows.div_ceil(LANES)];
-        Elimination { rows, matrix: zeros(rows), factors: zeros(1), swaps: vec![0; rows] }
+        Elimination {
+            rows,
+            matrix: zeros(rows),
+            factors: zeros(1),
+            weights: vec![T::zero(); rows],
+            swaps: vec![0; rows],
+        }
     }
 
     #[inline(always)]
     fn invert(&mut self, a: &[T], inverse: &mut [T]) {
-        let Elimination { rows, ref mut matrix, ref mut factors, ref mut swaps } = *self;
+        let Elimination { rows, ref mut matrix, ref mut factors, ref mut weights, ref mut swaps } =
+            *self;
         let height = factors.len();
+        weights.fill(T::zero());
         for (column, own) in matrix.chunks_exact_mut(height).zip(a.chunks_exact(rows)) {
             column[height - 1] = [T::zero(); LANES];
             column.as_flattened_mut()[..rows].copy_from_slice(own);
+            weights.iter_mut().zip(own).for_each(|(largest, entry)| {
+                *largest = if entry.abs() > *largest { entry.abs() } else { *largest }
+            });
         }
+        weights.iter_mut().for_each(|weight| *weight = T::one() / *weight);
         for k in 0..rows {
             let own = &mut matrix[k * height..][..height];
             factors.copy_from_slice(own);
             own.fill([T::zero(); LANES]);
             let column = factors.as_flattened_mut();
-            let pivot = (k + 1..rows).fold(k, |best, row| {
-                if column[row].abs() > column[best].abs() { row } else { best }
-            });
+            let sizes = (k..rows).map(|row| (row, column[row].abs() * weights[row]));
+            let pivot = sizes
+                .reduce(|best, next| if next.1 > best.1 { next } else { best })
+                .map_or(k, |(row, _)| row);
+            weights.swap(k, pivot);
             column.swap(k, pivot);
             let scale = T::one() / std::mem::replace(&mut column[k], T::zero());
             (swaps[k], own.as_flattened_mut()[pivot]) = (pivot, T::one());

@@ -76,6 +76,8 @@ pub(crate) fn require_same_place(name: &str, place: Place, wanted: Place) -> Res
     if place.map(Arc::as_ptr) == wanted.map(Arc::as_ptr) {
         return Ok(());
     }
+    // An engine leaves a device that has given a wrong result.
+    place.map_or(Ok(()), |device| device.require_trust())?;
     let home = place.map_or("the host", |device| device.info().name());
     Err(Error::invalid(
         name,

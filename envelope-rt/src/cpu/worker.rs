@@ -7,6 +7,7 @@ use super::tile::{Accumulate, AddPrior, Column, PANEL_ROWS, Predict, Products};
 use crate::Model;
 use crate::engine::Watch;
 
+use crate::evaluation::triangle;
 use crate::points::Source;
 use std::ops::Range;
 
@@ -158,6 +159,7 @@ impl<'a> Worker<'a> {
     /// Leaves in the sums these rows' part of the Hessian, and with the first row the prior's.
     pub fn hessians(&mut self, rows: Range<usize>) {
         let (isa, l2, points) = (self.isa, self.model.l2, self.points);
+        let is_huge = self.model.has_huge_design();
         let precision = self.model.prior[l2..].chunks_exact(l2).enumerate();
         for (sum, entry) in self.sums.iter_mut().zip(precision.flat_map(|(k, row)| &row[..=k])) {
             sum.0.fill(if rows.start == 0 { *entry } else { 0.0 });
@@ -166,6 +168,17 @@ impl<'a> Worker<'a> {
             let (x, etas) = (panel.x, &mut self.etas[..panel.rows]);
             isa.run(Predict { x, offset: panel.offset, b: &self.b, etas, points });
             (self.model.family.code.curvatures)(isa, panel, etas);
+            if is_huge {
+                // The curvature goes in first, since it may be small enough to keep the product finite.
+                for k in 0..l2 {
+                    for ((weight, curvature), x) in self.spare.iter_mut().zip(&*etas).zip(x[k].0) {
+                        weight.0 = curvature.0.map(|curvature| curvature * x);
+                    }
+                    let sums = &mut self.sums[triangle(k)..triangle(k + 1)];
+                    isa.run(Accumulate { x, weights: &self.spare[..panel.rows], sums, points });
+                }
+                continue;
+            }
             // Each entry is a gradient's, with the product of two columns for its own.
             let mut pairs = (0..l2).flat_map(|k| (0..=k).map(move |other| (k, other)));
             for sums in self.sums.chunks_mut(PANEL_ROWS) {

@@ -242,6 +242,9 @@ impl Engine {
             Order::Second if !self.devices.is_empty() && model.l2 > model.family.facts.max_l2 => {
                 Site::host(self, "the model has more coefficients than its family's max_l2")
             }
+            Order::Second if !self.devices.is_empty() && model.has_huge_design() => {
+                Site::host(self, "the squares of the design's entries would overflow on a device")
+            }
             _ => Site::new(self, model)?,
         };
         site.keep_if_small(model, points.1 as f64);
@@ -284,7 +287,8 @@ impl Engine {
     pub(crate) fn home(&self) -> Result<&Arc<Device>, String> {
         let device = self.devices.first().ok_or_else(|| self.reason.clone())?;
         // An engine that may not fall back has opened its devices.
-        device.open().map(|()| device).map_err(|failure| failure.to_string())
+        let trust = || if self.falls_back { device.require_trust() } else { Ok(()) };
+        device.open().and_then(|()| trust()).map(|()| device).map_err(|failure| failure.to_string())
     }
 
     pub(crate) fn is_misdirected(&self) -> bool {

@@ -58,11 +58,12 @@ impl Engine {
                     column.rows_mut(first as usize, chunk.values().len()).copy_from(chunk.values());
                     ControlFlow::Continue(())
                 })?;
+            let on_devices = report.on_devices.max(evaluation.report.on_devices);
             if report.backend() != evaluation.report.backend() {
                 report.infinite_points = evaluation.report.infinite_points;
-                report.on_devices = report.on_devices.max(evaluation.report.on_devices);
                 evaluation.report = report;
             }
+            evaluation.report.on_devices = on_devices;
             for (row, (derivative, value)) in column.iter_mut().zip(evaluation.values()).enumerate()
             {
                 if value.is_infinite() {

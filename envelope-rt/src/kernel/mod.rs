@@ -62,7 +62,8 @@ impl Kernel {
     ///
     /// OpenCL checks no bounds, and a driver may keep arrays in this process's memory. Every work item,
     /// those that fill the last group included, must stay within the arrays and write only to `&mut` ones,
-    /// without data races. Where a parameter's type is a macro or a `typedef`, the argument must match it.
+    /// without data races. The arguments must match whatever macros, `typedef`s, attributes or `#if`s
+    /// make of the parameters, since the check cannot see through those.
     pub unsafe fn run<A: Arguments>(
         &self,
         engine: &Engine,

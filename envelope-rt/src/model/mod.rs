@@ -155,6 +155,11 @@ impl Model {
         self.family.code.has_quick && self.scalars.allow_quick()
     }
 
+    /// Whether a product of two of the design's entries may overflow.
+    pub(crate) fn has_huge_design(&self) -> bool {
+        self.records.spans[..self.l2].iter().any(|span| !(span * span).is_finite())
+    }
+
     /// The quick form holds for etas up to this size.
     pub(crate) fn reach(&self) -> f64 {
         self.scalars.whole.reach

@@ -23,6 +23,7 @@ impl<'a> Ready<'a> {
         name: &'static str,
         group: Option<usize>,
     ) -> Result<Self, Error> {
+        device.require_trust()?;
         // The probe of the driver's own functions needs double precision.
         let shards = if device.info().has_doubles { shards } else { &[] };
         let built = device.build(text, String::new(), shards).map_err(|failure| {

@@ -207,7 +207,9 @@ impl<'a> Job<'a> {
         are_finite: bool,
         watch: &Watch,
     ) -> Result<(), Error> {
+        // In single precision the check is about the model too, so it is never skipped.
         if are_finite
+            && !self.device.is_single()
             && !verify::is_due(self.model, self.source.count(), || self.evaluator.count_use())
         {
             return Ok(());

@@ -131,6 +131,10 @@ impl Device {
             let message = "the model's data or parameters give factors below 1e-38, which single precision cannot hold";
             return Err(Error::new(ErrorKind::Device, message));
         }
+        self.require_trust()
+    }
+
+    pub fn require_trust(&self) -> Result<(), Error> {
         self.disgrace.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 

@@ -3,7 +3,7 @@
 
 use super::runner::{Argument, Buffer, ProgramSource, Runner, WORK_GROUP};
 use crate::Error;
-use crate::layout::{Coordinates, Results};
+use crate::layout::Plain;
 
 pub const FUNCTIONS: [&str; 2] = ["expm1", "log1p"];
 const REFERENCES: [fn(f64) -> f64; 2] = [envelope_shards::expm1, envelope_shards::log1p];
@@ -50,7 +50,7 @@ pub fn run(runner: &Runner) -> Result<Probes, Error> {
     let count = inputs.len();
     let program = runner
         .program(&ProgramSource { text: include_str!("probe.cl"), options: String::new() })?;
-    let (from, to): (Buffer<Coordinates>, Buffer<Results>) =
+    let (from, to): (Buffer<Plain<f64>>, Buffer<Plain<f64>>) =
         (runner.upload(&inputs)?, runner.buffer(2 * count)?);
     runner.mark_unwritten(&to, 2 * count)?;
     let arguments = [from.argument(), Argument::Count(count as u64), to.argument()];
@@ -66,7 +66,8 @@ pub fn run(runner: &Runner) -> Result<Probes, Error> {
 /// Whether the instruction puts each product where the tensor kernel expects it.
 pub fn tensor_cores(runner: &Runner) -> Result<bool, Error> {
     let source = ProgramSource { text: include_str!("tensor_probe.cl"), options: String::new() };
-    let (program, results) = (runner.program(&source)?, runner.buffer::<Results>(4 * WORK_GROUP)?);
+    let (program, results) =
+        (runner.program(&source)?, runner.buffer::<Plain<f64>>(4 * WORK_GROUP)?);
     runner.mark_unwritten(&results, 4 * WORK_GROUP)?;
     // SAFETY: the list follows the kernel's signature, and each work item has its four numbers.
     unsafe {

@@ -87,6 +87,19 @@ fn wrong_or_missing_hessians() {
 }
 
 #[test]
+fn a_device_that_was_wrong_gets_no_more_algebra() {
+    with_fault("rewrite = before + from_rows => = before + from_rows + 1", "", &[], || {
+        let engine = Engine::auto();
+        let batch = || engine.batch(&[DMatrix::repeat(1, 1, 2.0)]).unwrap();
+        let earlier = batch();
+        assert_eq!(evaluate(engine.clone()).unwrap().backend(), Backend::Cpu);
+        assert!(earlier.inverse().unwrap_err().to_string().contains("gave a wrong result"));
+        let inverse = batch().inverse().unwrap().into_result().unwrap().into_array();
+        assert_eq!((inverse.backend(), inverse.to_vec().unwrap()), (Backend::Cpu, vec![0.5]));
+    });
+}
+
+#[test]
 fn a_device_that_cannot_start_build_or_allocate() {
     for job in [EVALUATE, SAMPLE] {
         survives("start", job, "failed to start");

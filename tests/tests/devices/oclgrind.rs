@@ -134,6 +134,13 @@ fn every_kernel_is_clean() {
         let single =
             Engine::builder().fall_back(false).precision(Precision::Single).build().unwrap();
         single.hessians(&crate::problem(520).model, &scattered(3)).unwrap();
+        // This takes the probe, which is in double precision on any engine.
+        let kernel = envelope_rt::program!("kernels/every_function.cl").kernel("one_call", 1);
+        let (x, mut result) = (single.array(&[1.0; 5]).unwrap(), single.zeros::<f64>(1).unwrap());
+        // SAFETY: one work item reads five numbers and writes one.
+        unsafe {
+            kernel.group(1).run(&single, (0_u32, &x, &mut result), |_| unreachable!()).unwrap()
+        };
     });
     let (sliced_log, sliced_output) = under_oclgrind("sliced", "", |engine| {
         engine.evaluate(&crate::problem(400).model, &scattered(3)).unwrap();

@@ -1,5 +1,5 @@
 
-// Gauss-Jordan elimination with partial pivoting, on matrices of n <= SIDE rows. One work item keeps one row
+// Gauss-Jordan elimination with scaled partial pivoting, on matrices of n <= SIDE rows. One work item keeps one row
 // in private memory, so local memory holds only pivot rows. Rows stay where they are, and each step shifts
 // them left, which keeps every index constant: the pivot's column leaves, and one of the inverse's enters.
 // A group of at most 128 takes as many matrices as it has room for.
@@ -18,13 +18,15 @@ __kernel void invert(
     __local uchar *order = all_orders + slot * SIDE;
     matrices += matrix * n * n, inverses += matrix * n * n;
 
-    real a[SIDE], divisor = 1;
+    real a[SIDE], divisor = 1, largest = 0;
     EACH(j, SIDE) a[j] = j < n ? matrices[j * n + row] : 0;
+    EACH(j, SIDE) largest = fmax(largest, fabs(a[j]));
+    const real weight = 1 / largest;
     if (is_active) for (uint padding = n + row; padding < SIDE; padding += n) keys[padding] = 0;
     uint own_step = n;
     for (uint step = 0; step < n; step++) {
-        // The leading bits of the size, and then the row.
-        if (is_active) keys[row] = own_step < n ? 0 : (HIGH_BITS(a[0]) & 0x7FFFFF80) + 255 - row;
+        // The leading bits of the size relative to the row's own, and then the row.
+        if (is_active) keys[row] = own_step < n ? 0 : (HIGH_BITS(a[0] * weight) & 0x7FFFFF80) + 255 - row;
         barrier(CLK_LOCAL_MEM_FENCE);
         uint best = 0;
         EACH(i, SIDE) best = max(best, keys[i]);

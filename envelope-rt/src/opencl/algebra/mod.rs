@@ -32,6 +32,7 @@ fn program<T: Real>(
     text: &'static str,
     options: String,
 ) -> Result<Arc<Built>, Error> {
+    device.require_trust()?;
     let options = options + if size_of::<T>() == size_of::<f32>() { " -D SINGLE" } else { "" };
     device.runner()?.program(&ProgramSource { text, options })
 }
