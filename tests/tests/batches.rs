@@ -204,22 +204,51 @@ fn a_singular_matrix_is_named_and_spoils_no_other() {
 }
 
 #[test]
-fn units_do_not_make_a_matrix_singular() {
-    let units = DMatrix::from_diagonal(&[1e-30, 1.0, 1e40].to_vec().into());
-    let plain = DMatrix::from_row_slice(3, 3, &[2.0, 1.0, 0.5, 1.0, 3.0, 1.0, 0.5, 1.0, 4.0]);
+fn units_change_neither_the_verdict_nor_the_digits() {
+    let (mut random, count) = (fastrand::Rng::with_seed(1), 3000);
+    // Zeros are what lets units mislead the choice of pivots.
+    let mut plain = random_sparse(count, &mut random);
+    let mut units: Vec<[DMatrix<f64>; 2]> = (0..count)
+        .map(|index| {
+            let [left, right] = [(); 2].map(|()| {
+                DMatrix::from_fn(4, 4, |i, j| f64::from(i == j) * 10_f64.powi(random.i32(-20..=20)))
+            });
+            [left.clone(), if index % 2 == 0 { left } else { right }]
+        })
+        .collect();
+    let diagonal = |entries: [f64; 4]| DMatrix::from_diagonal(&entries.to_vec().into());
+    plain[0] = DMatrix::from_iterator(
+        4,
+        4,
+        [14, 2, 1, 2, 2, 14, 1, 2, 1, 1, 16, 0, 2, 2, 0, 16].map(f64::from),
+    );
+    units[0] = [(); 2].map(|()| diagonal([1e-16, 1e-15, 1e15, 1e16]));
+    (plain[1], units[1]) =
+        (plain[0].clone(), [diagonal([1.0; 4]), diagonal([1e200, 1e-200, 1.0, 1.0])]);
+    let scaled: Vec<_> =
+        plain.iter().zip(&units).map(|(matrix, [left, right])| left * matrix * right).collect();
     for engine in back_ends() {
-        let inverse = engine
-            .batch(&[&units * &plain * &units])
+        let inverses = engine
+            .batch(&scaled)
             .unwrap()
             .inverse()
             .unwrap()
             .into_result()
+            .unwrap()
+            .to_matrices()
             .unwrap();
-        assert!(
-            (&units * &inverse.to_matrices().unwrap()[0] * &units * &plain).is_identity(1e-14),
-            "{engine:?}"
-        );
+        for ((inverse, matrix), [left, right]) in inverses.iter().zip(&plain).zip(&units) {
+            assert!((right * inverse * left * matrix).is_identity(1e-11), "{engine:?}: {matrix}");
+        }
     }
+}
+
+/// Well-conditioned 4 x 4 matrices, half of whose entries are 0.
+fn random_sparse(count: usize, random: &mut fastrand::Rng) -> Vec<DMatrix<f64>> {
+    let any = std::iter::repeat_with(|| {
+        DMatrix::from_fn(4, 4, |_, _| f64::from(random.bool()) * normal(random))
+    });
+    any.filter(|matrix| matrix.singular_values().min() > 0.1).take(count).collect()
 }
 
 #[test]
@@ -300,7 +329,7 @@ fn mistakes_are_named() {
             (batch(2, 2, 3).inverse().map(drop), "square"),
             (batch(1, 129, 129).inverse().map(drop), "up to 128"),
             (batch(2, 2, 2).solve(&batch(2, 3, 1)).map(drop), "as many rows"),
-            (batch(2, 2, 2).with_tangent(batch(1, 2, 2)).map(drop), "`tangent` has 1 matrices"),
+            (batch(2, 2, 2).with_tangent(batch(1, 2, 2)).map(drop), "`tangent` has 1 matrix"),
             (engine.batch::<f64>(&[]).map(drop), "empty"),
             (
                 engine.batch(&[DMatrix::<f64>::zeros(1, 2), DMatrix::zeros(2, 1)]).map(drop),

@@ -134,6 +134,12 @@ fn transformed(#[obs(y > 0.0)] y: f64, mu: f64, #[param] power: f64) -> f64 {
     (power - 1.0) * y.ln() - 0.5 * (box_cox(y, power) - mu).powi(2)
 }
 
+#[family(link = identity)]
+fn tolerant(y: f64, mu: f64, #[param] power: f64) -> f64 {
+    let z = if power.abs() > 1e-8 { (y.powf(power) - 1.0) / power } else { y.ln() };
+    (power - 1.0) * y.ln() - 0.5 * (z - mu).powi(2)
+}
+
 #[family(link = log)]
 fn shaped(y: f64, mu: f64, #[param(shape > 0.0)] shape: f64) -> f64 {
     dgamma(y, shape, mu, true) + dgamma(mu, shape, y, true) + lgammafn(shape * mu)
@@ -198,6 +204,7 @@ fn special_values_keep_their_slope() {
                 "shape",
             ),
             (likelihood(ShapedLog::new(value).unwrap(), data()), "shape"),
+            (likelihood(TolerantIdentity::new(value).unwrap(), data()), "power"),
             (likelihood(TransformedIdentity::new(value).unwrap(), data()), "power"),
         ];
         models.iter().for_each(|(model, name)| assert_as_differences(model, name, value, &point));
@@ -224,6 +231,7 @@ fn what_has_no_derivative_is_refused_by_name() {
         (likelihood(CensoredLog::new(2.0, 1.5).unwrap(), responses(&[1.0])), etas(&[0.2]));
     assert_as_differences(&model, "rate", 1.5, &point);
     let limits = [
+        (likelihood(TolerantIdentity::new(1e-9).unwrap(), responses(&[2.0])), "power"),
         (likelihood(TransformedIdentity::new(0.0).unwrap(), responses(&[2.0])), "power"),
         (likelihood(InflatedLog::new(0.0).unwrap(), responses(&[0.0])), "share"),
     ];

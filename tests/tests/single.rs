@@ -65,12 +65,18 @@ fn cancelling(y: f64, eta: f64) -> f64 {
     -((eta + 1e7).sin() * y)
 }
 
+#[family(link = logit)]
+fn clamped(y: f64, mu: f64) -> f64 {
+    (1.0 - y) * (1.0 - mu.clamp(1e-10, 1.0 - 1e-10)).ln()
+}
+
 #[test]
 fn a_model_that_needs_more_digits_is_not_answered_wrongly() {
     let Some(strict) = engine() else { return };
     let named = Engine::builder().device(strict.devices()[0].index()).cpu_below(0).cache(None);
     let lenient = named.precision(Precision::Single).build().unwrap();
     let models = [
+        (likelihood(ClampedLogit, responses(&[0.0])), 30.0, -1e-10_f64.ln(), "bound 0.9999999999"),
         (
             likelihood(CancellingIdentity, responses(&[1.0])),
             0.3,

@@ -51,8 +51,8 @@ pub fn generate(
     let first_order = &slope.nodes(graph) | &nodes(&[&quick_slope, &power, &pooled]);
     let per_point = calls(graph, &(&first_order | &curvature.nodes(graph)));
     let on_device = functions.load_order(per_point.clone());
-    let in_single =
-        functions.load_order(calls(graph, &(&slope.nodes(graph) | &curvature.nodes(graph))));
+    let careful = &slope.nodes(graph) | &curvature.nodes(graph);
+    let in_single = functions.load_order(calls(graph, &careful));
     let results = [
         ("constant", Some(plan.constant)),
         ("weight", quick.and_then(|quick| Some(quick.pool?[0]))),
@@ -105,7 +105,12 @@ pub fn generate(
     .render()?;
     let shards = in_single.iter().map(|id| functions.plain_name(id)).collect();
     let shards = std::mem::replace(&mut heading.shards, shards);
-    let single_program = on_opencl(&heading, &in_single, Dialect::Single).render_single()?;
+    let single_program = match single::lost_bound(graph, &careful) {
+        Some(bound) => format!(
+            "#error \"single precision would round this family's bound {bound} to a whole number\"\n"
+        ),
+        None => on_opencl(&heading, &in_single, Dialect::Single).render_single()?,
+    };
     Ok(Generated {
         program,
         single_program,

@@ -9,6 +9,7 @@ use crate::op::Op;
 
 /// Loops that are free of eta cost nothing until they are differentiated, and nested ones multiply.
 const MOST_NODES: usize = 12_000;
+const LOOSEST_TOLERANCE: f64 = 1e-3;
 
 impl Graph<'_> {
     /// For a graph that is still empty.
@@ -30,11 +31,31 @@ impl Graph<'_> {
 
     pub(super) fn select_in_parameter(&mut self, operands: &[Id], slopes: &[Id]) -> Id {
         let condition = self.nearby(operands[0]);
+        let tolerance = self.as_tolerance(operands[0]);
         let [yes, no] = [1, 2].map(|arm| {
+            // A limit that stands in near a special value has lost the slope there.
+            if let Some((_, distance)) =
+                tolerance.filter(|&(near, _)| near == arm && !self.moves(operands[arm]))
+            {
+                let (slope, zero, undefined) =
+                    (self.derivative(distance), self.number(0.0), self.number(f64::NAN));
+                let is_flat = self.raw(Op::Equal, &[slope, zero]);
+                return self.select(is_flat, zero, undefined);
+            }
             let is_undefined = self.constant(operands[arm]).is_some_and(f64::is_nan);
             if is_undefined && condition != operands[0] { operands[arm] } else { slopes[arm] }
         });
         self.select(condition, yes, no)
+    }
+
+    /// For a test such as `a.abs() < 1e-8`: which of a selection's operands is for the near side, and `a`.
+    fn as_tolerance(&self, condition: Id) -> Option<(usize, Id)> {
+        let [low, high] = self.as_op(condition, Op::Less).or(self.as_op(condition, Op::LessEq))?;
+        [(1, low, high), (2, high, low)].into_iter().find_map(|(near, size, bound)| {
+            let [distance] = self.as_op(size, Op::Abs)?;
+            let is_tight = (0.0..=LOOSEST_TOLERANCE).contains(&self.constant(bound)?);
+            (is_tight && self.moves(distance)).then_some((near, distance))
+        })
     }
 
     /// The condition beside the parameter's value: two sides stay equal only if their slopes are.

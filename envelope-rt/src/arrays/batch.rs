@@ -196,6 +196,7 @@ impl<T: Real> Batch<T> {
     }
 
     pub(super) fn contents(&self) -> String {
-        format!("{} matrices of {} x {}", self.count(), self.rows, self.columns)
+        let noun = if self.count() == 1 { "matrix" } else { "matrices" };
+        format!("{} {noun} of {} x {}", self.count(), self.rows, self.columns)
     }
 }

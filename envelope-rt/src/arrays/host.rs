@@ -1,6 +1,6 @@
 //! The operations on batches, on the CPU.
 
-use super::{Operand, Real, Sizes, host_zeros};
+use super::{Operand, Real, Sizes, Verdict, host_zeros};
 use crate::Error;
 use crate::cpu::simd::Isa;
 use nalgebra::{DMatrixView, DMatrixViewMut};
@@ -64,8 +64,8 @@ pub fn transpose<T: Real>(a: &[T], rows: usize, columns: usize) -> Result<Vec<T>
     })
 }
 
-/// The inverses, and for each whether it is singular.
-pub fn invert<T: Real>(a: &[T], rows: usize, limit: T) -> Result<(Vec<T>, Vec<u8>), Error> {
+/// The inverses, which are 0 unless the verdict is that they are regular.
+pub fn invert<T: Real>(a: &[T], rows: usize) -> Result<(Vec<T>, Vec<Verdict>), Error> {
     let (size, isa) = (rows * rows, Isa::available().next().unwrap_or(Isa::PORTABLE));
     let mut inverses = host_zeros(a.len() / size * size)?;
     let pairs = inverses
@@ -77,20 +77,23 @@ pub fn invert<T: Real>(a: &[T], rows: usize, limit: T) -> Result<(Vec<T>, Vec<u8
             #[inline(always)]
             || room.invert(a, inverse),
         );
-        let mut condition = T::zero();
-        for (i, column) in inverse.chunks_exact(rows).enumerate() {
-            let terms =
-                column.iter().enumerate().map(|(j, &entry)| (entry * a[j * rows + i]).abs());
-            condition += terms.fold(T::zero(), |sum, term| sum + term);
+        let (mut condition, mut miss) = (T::zero(), T::zero());
+        for (j, column) in a.chunks_exact(rows).enumerate() {
+            let products =
+                column.iter().enumerate().map(|(i, &entry)| entry * inverse[i * rows + j]);
+            let (sum, sizes) = products.fold((T::zero(), T::zero()), |(sum, sizes), product| {
+                (sum + product, sizes + product.abs())
+            });
+            (condition, miss) = (condition + sizes, miss + (sum - T::one()).abs());
         }
-        let is_regular = condition < limit;
-        if !is_regular {
+        let verdict = Verdict::new(condition, miss);
+        if verdict != Verdict::Regular {
             inverse.fill(T::zero());
         }
-        u8::from(!is_regular)
+        verdict
     };
-    let is_singular = pairs.map_init(|| Elimination::new(rows), invert).collect();
-    Ok((inverses, is_singular))
+    let verdicts = pairs.map_init(|| Elimination::new(rows), invert).collect();
+    Ok((inverses, verdicts))
 }
 
 const LANES: usize = 8;

@@ -1,11 +1,13 @@
 //! Arrays that live where an engine runs, and batches of small matrices in them.
 
 mod algebra;
+mod balance;
 mod batch;
 mod element;
 mod hessians;
 mod host;
 mod operations;
+mod verdict;
 
 pub use algebra::Solved;
 pub use batch::Batch;
@@ -13,6 +15,7 @@ pub(crate) use element::Sealed;
 pub use element::{Element, Real};
 pub use hessians::BatchHessians;
 pub(crate) use operations::{Operand, Sizes};
+pub(crate) use verdict::Verdict;
 
 use crate::opencl::Device;
 use crate::opencl::array::DeviceArray;
@@ -157,7 +160,7 @@ impl<T: Element> Array<T> {
         }
         match &mut self.0 {
             Storage::Host(elements) => elements.copy_from_slice(values),
-            Storage::Device(array) => array.write(values)?,
+            Storage::Device(array) => array.write(0, values)?,
         }
         Ok(())
     }

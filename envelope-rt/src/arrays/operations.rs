@@ -1,6 +1,6 @@
 //! The operations on batches that each back end supplies. They know nothing of tangents.
 
-use super::{Array, Batch, Real, Storage, host};
+use super::{Array, Batch, Real, Storage, Verdict, balance, host};
 use crate::Error;
 use crate::opencl::algebra;
 
@@ -103,18 +103,29 @@ impl<T: Real> Batch<T> {
     }
 
     /// The inverses, which are 0 where there is none, and a flag for each such matrix.
-    ///
-    /// The sum of `|a[i, j] * inverse[j, i]|` is how far the determinant moves, relatively, when each entry
-    /// moves by its own size. Unlike a small pivot, it does not depend on the units of rows and columns.
     pub(super) fn invert(&self) -> Result<(Self, Vec<u8>), Error> {
-        let limit = T::one() / (T::default_epsilon() * nalgebra::convert(16.0));
-        let (storage, is_singular) = match &self.entries.0 {
-            Storage::Device(a) => algebra::invert(a, self.rows, limit)
-                .map(|(inverses, flags)| (Storage::Device(inverses), flags))?,
-            Storage::Host(a) => host::invert(a, self.rows, limit)
-                .map(|(inverses, flags)| (Storage::Host(inverses), flags))?,
+        let (rows, size) = (self.rows, self.rows * self.rows);
+        let (mut storage, mut verdicts) = match &self.entries.0 {
+            Storage::Device(a) => algebra::invert(a, rows)
+                .map(|(inverses, verdicts)| (Storage::Device(inverses), verdicts))?,
+            Storage::Host(a) => host::invert(a, rows)
+                .map(|(inverses, verdicts)| (Storage::Host(inverses), verdicts))?,
         };
-
-        Ok((Batch::plain(Array(storage), self.rows, self.rows), is_singular))
+        for (index, verdict) in
+            verdicts.iter_mut().enumerate().filter(|(_, verdict)| **verdict == Verdict::Doubtful)
+        {
+            let (start, mut matrix) = (index * size, vec![T::zero(); size]);
+            match &self.entries.0 {
+                Storage::Device(a) => a.read(start, &mut matrix)?,
+                Storage::Host(a) => matrix.copy_from_slice(&a[start..][..size]),
+            }
+            (matrix, *verdict) = balance::invert(&matrix, rows)?;
+            match &mut storage {
+                Storage::Device(inverses) => inverses.write(start, &matrix)?,
+                Storage::Host(inverses) => inverses[start..][..size].copy_from_slice(&matrix),
+            }
+        }
+        let is_singular = verdicts.iter().map(|&verdict| u8::from(verdict == Verdict::Singular));
+        Ok((Batch::plain(Array(storage), rows, rows), is_singular.collect()))
     }
 }

@@ -69,8 +69,9 @@ impl Engine {
                 if value.is_infinite() {
                     *derivative = 0.0;
                 } else if derivative.is_nan() {
-                    let message =
-                        format!("the derivative in `{name}` at row {row} of `points`{KINK}");
+                    let message = format!(
+                        "the derivative in `{name}` at row {row} of `points`{KINK}. A parameter may also be at the edge of its range, or at a value that has a branch of its own"
+                    );
                     return Err(
                         Error::new(ErrorKind::Undefined, message).about("points", Some(row))
                     );

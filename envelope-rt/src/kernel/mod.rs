@@ -24,6 +24,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// Sets the size of each work group. By default it is 128, or less if the device needs that.
+    /// A kernel that has `reqd_work_group_size` needs this call.
     pub fn group(self, items: usize) -> Self {
         Kernel { group: Some(items), ..self }
     }

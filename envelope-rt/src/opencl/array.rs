@@ -68,8 +68,8 @@ impl<T: Element> DeviceArray<T> {
         self.buffer().argument()
     }
 
-    pub fn write(&mut self, source: &[T]) -> Result<(), Error> {
-        self.device.runner()?.write(self.buffer(), 0, source)
+    pub fn write(&mut self, start: usize, source: &[T]) -> Result<(), Error> {
+        self.device.runner()?.write(self.buffer(), start, source)
     }
 
     pub fn read(&self, start: usize, target: &mut [T]) -> Result<(), Error> {
@@ -86,7 +86,7 @@ impl<T: Element> Drop for DeviceArray<T> {
         while spares.len() > MOST_SPARES
             || spares.iter().map(|(_, bytes)| *bytes as u64).sum::<u64>() > room
         {
-            drop(spares.remove(0));
+            spares.drain(..1);
         }
     }
 }

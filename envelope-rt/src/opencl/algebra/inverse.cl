@@ -4,8 +4,8 @@
 // them left, which keeps every index constant: the pivot's column leaves, and one of the inverse's enters.
 // A group of at most 128 takes as many matrices as it has room for.
 __kernel void invert(
-    __global const real *restrict matrices, const uint n, const ulong count, const real limit,
-    __global real *restrict inverses, __global uchar *restrict is_singular)
+    __global const real *restrict matrices, const uint n, const ulong count,
+    __global real *restrict inverses, __global uchar *restrict verdicts)
 {
     __local real all_pivots[MOST_MATRICES * SIDE] __attribute__((aligned(16)));
     __local uint all_keys[MOST_MATRICES * SIDE] __attribute__((aligned(16)));
@@ -43,17 +43,22 @@ __kernel void invert(
 
     // This is now the inverse's row `own_step`, with the column `order[k]` in the last n places.
     const real scale = 1 / divisor;
-    real condition = 0;
+    real condition = 0, sum = 0;
     EACH(j, SIDE) if (is_active && j + n >= SIDE) {
         a[j] *= scale;
-        condition += fabs(a[j] * matrices[own_step * n + order[j + n - SIDE]]);
+        const real product = a[j] * matrices[own_step * n + order[j + n - SIDE]];
+        condition += fabs(product), sum += product;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (is_active) pivot[row] = condition;
+    if (is_active) pivot[row] = condition, keys[row] = as_uint((float)fabs(sum - 1));
     barrier(CLK_LOCAL_MEM_FENCE);
     if (!is_active || wanted >= count) return;
-    condition = 0;
-    for (uint i = 0; i < n; i++) condition += pivot[i];
-    if (row == 0) is_singular[matrix] = !(condition < limit);
-    EACH(j, SIDE) if (j + n >= SIDE) inverses[order[j + n - SIDE] * n + own_step] = condition < limit ? a[j] : 0;
+    // The rule of `Verdict::new`.
+    real error = 0;
+    float miss = 0;
+    for (uint i = 0; i < n; i++) error += pivot[i], miss += as_float(keys[i]);
+    error *= 8 * EPSILON;
+    const uchar verdict = !(error < 0.5f) ? 1 : miss <= error ? 0 : 2;
+    if (row == 0) verdicts[matrix] = verdict;
+    EACH(j, SIDE) if (j + n >= SIDE) inverses[order[j + n - SIDE] * n + own_step] = verdict == 0 ? a[j] : 0;
 }

@@ -3,7 +3,7 @@
 use super::Device;
 use super::array::DeviceArray;
 use super::runner::{Argument, Built, ProgramSource, WORK_GROUP};
-use crate::arrays::{Operand, Sealed, Sizes};
+use crate::arrays::{Operand, Sealed, Sizes, Verdict};
 use crate::{Error, ErrorKind, Real};
 use Argument::Count;
 use std::sync::Arc;
@@ -140,7 +140,7 @@ pub fn add_scaled<T: Real>(
 pub fn clear<T: Real>(a: &mut DeviceArray<T>, size: usize, is_chosen: &[u8]) -> Result<(), Error> {
     assert_eq!(is_chosen.len() * size, a.length, "each matrix needs a flag");
     let mut flags = DeviceArray::unset(&a.device, is_chosen.len())?;
-    flags.write(is_chosen)?;
+    flags.write(0, is_chosen)?;
     let arguments =
         [flags.argument(), Count(size as u64), Count(flags.length as u64), a.argument()];
     // SAFETY: the list follows the kernel's signature, and the lengths agree.
@@ -173,12 +173,11 @@ pub fn transpose<T: Real>(
     Ok(results)
 }
 
-/// The inverses of matrices with up to [`WORK_GROUP`] rows, and for each whether it is singular.
+/// The inverses of matrices with up to [`WORK_GROUP`] rows, and the verdict on each.
 pub fn invert<T: Real>(
     a: &DeviceArray<T>,
     rows: usize,
-    limit: T,
-) -> Result<(DeviceArray<T>, Vec<u8>), Error> {
+) -> Result<(DeviceArray<T>, Vec<Verdict>), Error> {
     let (device, count) = (&a.device, a.length / (rows * rows));
     // Sizes share a build, as long as that wastes little.
     let grain = if rows <= 16 { 4 } else { 8 };
@@ -201,14 +200,8 @@ pub fn invert<T: Real>(
         DeviceArray::unset(device, count * rows * rows)?,
         DeviceArray::filled(device, count, u64::MAX)?,
     );
-    let arguments = [
-        a.argument(),
-        small(rows),
-        Count(count as u64),
-        limit.by_value(),
-        inverses.argument(),
-        verdicts.argument(),
-    ];
+    let arguments =
+        [a.argument(), small(rows), Count(count as u64), inverses.argument(), verdicts.argument()];
     // SAFETY: the list follows the kernel's signature, and each array holds `count` of its kind.
     unsafe {
         run(
@@ -219,11 +212,8 @@ pub fn invert<T: Real>(
             Some(group),
         )?
     };
-    let mut is_singular = vec![0; count];
-    verdicts.read(0, &mut is_singular)?;
-    if is_singular.contains(&u8::MAX) {
-        Err(device.unwritten())
-    } else {
-        Ok((inverses, is_singular))
-    }
+    let mut codes = vec![0; count];
+    verdicts.read(0, &mut codes)?;
+    let verdicts: Option<_> = codes.into_iter().map(Verdict::from_code).collect();
+    Ok((inverses, verdicts.ok_or_else(|| device.unwritten())?))
 }
