@@ -28,6 +28,14 @@
 //! assert_eq!((out.values()[1], out.gradients()[(1, 0)]), (4.0, -2.0));
 //! # Ok::<(), envelope_rt::Error>(())
 //! ```
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `opencl` (default) | devices, through an OpenCL library that is looked for at run time |
+//! | `nuts-rs` | a [`Model`] is a density for nuts-rs 0.19 |
+//! | `argmin` | a [`Model`] is a problem for argmin 0.11 |
+//! | `ndarray` | [`ToMatrix`] and [`ToVector`] for ndarray 0.17 |
+//! | `serde` | [`Report`], [`Summary`], [`Cost`] and [`Diagnosis`] serialise |
 
 // The built-in families use the same macro as anyone else's, which names this crate.
 extern crate self as envelope_rt;
@@ -38,10 +46,13 @@ mod check;
 mod cpu;
 mod data;
 mod definition;
+mod ecosystem;
 mod engine;
 mod error;
 mod evaluation;
 pub mod families;
+mod info;
+mod inputs;
 mod kernel;
 mod layout;
 mod memory;
@@ -62,6 +73,8 @@ pub use definition::Family;
 pub use engine::{Engine, EngineBuilder, Progress, ask_on_terminal};
 pub use error::{Error, ErrorKind};
 pub use evaluation::{Evaluation, Hessians, ParameterDerivatives};
+pub use info::FamilyInfo;
+pub use inputs::{ToMatrix, ToVector};
 pub use kernel::{Arguments, Kernel, KernelRun, Program};
 pub use model::Model;
 pub use nalgebra;
@@ -71,8 +84,15 @@ pub use points::{Grid, Points};
 pub use precision::Precision;
 pub use prior::Prior;
 pub use report::{Backend, Report};
-pub use sampler::{Cost, DispersionPrior, Envelope, Posterior, Sampler, Summary};
+pub use sampler::{Cost, DispersionPrior, Envelope, Mode, Posterior, Sampler, Summary};
 pub use table::DispatchTable;
+
+#[cfg(feature = "argmin")]
+pub use argmin;
+#[cfg(feature = "ndarray")]
+pub use ndarray;
+#[cfg(feature = "nuts-rs")]
+pub use nuts_rs;
 
 /// Compiles one row's log-likelihood into a [`Family`] for the CPU and for OpenCL.
 ///

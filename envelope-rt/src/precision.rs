@@ -2,6 +2,11 @@
 
 /// The format in which an [`Engine`](crate::Engine)'s devices evaluate a model. The CPU always uses `f64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "lowercase")
+)]
 #[non_exhaustive]
 pub enum Precision {
     /// `f64`, with about 16 digits.

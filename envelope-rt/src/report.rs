@@ -6,6 +6,11 @@ use std::time::Duration;
 
 /// The kind of code that did the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "lowercase")
+)]
 #[non_exhaustive]
 pub enum Backend {
     /// The generated Rust function.
@@ -80,6 +85,29 @@ impl Report {
     /// At how many points `f` is infinite.
     pub fn infinite_points(&self) -> usize {
         self.infinite_points
+    }
+}
+
+/// By hand, so that the names stay as they are whatever becomes of the fields.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Report {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeStruct;
+        let mut fields = serializer.serialize_struct("Report", 12)?;
+        fields.serialize_field("family", self.family.0)?;
+        fields.serialize_field("link", self.family.1)?;
+        fields.serialize_field("rows", &self.shape.0)?;
+        fields.serialize_field("coefficients", &self.shape.1)?;
+        fields.serialize_field("backend", &self.backend)?;
+        fields.serialize_field("device", &self.device)?;
+        fields.serialize_field("reason", &self.reason)?;
+        fields.serialize_field("precision", &self.precision())?;
+        fields.serialize_field("points", &self.points)?;
+        fields.serialize_field("device_points", &self.on_devices)?;
+        fields.serialize_field("infinite_points", &self.infinite_points)?;
+        fields
+            .serialize_field("estimated_seconds", &self.estimate.map(|time| time.as_secs_f64()))?;
+        fields.end()
     }
 }
 

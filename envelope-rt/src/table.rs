@@ -1,7 +1,7 @@
 //! Families by name, checked at compile time.
 
 use crate::definition::{Definition, Facts};
-use crate::{Data, Error, ErrorKind, Model, Prior};
+use crate::{Data, Error, ErrorKind, FamilyInfo, Model, Prior};
 use std::fmt;
 
 /// R's names for our families. A name that the table itself holds comes first.
@@ -70,6 +70,20 @@ impl DispatchTable {
     /// Each entry's family and link.
     pub fn names(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
         self.0.iter().map(|definition| (definition.facts.name, definition.facts.link))
+    }
+
+    /// Each entry, in the table's order.
+    pub fn entries(&self) -> impl Iterator<Item = FamilyInfo> + use<> {
+        self.0.iter().copied().map(FamilyInfo)
+    }
+
+    /// The entry that [`model`](Self::model) would use.
+    ///
+    /// # Errors
+    ///
+    /// If the table has no such family and link.
+    pub fn entry(&self, family: &str, link: &str) -> Result<FamilyInfo, Error> {
+        self.find(family, link).map(FamilyInfo)
     }
 
     fn find(&self, family: &str, link: &str) -> Result<&'static Definition, Error> {

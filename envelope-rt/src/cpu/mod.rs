@@ -17,6 +17,7 @@ pub use rows::Probes;
 pub(crate) use tile::{Column, PANEL_ROWS};
 
 use crate::engine::Watch;
+use crate::evaluation::settle_one;
 use crate::points::Source;
 use crate::{Error, Model};
 use nalgebra::DMatrix;
@@ -82,6 +83,18 @@ impl Cpu {
     ) -> Result<(), Error> {
         Work::first_order(self.0, model, source, watch).fill_all(first, columns);
         watch.check()
+    }
+
+    /// [`Engine::evaluate_one`](crate::Engine::evaluate_one).
+    pub(crate) fn checked_at_point(
+        self,
+        model: &Model,
+        point: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<f64, Error> {
+        model.check_point("point", point)?;
+        model.check_length("gradient", gradient)?;
+        settle_one(self.at_point(model, point, gradient), gradient)
     }
 
     /// On this thread, without allocating.

@@ -16,8 +16,7 @@ pub(crate) use watch::Watch;
 pub use watch::{Progress, ask_on_terminal};
 
 use crate::cpu::Cpu;
-use crate::error::require_finite;
-use crate::evaluation::{Chunks, Order, Output, settle_one};
+use crate::evaluation::{Chunks, Order, Output};
 use crate::opencl::Device;
 
 use crate::points::Source;
@@ -169,16 +168,7 @@ impl Engine {
         point: &[f64],
         gradient: &mut [f64],
     ) -> Result<f64, Error> {
-        for (name, length) in [("point", point.len()), ("gradient", gradient.len())] {
-            if length != model.l2 {
-                let problem =
-                    format!("has length {length}, but the model has {} coefficients", model.l2);
-                return Err(Error::invalid(name, problem));
-            }
-        }
-        require_finite("point", point, model.l2)?;
-        let value = self.cpu.at_point(model, point, gradient);
-        settle_one(value, gradient)
+        self.cpu.checked_at_point(model, point, gradient)
     }
 
     /// As [`evaluate`](Self::evaluate), but hands over the results in order, a chunk at a time, so that

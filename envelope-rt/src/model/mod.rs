@@ -10,6 +10,7 @@ pub use scalars::{RowSummary, Scalars};
 
 use crate::data::Observed;
 use crate::definition::Definition;
+use crate::error::require_finite;
 use crate::opencl::resident::ModelCopies;
 use crate::{Data, Error, ErrorKind, Family, Prior};
 use std::fmt;
@@ -134,6 +135,21 @@ impl Model {
         (self.scalars, self.copies.scalars) = (scalars, Default::default());
         (self.params, self.observed) = (params, observed);
         Ok(())
+    }
+
+    /// Checks that an argument has one finite number for each coefficient.
+    pub(crate) fn check_point(&self, name: &str, point: &[f64]) -> Result<(), Error> {
+        self.check_length(name, point)?;
+        require_finite(name, point, self.l2)
+    }
+
+    pub(crate) fn check_length(&self, name: &str, numbers: &[f64]) -> Result<(), Error> {
+        if numbers.len() == self.l2 {
+            return Ok(());
+        }
+        let problem =
+            format!("has length {}, but the model has {} coefficients", numbers.len(), self.l2);
+        Err(Error::invalid(name, problem))
     }
 
     /// A clone whose fields may be changed, since it shares nothing on any device.

@@ -15,16 +15,17 @@ use std::sync::Arc;
 
 /// The result of [`diagnose`]. Its `Display` is a page for people.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Diagnosis {
     findings: Vec<String>,
     advice: Vec<String>,
-    working: Vec<usize>,
+    working_devices: Vec<usize>,
 }
 
 impl Diagnosis {
     /// The indices of the devices that built a trial kernel and gave the CPU's answers.
     pub fn working_devices(&self) -> &[usize] {
-        &self.working
+        &self.working_devices
     }
 
     /// How to mend each thing that is wrong. The CPU works whatever this says.
@@ -98,7 +99,7 @@ impl Diagnosis {
         match device.probes().and_then(|_| trial(&device)) {
             Ok(()) => {
                 self.findings.push("    trial kernel: agrees with the CPU".to_owned());
-                self.working.push(info.index);
+                self.working_devices.push(info.index);
             }
             Err(failure) => {
                 self.findings.push(format!("    trial kernel: {failure}"));
@@ -144,7 +145,8 @@ impl Diagnosis {
 /// assert!(!diagnosis.working_devices().is_empty() || !diagnosis.advice().is_empty());
 /// ```
 pub fn diagnose() -> Diagnosis {
-    let mut diagnosis = Diagnosis { findings: Vec::new(), advice: Vec::new(), working: Vec::new() };
+    let mut diagnosis =
+        Diagnosis { findings: Vec::new(), advice: Vec::new(), working_devices: Vec::new() };
     diagnosis.findings.push(format!("CPU: {}", Cpu::best().name()));
     diagnosis.examine_platforms();
     diagnosis.examine_variables();

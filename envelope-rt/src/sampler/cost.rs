@@ -1,5 +1,6 @@
 //! What a job is predicted to cost, and what it may cost.
 
+use super::OTHER_SAMPLER;
 use super::grid::sizing;
 use crate::engine::Site;
 use crate::{Error, ErrorKind, Model};
@@ -15,6 +16,7 @@ const OVERHEAD_ROWS: f64 = 100.0;
 
 /// What a [`Sampler`](crate::Sampler) predicts for a job. Its `Display` is one line for people.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Cost {
     draws: usize,
     tangents: Vec<usize>,
@@ -142,8 +144,6 @@ impl Budget {
 }
 
 fn over_budget(start: String) -> Error {
-    let message = format!(
-        "{start} coefficients or a tighter prior; otherwise use a Markov chain sampler such as NUTS"
-    );
+    let message = format!("{start} coefficients or a tighter prior; otherwise use {OTHER_SAMPLER}");
     Error::new(ErrorKind::OverBudget, message).about("budget", None)
 }

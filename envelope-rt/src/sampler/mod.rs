@@ -12,6 +12,7 @@ pub mod tuning;
 
 pub use cost::Cost;
 pub use envelope::Envelope;
+pub use fit::mode::Mode;
 pub use gaussian::DispersionPrior;
 pub use posterior::Posterior;
 pub use summary::Summary;
@@ -41,6 +42,10 @@ use grid::sweep::Sweeper;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use tuning::Tuning;
+
+/// Where each refusal points.
+const OTHER_SAMPLER: &str =
+    "a Markov chain sampler such as NUTS (the feature `nuts-rs` makes a `Model` its density)";
 
 /// Makes exact, independent draws from the posterior of a log-concave family.
 ///
@@ -208,7 +213,7 @@ impl Sampler {
         if !facts.log_concave {
             let message = format!(
                 "the family {} ({}) is not declared `log_concave`, which exact draws need: declare it \
-                 if it is, or use a Markov chain sampler",
+                 if it is, or use {OTHER_SAMPLER}",
                 facts.name, facts.link
             );
             return Err(Error::new(ErrorKind::NotLogConcave, message));

@@ -51,7 +51,7 @@ impl Posterior {
 
     /// The same for the dispersion, if it was unknown.
     pub fn dispersion_summary(&self) -> Option<Summary> {
-        self.dispersions.as_ref().map(|draws| Summary::of(draws.as_slice()))
+        self.dispersions.as_ref().map(|draws| Summary::of_checked(draws.as_slice()))
     }
 
     /// The summaries as a table for people, with the evidence and the counts under it. Coefficients

@@ -1,10 +1,13 @@
 //! Means, standard deviations and quantiles of draws, and their table.
 
+use crate::Error;
+use crate::error::require_finite;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 /// The draws of one quantity, summarised. Quantiles interpolate as R's default does.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Summary {
     /// The mean.
@@ -22,8 +25,20 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// There must be a draw.
-    pub(super) fn of(draws: &[f64]) -> Summary {
+    /// Summarises any quantity, such as a function of a posterior's draws. [`mean_se`](Self::mean_se) takes
+    /// them to be independent.
+    ///
+    /// # Errors
+    ///
+    /// If there are none, or one is not finite.
+    pub fn of(draws: &[f64]) -> Result<Summary, Error> {
+        if draws.is_empty() {
+            return Err(Error::invalid("draws", "is empty"));
+        }
+        require_finite("draws", draws, draws.len()).map(|()| Summary::of_checked(draws))
+    }
+
+    pub(super) fn of_checked(draws: &[f64]) -> Summary {
         let (count, origin) = (draws.len() as f64, draws[0]);
         // Measured from one draw, in units of the furthest, so that no sum cancels or overflows.
         let unit = draws.iter().fold(f64::MIN_POSITIVE, |unit, x| unit.max((x - origin).abs()));
@@ -56,7 +71,7 @@ impl Summary {
 }
 
 pub fn of_columns(draws: &DMatrix<f64>) -> Vec<Summary> {
-    draws.as_slice().par_chunks(draws.nrows()).map(Summary::of).collect()
+    draws.as_slice().par_chunks(draws.nrows()).map(Summary::of_checked).collect()
 }
 
 pub fn table(rows: impl Iterator<Item = (String, Summary)>) -> String {
@@ -82,16 +97,16 @@ mod tests {
 
     #[test]
     fn summaries_follow_r() {
-        let summary = Summary::of(&[7.0, 1.0, 4.0, 2.0]);
+        let summary = Summary::of_checked(&[7.0, 1.0, 4.0, 2.0]);
         let got = [summary.mean, summary.sd, summary.q025, summary.q50, summary.q975];
         let expected = [3.5, 7.0_f64.sqrt(), 1.075, 3.0, 6.775];
         assert!(got.iter().zip(expected).all(|(got, expected)| (got - expected).abs() < 1e-14));
-        assert_eq!(Summary::of(&[2.0]).cells(), ["2.00", "0.00", "2.00", "2.00", "2.00"]);
+        assert_eq!(Summary::of_checked(&[2.0]).cells(), ["2.00", "0.00", "2.00", "2.00", "2.00"]);
     }
 
     #[test]
     fn a_name_stays_text() {
-        let text = table([("a\nb\u{1b}".to_owned(), Summary::of(&[1.0, 2.0]))].into_iter());
+        let text = table([("a\nb\u{1b}".to_owned(), Summary::of_checked(&[1.0, 2.0]))].into_iter());
         assert_eq!(text.lines().count(), 2);
         assert!(text.contains(r"a\nb\u{1b}  1.500  0.707"), "{text}");
     }

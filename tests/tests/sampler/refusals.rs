@@ -21,7 +21,7 @@ fn unit_prior(width: usize) -> Prior {
 #[test]
 fn a_family_that_is_not_declared_log_concave() {
     let (model, sampler) = (likelihood(BinomialCauchit, responses(&[0.0, 1.0])), Sampler::new(10));
-    let words = ["binomial (cauchit)", "not declared", "Markov chain"];
+    let words = ["binomial (cauchit)", "not declared", "Markov chain", "`nuts-rs`"];
     assert_refused(sampler.run(&Engine::cpu(), &model), ErrorKind::NotLogConcave, &words);
     assert_refused(sampler.cost(&Engine::cpu(), &model), ErrorKind::NotLogConcave, &words);
 }

@@ -2,6 +2,7 @@
 
 mod domain;
 mod frame;
+pub mod mode;
 mod moments;
 pub mod newton;
 pub mod rows;

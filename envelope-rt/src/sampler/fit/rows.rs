@@ -4,6 +4,7 @@ use super::domain::{self, Edge};
 use super::newton::{EXACT, RowTerms, Terms};
 use crate::cpu::{Cpu, Probes};
 use crate::engine::Watch;
+use crate::sampler::OTHER_SAMPLER;
 use crate::{Error, ErrorKind, Model};
 use nalgebra::{DMatrix, DVector};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -99,8 +100,7 @@ pub fn false_claim(model: &Model, evidence: &str) -> Error {
     let facts = &model.family.facts;
     let message = format!(
         "the claim that the family {} ({}) is log-concave is false: {evidence}. Either it is not, or its \
-         formula cancels in the tails and needs a stable form. Correct the declaration, or use a Markov \
-         chain sampler",
+         formula cancels in the tails and needs a stable form. Correct the declaration, or use {OTHER_SAMPLER}",
         facts.name, facts.link
     );
     Error::new(ErrorKind::NotLogConcave, message)

@@ -1,0 +1,75 @@
+//! The built-in families, by name.
+
+use crate::failure::{Failure, Outcome};
+use crate::options::Emit;
+use crate::output::aligned;
+use crate::words::{quoted, suggestion};
+use envelope_rt::families::TABLE;
+use envelope_rt::{FamilyInfo, Precision};
+use indexmap::IndexSet;
+
+pub fn find(family: &str, link: Option<&str>) -> Outcome<FamilyInfo> {
+    // The table also understands R's spellings.
+    let known: IndexSet<_> = TABLE
+        .names()
+        .filter_map(|(_, link)| TABLE.entry(family, link).ok())
+        .map(|entry| entry.link())
+        .collect();
+    let links = Vec::from_iter(known);
+    let Some(first) = links.first() else {
+        let names = Vec::from_iter(TABLE.names().map(|(name, _)| name).collect::<IndexSet<_>>());
+        return Err(Failure::usage(format!(
+            "there is no family {}: {}",
+            quoted(family),
+            suggestion(family, &names)
+        )));
+    };
+    let link = link.unwrap_or(default_link(family).unwrap_or(first));
+    TABLE.entry(family, link).map_err(|_| {
+        Failure::usage(format!(
+            "the family {family} has no link {}: {}",
+            quoted(link),
+            suggestion(link, &links)
+        ))
+    })
+}
+
+/// R's default, where that is not the table's first link.
+fn default_link(family: &str) -> Option<&'static str> {
+    match family {
+        "gamma" | "Gamma" => Some("inverse"),
+        "inverse.gaussian" => Some("1/mu^2"),
+        _ => None,
+    }
+}
+
+pub fn families() -> String {
+    let row = |entry: FamilyInfo| {
+        let joined =
+            |names: Vec<&str>| if names.is_empty() { "-".to_owned() } else { names.join(", ") };
+        let is_default =
+            find(entry.name(), None).is_ok_and(|default| default.link() == entry.link());
+        vec![
+            entry.name().to_owned(),
+            format!("{}{}", entry.link(), if is_default { " *" } else { "" }),
+            joined(entry.parameters().collect()),
+            joined(entry.columns().collect()),
+            if entry.is_log_concave() { "exact, nuts" } else { "nuts" }.to_owned(),
+            entry.condition("y").unwrap_or("any").to_owned(),
+        ]
+    };
+    let heading =
+        ["family", "link", "--param", "--obs", "--method", "response"].map(str::to_owned).to_vec();
+    let rows: Vec<_> = [heading].into_iter().chain(TABLE.entries().map(row)).collect();
+    format!("{}\n* the default link\n", aligned(&rows, usize::MAX))
+}
+
+pub fn emit(options: &Emit) -> Outcome<String> {
+    let family = find(&options.family, options.link.as_deref())?;
+    let precision = if options.single { Precision::Single } else { Precision::Double };
+    Ok(if options.shards {
+        family.shards().join("\n")
+    } else {
+        family.program(precision).to_owned()
+    })
+}

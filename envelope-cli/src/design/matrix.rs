@@ -1,0 +1,196 @@
+//! The design matrix of a formula's terms, with R's contrasts, order and names.
+
+use super::Remarks;
+use super::frame::{Factor, Frame, Values};
+use crate::failure::{Failure, Outcome};
+use crate::formula::{Expression, MOST_COEFFICIENTS, Terms};
+use crate::words::{listed, plain, quoted};
+use envelope_rt::nalgebra::DMatrix;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Range;
+
+/// Rows times coefficients: 1 GiB, of which a fit holds several copies.
+const MOST_ENTRIES: usize = 1 << 27;
+const WORDS_FOR_MISSING: [&str; 10] =
+    ["na", "n/a", "#n/a", "n.a.", "nan", "null", "?", ".", "-", "--"];
+
+/// A variable's part in one term, and for a factor the levels that get a column.
+struct Part<'a> {
+    variable: &'a Expression,
+    values: &'a Values,
+    levels: Range<usize>,
+}
+
+/// The coefficients' names, and the matrix.
+pub fn build(
+    frame: &Frame,
+    terms: &Terms,
+    remarks: &mut Remarks,
+) -> Outcome<(Vec<String>, DMatrix<f64>)> {
+    let (rows, mut values) = (frame.rows.len(), BTreeMap::new());
+    let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
+    check_size(rows, used.len(), "variables")?;
+    for index in used {
+        let variable = &terms.variables[index];
+        if let Values::Factor(factor) = values.entry(index).or_insert(frame.values(variable)?) {
+            check_levels(frame, variable, factor, remarks)?;
+        }
+    }
+    let parts = coded(terms, &values);
+    let width_of = |term: &Vec<Part>| {
+        term.iter().fold(1, |width: usize, part| width.saturating_mul(part.levels.len()))
+    };
+    let width = parts.iter().map(width_of).fold(0, usize::saturating_add);
+    check_size(rows, width, "coefficients")?;
+
+    let (mut names, mut x) = (Vec::new(), DMatrix::repeat(rows, width, 1.0));
+    for term in &parts {
+        for mut rest in 0..width_of(term) {
+            let (mut column, mut pieces) = (x.column_mut(names.len()), Vec::new());
+            for Part { variable, values, levels } in term {
+                // The first variable's levels vary fastest.
+                let level = levels.start + rest % levels.len();
+                rest /= levels.len();
+                match values {
+                    Values::Numbers(numbers) => {
+                        column.iter_mut().zip(numbers).for_each(|(entry, number)| *entry *= number);
+                        pieces.push(variable.to_string());
+                    }
+                    Values::Factor(Factor { levels, codes, .. }) => {
+                        column
+                            .iter_mut()
+                            .zip(codes)
+                            .for_each(|(entry, &code)| *entry *= f64::from(code == level));
+                        pieces.push(format!("{variable}{}", levels[level]));
+                    }
+                }
+            }
+            let name = if term.is_empty() { "(Intercept)".to_owned() } else { pieces.join(":") };
+            if let Some(row) = column.iter().position(|entry| !(entry * entry).is_finite()) {
+                return Err(frame.fault(
+                    row,
+                    term[0].variable,
+                    format!("{} is too large: rescale it", quoted(&name)),
+                ));
+            }
+            names.push(name);
+        }
+    }
+    let mut seen = HashSet::new();
+    match names.iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(Failure::data(format!(
+            "two coefficients would be named {}: rename a column",
+            quoted(name)
+        ))),
+        None => Ok((names, x)),
+    }
+}
+
+/// The intercept is the term without parts. Where there is none, the first factor keeps all its levels.
+fn coded<'a>(terms: &'a Terms, values: &'a BTreeMap<usize, Values>) -> Vec<Vec<Part<'a>>> {
+    let mut has_constant = terms.has_intercept;
+    let mut part = |term: usize, index: usize| {
+        let levels = match &values[&index] {
+            Values::Numbers(_) => 0..1,
+            Values::Factor(factor) => {
+                let drops_first =
+                    std::mem::replace(&mut has_constant, true) && terms.has_margin(term, index);
+                usize::from(drops_first)..factor.levels.len()
+            }
+        };
+        Part { variable: &terms.variables[index], values: &values[&index], levels }
+    };
+    let others = terms
+        .terms
+        .iter()
+        .enumerate()
+        .map(|(term, own)| own.iter().map(|&index| part(term, index)).collect());
+    terms.has_intercept.then(Vec::new).into_iter().chain(others).collect()
+}
+
+fn check_size(rows: usize, width: usize, unit: &str) -> Outcome<()> {
+    if width > MOST_COEFFICIENTS {
+        let count = if width == usize::MAX { "over 1e19".to_owned() } else { width.to_string() };
+        return Err(Failure::data(format!(
+            "the model has {count} {unit}, but may have at most {MOST_COEFFICIENTS}"
+        )));
+    }
+    if rows.saturating_mul(width) > MOST_ENTRIES {
+        return Err(Failure::data(format!(
+            "{rows} rows times {width} {unit} is past the limit of {MOST_ENTRIES} entries"
+        )));
+    }
+    Ok(())
+}
+
+fn check_levels(
+    frame: &Frame,
+    variable: &Expression,
+    factor: &Factor,
+    remarks: &mut Remarks,
+) -> Outcome<()> {
+    let (name, Factor { levels, codes, is_explicit }) = (plain(&variable.to_string()), factor);
+    let count = levels.len();
+    let refusal = |problem: String| Err(frame.fault(0, variable, format!("{name} {problem}")));
+    if count == 1 {
+        return refusal(format!(
+            "is {} in every row that is used, but a factor needs two levels",
+            quoted(&levels[0])
+        ));
+    }
+    if count > MOST_COEFFICIENTS {
+        return refusal(format!(
+            "has {count} levels, but a model may have at most {MOST_COEFFICIENTS} coefficients"
+        ));
+    }
+    // Names, dates, and numbers with units.
+    if !is_explicit && count > 5 && 3 * count > 2 * codes.len() {
+        return refusal(format!(
+            "is text, such as {}, with {count} different values in {} rows: leave it out, or write factor({name}) if each needs a coefficient",
+            quoted(&levels[codes[0]]),
+            codes.len()
+        ));
+    }
+    remarks.notes.push(format!("{name} has the levels {}.", listed(levels)));
+    let mut spellings = HashMap::new();
+    for level in levels {
+        if WORDS_FOR_MISSING.contains(&level.to_lowercase().as_str()) {
+            remarks.warnings.push(format!(
+                "{0} is a level of {name}; give `--na {0}` if it means missing",
+                quoted(level)
+            ));
+        } else if let Some(twin) = spellings.insert(level.to_lowercase(), level) {
+            remarks.warnings.push(format!(
+                "{} and {} are different levels of {name}",
+                quoted(twin),
+                quoted(level)
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The columns that earlier ones span, in the rows that have weight. R gives `NA` for those.
+pub fn aliased(x: &DMatrix<f64>, weights: &[f64], has_intercept: bool) -> Vec<usize> {
+    // The share of a column's squares that rounding can leave unexplained.
+    const TOLERANCE: f64 = 1e-11;
+    let mut x =
+        x.select_rows(&(0..x.nrows()).filter(|&row| weights[row] > 0.0).collect::<Vec<_>>());
+    for (k, mut column) in x.column_iter_mut().enumerate() {
+        if has_intercept && k > 0 {
+            column.add_scalar_mut(-column[0]);
+        }
+        column /= column.amax().max(f64::MIN_POSITIVE);
+    }
+    let mut gram = x.transpose() * x;
+    let squares = gram.diagonal();
+    let is_spanned = |&k: &usize| {
+        let column = gram.column(k).into_owned();
+        let is_spanned = column[k] <= TOLERANCE * squares[k];
+        if !is_spanned {
+            gram.ger(-1.0 / column[k], &column, &column, 1.0);
+        }
+        is_spanned
+    };
+    (0..squares.len()).filter(is_spanned).collect()
+}

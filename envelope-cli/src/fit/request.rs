@@ -1,0 +1,128 @@
+//! What the options ask for, checked before any data are read.
+
+use super::nuts::Plan;
+use crate::catalogue;
+use crate::design::Roles;
+use crate::failure::{Failure, Outcome};
+use crate::formula::Formula;
+use crate::options::{Fit, Method};
+use crate::terminal;
+use crate::words::{quoted, suggestion};
+use envelope_rt::{Engine, FamilyInfo};
+use std::time::Duration;
+
+/// Diagnostics need this many draws in a chain.
+const SHORTEST_CHAIN: usize = 12;
+
+pub struct Request {
+    pub family: FamilyInfo,
+    pub roles: Roles,
+    /// Each of the family's parameters, with its value if that was given.
+    pub parameters: Vec<(&'static str, Option<f64>)>,
+    /// `None` for exact draws.
+    pub chains: Option<Plan>,
+    pub ask_above: Duration,
+    pub engine: Engine,
+}
+
+impl Request {
+    pub fn new(options: &Fit) -> Outcome<Request> {
+        let family = catalogue::find(&options.family, options.link.as_deref())?;
+        let observed = by_name(&family, "--obs", family.columns().collect(), &options.obs)?;
+        let roles = Roles {
+            formula: Formula::parse(&options.formula)?,
+            is_binomial: family.name() == "binomial",
+            weights: options.weights.clone(),
+            observed: observed
+                .into_iter()
+                .map(|(role, name)| (role, name.unwrap_or_else(|| role.to_owned())))
+                .collect(),
+        };
+        let ask_above =
+            if options.yes { Duration::MAX } else { Duration::from_secs(options.ask_above) };
+        Ok(Request {
+            parameters: by_name(&family, "--param", family.parameters().collect(), &options.param)?,
+            chains: chains(options, &family)?,
+            engine: engine(options)?.confirm_above(ask_above),
+            family,
+            roles,
+            ask_above,
+        })
+    }
+}
+
+fn by_name<T: Clone>(
+    family: &FamilyInfo,
+    option: &str,
+    names: Vec<&'static str>,
+    given: &[(String, T)],
+) -> Outcome<Vec<(&'static str, Option<T>)>> {
+    for (index, (name, _)) in given.iter().enumerate() {
+        if !names.contains(&name.as_str()) {
+            let advice = suggestion(name, &names);
+            return Err(Failure::usage(format!(
+                "the family {} has no `{option}` named {}: {advice}",
+                family.name(),
+                quoted(name)
+            )));
+        }
+        if given[..index].iter().any(|(earlier, _)| earlier == name) {
+            return Err(Failure::usage(format!("`{option} {name}` is given twice")));
+        }
+    }
+    let value =
+        |name| given.iter().find(|(other, _)| other == name).map(|(_, value)| value.clone());
+    Ok(names.into_iter().map(|name| (name, value(name))).collect())
+}
+
+fn chains(options: &Fit, family: &FamilyInfo) -> Outcome<Option<Plan>> {
+    if options.method == Method::Exact {
+        return if options.chains.or(options.warmup).is_some() {
+            Err(Failure::usage(
+                "`--chains` and `--warmup` need `--method nuts`: exact draws have neither",
+            ))
+        } else if family.is_log_concave() {
+            Ok(None)
+        } else {
+            let (name, link) = (family.name(), family.link());
+            Err(Failure::refused(format!(
+                "the family {name} ({link}) is not log-concave, which exact draws need: use `--method nuts`"
+            )))
+        };
+    }
+    if options.budget.is_some()
+        || options.device.as_deref().is_some_and(|device| !["auto", "cpu"].contains(&device))
+    {
+        return Err(Failure::usage(
+            "`--budget` and `--device` are for exact draws: NUTS runs on the CPU",
+        ));
+    }
+    let (chains, warmup) =
+        (options.chains.unwrap_or(4) as usize, options.warmup.unwrap_or(1000) as usize);
+    let draws_per_chain = (options.draws as usize).div_ceil(chains);
+    if draws_per_chain < SHORTEST_CHAIN {
+        return Err(Failure::usage(format!(
+            "NUTS needs `--draws` of at least {SHORTEST_CHAIN} for each of its {chains} chains"
+        )));
+    }
+    Ok(Some(Plan { chains, warmup, draws_per_chain }))
+}
+
+fn engine(options: &Fit) -> Outcome<Engine> {
+    let engine = match options.device.as_deref().map(str::to_lowercase).as_deref() {
+        _ if options.method == Method::Nuts => Engine::cpu(),
+        None => Engine::auto(),
+        Some("auto") => Engine::builder().device("auto").build()?,
+        Some("opencl") => Engine::builder().device("auto").fall_back(false).build()?,
+        Some(device) => Engine::builder().device(device).fall_back(false).build()?,
+    };
+    let engine =
+        engine.confirm_with(|progress| terminal::confirm(progress.estimate().unwrap_or_default()));
+    Ok(engine.on_progress(|progress| {
+        // The two are equal for as long as the total is unknown.
+        if progress.done() < progress.total() {
+            terminal::advance(progress.done(), progress.total());
+        }
+        terminal::heed()
+    }))
+}

@@ -1,0 +1,151 @@
+//! The command line.
+
+use crate::sheet::Mark;
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use std::path::PathBuf;
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 a file could not be read or written, 2 a mistake in the options or the \
+                          formula, 3 a fault in the data, 4 the sampler refused, 5 no such device, 130 stopped.";
+
+/// Bayesian GLMs with exact, independent posterior draws
+#[derive(Parser)]
+#[command(name = "envelope", version, after_help = EXIT_CODES)]
+pub struct Options {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Fit a model to a CSV file, and print its posterior
+    #[command(after_help = EXIT_CODES)]
+    Fit(Box<Fit>),
+    /// List the families, with their links, parameters and further columns
+    Families,
+    /// Print a family's OpenCL program
+    Emit(Emit),
+    /// Examine the OpenCL drivers and devices, and say what to do about any fault
+    Doctor,
+}
+
+#[derive(Args)]
+pub struct Emit {
+    /// A name from `envelope families`
+    pub family: String,
+    /// One of its links [default: as in R]
+    pub link: Option<String>,
+    /// List the program's shards instead, in load order
+    #[arg(long)]
+    pub shards: bool,
+    /// Print the program for single precision
+    #[arg(long, conflicts_with = "shards")]
+    pub single: bool,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Fit {
+    /// The CSV file, or - for standard input
+    pub data: PathBuf,
+
+    /// As in R, such as 'y ~ a + b'
+    #[arg(long, help_heading = "Model")]
+    pub formula: String,
+    /// A name from `envelope families`
+    #[arg(long, default_value = "gaussian", help_heading = "Model")]
+    pub family: String,
+    /// One of the family's links [default: as in R]
+    #[arg(long, help_heading = "Model")]
+    pub link: Option<String>,
+    /// Fix one of the family's parameters, which is otherwise estimated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = numeric_pair, help_heading = "Model")]
+    pub param: Vec<(String, f64)>,
+    /// The column of weights, or of trials for binomial shares
+    #[arg(long, value_name = "COLUMN", help_heading = "Model")]
+    pub weights: Option<String>,
+    /// The column for one of the family's further observations [default: the column NAME]
+    #[arg(long, value_name = "NAME=COLUMN", value_parser = pair, help_heading = "Model")]
+    pub obs: Vec<(String, String)>,
+    /// Independent N(0, S^2) priors on the raw coefficients [default: scaled to the data]
+    #[arg(long, value_name = "S", value_parser = standard_deviation, help_heading = "Model")]
+    pub prior_sd: Option<f64>,
+
+    /// The decimal mark, for a file that leaves it in doubt
+    #[arg(long, value_name = "MARK", help_heading = "Input")]
+    pub decimal: Option<Mark>,
+    /// Another word that means missing, beside NA and the empty cell
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true, help_heading = "Input")]
+    pub na: Vec<String>,
+
+    /// How to draw from the posterior
+    #[arg(long, default_value = "exact", help_heading = "Sampling")]
+    pub method: Method,
+    /// The number of draws, over all chains
+    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = value_parser!(u32).range(1..), help_heading = "Sampling")]
+    pub draws: u32,
+    /// Gives the same draws again on the same device [default: a fresh one, which is printed]
+    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    pub seed: Option<u64>,
+    /// auto, cpu, gpu, opencl, or an index or part of a name from `envelope doctor`; only auto falls back to the CPU
+    #[arg(long, help_heading = "Sampling")]
+    pub device: Option<String>,
+    /// For exact draws: the most evaluations of the posterior, such as 1e10 [default: a few minutes' worth]
+    #[arg(long, value_name = "N", value_parser = large_count, help_heading = "Sampling")]
+    pub budget: Option<u64>,
+    /// For NUTS: the number of chains [default: 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024), help_heading = "Sampling")]
+    pub chains: Option<u32>,
+    /// For NUTS: each chain's steps of warm-up [default: 1000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(50..), help_heading = "Sampling")]
+    pub warmup: Option<u32>,
+    /// On a terminal, ask before a run that would take longer than this
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, help_heading = "Sampling")]
+    pub ask_above: u64,
+    /// Never ask
+    #[arg(long, short, help_heading = "Sampling")]
+    pub yes: bool,
+
+    /// Save the draws as CSV
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub out: Option<PathBuf>,
+    /// Save the densities and intervals as SVG
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub plot: Option<PathBuf>,
+    /// Print JSON in place of the table
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    /// Exact and independent draws, for log-concave families of up to about 24 coefficients
+    Exact,
+    /// Markov chains, for any family and width
+    Nuts,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("it has no `=`")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn numeric_pair(text: &str) -> Result<(String, f64), &'static str> {
+    let (name, value) = pair(text)?;
+    Ok((name, value.parse().map_err(|_| "the value is not a number")?))
+}
+
+fn standard_deviation(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|sd| (1e-100..=1e100).contains(sd))
+        .ok_or("it must be a number from 1e-100 to 1e100")
+}
+
+fn large_count(text: &str) -> Result<u64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|count| *count >= 1.0)
+        .map(|count: f64| count as u64)
+        .ok_or("it must be a number from 1")
+}

@@ -1,0 +1,34 @@
+//! The draws as CSV, in the layout of a `draws_df` of R's package posterior.
+
+use crate::failure::{Failure, Outcome};
+use crate::fit::result::Fitted;
+use crate::terminal;
+use std::io::{self, Write};
+
+const INDICES: [&str; 3] = [".chain", ".iteration", ".draw"];
+
+pub fn check_names(names: &[String]) -> Outcome<()> {
+    match names.iter().find(|name| INDICES.contains(&name.as_str())) {
+        Some(name) => Err(Failure::data(format!(
+            "the name {name} is kept for numbering draws: rename that column"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// No name can pass for a spreadsheet's formula: any that does not start with a letter or a dot is in
+/// back quotes or brackets.
+pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(file);
+    writer.write_record(
+        INDICES.into_iter().chain(fitted.quantities().map(|quantity| quantity.name.as_str())),
+    )?;
+    let (length, mut row) = (fitted.run.chain_length().unwrap_or(fitted.draws), Vec::new());
+    for (index, draw) in fitted.values.row_iter().enumerate() {
+        terminal::check_interruption().map_err(|_| io::ErrorKind::Other)?;
+        row.clear();
+        row.extend(draw.iter().copied());
+        writer.serialize((index / length + 1, index % length + 1, index + 1, &row))?;
+    }
+    writer.flush()
+}

@@ -1,0 +1,129 @@
+//! A fit as text for people.
+
+use crate::fit::result::{Fitted, Parameter, Priors, Quantity, Run};
+use crate::words::{counted, plain, significant};
+use unicode_width::UnicodeWidthStr;
+
+/// Lines of cells in columns, of which the first `on_left` are set flush left.
+pub fn aligned(rows: &[Vec<String>], on_left: usize) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let padded = |(column, cell): (usize, &String)| {
+        let padding = " ".repeat(widths[column] - cell.width());
+        if column < on_left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+    };
+    let line =
+        |row: &Vec<String>| row.iter().enumerate().map(padded).collect::<Vec<_>>().join("  ");
+    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
+}
+
+pub fn table(fitted: &Fitted) -> String {
+    let Fitted { formula, family, link, rows_used, rows_dropped, .. } = fitted;
+    let mut lines = vec![
+        format!("{family} ({link}): {}", plain(formula)),
+        format!("{} used, {rows_dropped} dropped for missing values.", counted(*rows_used, "row")),
+    ];
+    lines.extend(fitted.notes.iter().cloned());
+    lines.push(format!("\n{}", aligned(&rows(fitted), 1)));
+    lines.extend(priors(&fitted.prior));
+    lines.extend(fitted.parameters.iter().map(|Parameter { name, value, estimated }| match estimated {
+        true => format!(
+            "{name} = {}, set to its estimate at the mode; the intervals leave out its uncertainty.",
+            significant(*value, 6)
+        ),
+        false => format!("{name} = {}, as given.", significant(*value, 15)),
+    }));
+    lines.extend(method(fitted));
+    lines.join("\n")
+}
+
+fn rows(fitted: &Fitted) -> Vec<Vec<String>> {
+    let mut heading = vec!["", "mode", "mean", "sd", "2.5%", "50%", "97.5%"];
+    if fitted.run.chain_length().is_some() {
+        heading.extend(["R-hat", "bulk ESS", "tail ESS"]);
+    }
+    heading.push("prior");
+    let row = |(k, quantity): (usize, &Quantity)| {
+        let &Quantity { mode, mean, sd, q025, q50, q975, mixing, .. } = quantity;
+        let number = rounding(quantity);
+        let mut cells = vec![plain(&quantity.name), mode.map(&number).unwrap_or_default()];
+        cells.extend([mean, sd, q025, q50, q975].map(number));
+        if let Some(mixing) = mixing {
+            cells.extend([
+                format!("{:.3}", mixing.rhat),
+                format!("{:.0}", mixing.ess_bulk),
+                format!("{:.0}", mixing.ess_tail),
+            ]);
+        }
+        let prior = fitted.prior.means.get(k).zip(fitted.prior.sds.get(k));
+        cells
+            .extend(prior.map(|(&mean, &sd)| {
+                format!("N({}, {})", significant(mean, 3), significant(sd, 3))
+            }));
+        cells
+    };
+    let heading = heading.into_iter().map(str::to_owned).collect();
+    [heading].into_iter().chain(fitted.quantities().enumerate().map(row)).collect()
+}
+
+/// Prints a quantity's numbers to three digits of its standard deviation.
+pub fn rounding(quantity: &Quantity) -> impl Fn(f64) -> String + use<> {
+    let magnitude = |x: f64| x.max(f64::MIN_POSITIVE).log10().floor();
+    let size = magnitude(quantity.q025.abs().max(quantity.q975.abs()));
+    let last = if quantity.sd > 0.0 { magnitude(quantity.sd).min(size) } else { size } - 2.0;
+    move |x| match (-4.0..9.0).contains(&size) && last >= -15.0 {
+        true => format!("{x:.*}", (-last).max(0.0) as usize),
+        false => format!("{x:.*e}", (magnitude(x.abs()) - last).clamp(2.0, 15.0) as usize),
+    }
+}
+
+fn priors(prior: &Priors) -> Vec<String> {
+    let centring = if prior.centred {
+        "; the intercept's holds with the other columns at their means"
+    } else {
+        ""
+    };
+    let precision = prior.precision.map(|precision| {
+        let [shape, rate] = [precision.shape, precision.rate].map(|x| significant(x, 3));
+        format!("The dispersion is estimated along with them, under 1/dispersion ~ Gamma({shape}, rate {rate}).")
+    });
+    [format!("The coefficients' priors are independent N(mean, sd){centring}.")]
+        .into_iter()
+        .chain(precision)
+        .collect()
+}
+
+fn method(fitted: &Fitted) -> [String; 2] {
+    let Fitted { draws, seed, .. } = fitted;
+    match &fitted.run {
+        Run::Exact { log_evidence, log_evidence_se, report, .. } => [
+            format!("Log evidence {log_evidence:.3} (standard error {log_evidence_se:.3})."),
+            format!(
+                "{} with seed {seed}, on {}.",
+                counted(*draws, "exact, independent draw"),
+                place(report)
+            ),
+        ],
+        Run::Nuts { plan, troubles } => [
+            format!(
+                "{draws} draws with seed {seed}, from {} of NUTS after {} steps of warm-up.",
+                counted(plan.chains, "chain"),
+                plan.warmup
+            ),
+            format!(
+                "{}; {} at the deepest tree.",
+                counted(troubles.divergences, "divergence"),
+                troubles.at_max_depth
+            ),
+        ],
+    }
+}
+
+fn place(report: &envelope_rt::Report) -> String {
+    match report.backend() {
+        envelope_rt::Backend::Cpu => format!("the CPU ({})", report.device()),
+        _ => plain(report.device()),
+    }
+}

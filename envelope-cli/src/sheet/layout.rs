@@ -1,0 +1,130 @@
+//! Finds a file's delimiter and its header.
+
+use super::numbers::resembles_number;
+use csv::{Reader, ReaderBuilder, StringRecord};
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// The header is among this many of the first rows that are not blank.
+const SAMPLE_ROWS: usize = 100;
+
+/// The rows that are not blank, with their cells trimmed.
+pub struct Rows<'a> {
+    text: &'a [u8],
+    reader: Reader<&'a [u8]>,
+    record: StringRecord,
+    /// A byte, and its line. The reader's own count is from before the blank lines that it skips.
+    counted: (usize, usize),
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(text: &'a str, delimiter: u8) -> Self {
+        let text = text.as_bytes();
+        let reader = ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text);
+        Rows { text, reader, record: StringRecord::new(), counted: (0, 1) }
+    }
+
+    /// The line on which it starts, and its cells.
+    pub fn next_row(&mut self) -> Option<(usize, Vec<&str>)> {
+        // Valid text in memory, in rows of any length, gives no error.
+        while self.reader.read_record(&mut self.record).ok()? {
+            if self.record.iter().any(|cell| !trimmed(cell).is_empty()) {
+                let after_last = self.record.position()?.byte() as usize;
+                let start = after_last
+                    + self.text[after_last..].iter().take_while(|&&byte| byte == b'\n').count();
+                let breaks =
+                    self.text[self.counted.0..start].iter().filter(|&&byte| byte == b'\n').count();
+                self.counted = (start, self.counted.1 + breaks);
+                return Some((self.counted.1, self.record.iter().map(trimmed).collect()));
+            }
+        }
+        None
+    }
+}
+
+/// The reader leaves quotes in place if a space comes before them.
+fn trimmed(cell: &str) -> &str {
+    let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
+    let inner = cell.trim_matches(is_blank);
+    let unquoted = inner.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    unquoted
+        .filter(|_| cell.starts_with(is_blank))
+        .map_or(inner, |text| text.trim_matches(is_blank))
+}
+
+pub struct Layout {
+    pub delimiter: u8,
+    pub line: usize,
+    pub header: Vec<String>,
+    pub has_title: bool,
+    /// Whether the rows have one cell more than the header, as from R's `write.table`.
+    pub lacks_first_name: bool,
+}
+
+/// How much a row looks like the header, most telling first.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+struct Merit {
+    wanted_names: usize,
+    suits_later_rows: bool,
+    /// A title that a spreadsheet has padded has one.
+    has_two_words: bool,
+}
+
+impl Layout {
+    /// `None` if every row is blank.
+    pub fn find(text: &str, wanted: &[&str]) -> Option<Layout> {
+        let wanted: HashSet<&str> = wanted.iter().copied().collect();
+        // Of equals, the last is the maximum.
+        let layouts = DELIMITERS
+            .into_iter()
+            .rev()
+            .filter_map(|delimiter| Layout::with(text, delimiter, &wanted));
+        layouts.max_by_key(|(merit, _)| *merit).map(|(_, layout)| layout)
+    }
+
+    /// The best header for this delimiter, with its merit and the number of rows of just its length.
+    fn with(text: &str, delimiter: u8, wanted: &HashSet<&str>) -> Option<((Merit, usize), Layout)> {
+        let mut reader = Rows::new(text, delimiter);
+        let owned = || {
+            reader
+                .next_row()
+                .map(|(line, cells)| (line, cells.into_iter().map(str::to_owned).collect()))
+        };
+        let rows: Vec<(usize, Vec<String>)> = std::iter::from_fn(owned).take(SAMPLE_ROWS).collect();
+        let later = |index: usize, extra: usize| {
+            rows[index + 1..]
+                .iter()
+                .filter(move |(_, cells)| cells.len() == rows[index].1.len() + extra)
+        };
+        let merit = |index: usize| {
+            let cells = &rows[index].1;
+            let words = cells.iter().filter(|cell| !cell.is_empty() && !resembles_number(cell));
+            Merit {
+                wanted_names: cells
+                    .iter()
+                    .filter(|cell| wanted.contains(cell.as_str()))
+                    .collect::<HashSet<_>>()
+                    .len(),
+                suits_later_rows: 2 * (later(index, 0).count() + later(index, 1).count())
+                    >= rows.len() - index - 1,
+                has_two_words: words.count() >= 2,
+            }
+        };
+        let index = (0..rows.len()).max_by_key(|&index| (merit(index), Reverse(index)))?;
+        let lacks_first_name = later(index, 1).count() == rows.len() - index - 1
+            && later(index, 1).any(|(_, cells)| cells.last().is_some_and(|cell| !cell.is_empty()));
+        let (line, mut header) = rows[index].clone();
+        // What pandas and readr call a column of row names once they have read it.
+        header
+            .iter_mut()
+            .filter(|name| matches!(name.as_str(), "Unnamed: 0" | "...1"))
+            .for_each(String::clear);
+        let layout = Layout { delimiter, line, header, has_title: index > 0, lacks_first_name };
+        Some(((merit(index), later(index, 0).count()), layout))
+    }
+}

@@ -1,0 +1,133 @@
+//! Standard error and the keyboard: messages, the progress bar, the question and Ctrl-C.
+
+use crate::failure::{Failure, Outcome};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+
+/// How long Ctrl-C waits for the work to stop by itself. A driver's build or a read cannot.
+const GRACE: Duration = Duration::from_millis(500);
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static IS_ASKING: AtomicBool = AtomicBool::new(false);
+static IS_SAVED: AtomicBool = AtomicBool::new(false);
+static EXIT: Mutex<()> = Mutex::new(());
+/// It draws only on a terminal.
+static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::no_length);
+
+/// Shows the library's warnings, such as a device's failure.
+struct Warnings;
+
+impl log::Log for Warnings {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("envelope")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            warn(&record.args().to_string());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+pub fn install() {
+    if log::set_logger(&Warnings).is_ok() {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
+    let stop = || {
+        IS_INTERRUPTED.store(true, Relaxed);
+        std::thread::sleep(GRACE);
+        let _exit = hold_exit();
+        if !IS_SAVED.load(Relaxed) {
+            std::process::exit(report(&Failure::interrupted()).into());
+        }
+    };
+    // Without the handler, Ctrl-C still ends the process, and leaves no file half written.
+    ctrlc::set_handler(stop).ok();
+}
+
+pub fn check_interruption() -> Outcome<()> {
+    if IS_INTERRUPTED.load(Relaxed) { Err(Failure::interrupted()) } else { Ok(()) }
+}
+
+/// The same, as the answer of an engine's hook.
+pub fn heed() -> ControlFlow<()> {
+    check_interruption().map_or(ControlFlow::Break(()), ControlFlow::Continue)
+}
+
+/// While this is held, Ctrl-C does not end the process, so temporary files get removed.
+pub fn hold_exit() -> MutexGuard<'static, ()> {
+    EXIT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Files have been replaced, so it is too late for Ctrl-C.
+pub fn mark_saved() {
+    IS_SAVED.store(true, Relaxed);
+}
+
+/// Prints the failure, and gives its exit code.
+pub fn report(failure: &Failure) -> u8 {
+    static REPORTED: Once = Once::new();
+    REPORTED.call_once(|| {
+        // The question holds the bar's lock, and has already cleared it.
+        if !IS_ASKING.load(Relaxed) {
+            hide_progress();
+        }
+        writeln!(io::stderr(), "error: {}", failure.message).ok();
+    });
+    failure.cause as u8
+}
+
+pub fn warn(text: &str) {
+    BAR.suspend(|| writeln!(io::stderr(), "warning: {text}").ok());
+}
+
+/// Names what the command is busy with. Its length is unknown until [`advance`] is called.
+pub fn begin(stage: &'static str) {
+    set_style("{spinner} {msg} ({elapsed})");
+    BAR.unset_length();
+    BAR.set_message(stage);
+    BAR.enable_steady_tick(Duration::from_millis(200));
+}
+
+pub fn advance(done: u64, total: u64) {
+    if BAR.length().is_none() {
+        set_style("{spinner} {msg} [{wide_bar}] {percent:>3}% ({elapsed}, {eta} left)");
+        BAR.reset_eta();
+    }
+    BAR.update(|state| {
+        state.set_len(total);
+        state.set_pos(done);
+    });
+}
+
+pub fn hide_progress() {
+    BAR.finish_and_clear();
+}
+
+fn set_style(template: &str) {
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        BAR.set_style(style.progress_chars("=> "));
+    }
+}
+
+/// Asks whether to go on with a run of this length. Without a terminal, the answer is yes.
+pub fn confirm(estimate: Duration) -> bool {
+    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return true;
+    }
+    let mut answer = String::new();
+    IS_ASKING.store(true, Relaxed);
+    BAR.suspend(|| {
+        write!(io::stderr(), "This will take about {}. Go on? [y/N] ", HumanDuration(estimate))
+            .ok();
+        io::stdin().read_line(&mut answer).ok();
+    });
+    IS_ASKING.store(false, Relaxed);
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}

@@ -1,0 +1,194 @@
+//! Fits against R's answers and closed forms.
+
+use crate::{TRIAL, column, json, saved};
+use serde_json::Value;
+
+fn answers() -> Value {
+    serde_json::from_str(include_str!("../data/answers.json")).unwrap()
+}
+
+fn assert_near(
+    got: &[f64],
+    expected: &[f64],
+    tolerances: impl IntoIterator<Item = f64>,
+    what: &str,
+) {
+    let mut pairs = got.iter().zip(expected).zip(tolerances);
+    let is_near = pairs.all(|((got, expected), tolerance)| (got - expected).abs() <= tolerance);
+    assert!(is_near && got.len() == expected.len(), "{what}: {got:?}, not {expected:?}");
+}
+
+fn numbers(list: &Value) -> Vec<f64> {
+    serde_json::from_value(list.clone()).unwrap()
+}
+
+fn sds(result: &Value, multiple: f64) -> Vec<f64> {
+    column(result, "sd").iter().map(|sd| multiple * sd).collect()
+}
+
+#[test]
+fn modes_and_parameters_match_r_for_every_family() {
+    for case in answers()["fits"].as_array().unwrap() {
+        let [formula, options] = ["formula", "options"].map(|key| case[key].as_str().unwrap());
+        let result = json(TRIAL, formula, &format!("{options} --prior-sd 1e6 --draws 200"));
+        let rows = result["coefficients"].as_array().unwrap();
+        let expected: Vec<_> = rows
+            .iter()
+            .map(|row| case["modes"][row["name"].as_str().unwrap()].as_f64().unwrap())
+            .collect();
+        assert_eq!(expected.len(), case["modes"].as_object().unwrap().len());
+        assert_near(&column(&result, "mode"), &expected, sds(&result, 1e-5), options);
+        for parameter in result["parameters"].as_array().unwrap() {
+            let ratio = parameter["value"].as_f64().unwrap()
+                / case["parameters"][parameter["name"].as_str().unwrap()].as_f64().unwrap();
+            assert!(
+                (ratio - 1.0).abs() < 1e-5 && parameter["estimated"] == true,
+                "{options}: {parameter}"
+            );
+        }
+    }
+}
+
+#[test]
+fn modes_match_glm_on_files_as_r_writes_them() {
+    let Some(cases) = std::env::var_os("ENVELOPE_CASES") else {
+        return eprintln!("SKIPPED: ENVELOPE_CASES is not set");
+    };
+    let folder = std::path::Path::new(&cases).join("../raw");
+    let Ok(text) = std::fs::read_to_string(folder.join("fits.json")) else {
+        return eprintln!("SKIPPED: there is no {folder:?}");
+    };
+    for (file, case) in serde_json::from_str::<Value>(&text).unwrap().as_object().unwrap() {
+        let [formula, family, link] =
+            ["formula", "family", "link"].map(|key| case[key].as_str().unwrap());
+        let options = format!("--family {family} --link {link} --prior-sd 1e6 --draws 100");
+        let result = json(folder.join(file).to_str().unwrap(), formula, &options);
+        let names: Value = result["coefficients"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row["name"].clone())
+            .collect();
+        assert_eq!((&names, &result["rows_used"]), (&case["names"], &case["rows_used"]));
+        let tolerances = numbers(&case["standard_errors"]).into_iter().map(|error| 1e-7 * error);
+        assert_near(&column(&result, "mode"), &numbers(&case["estimates"]), tolerances, file);
+    }
+}
+
+/// Under flat priors the coefficients are Student's t, and the dispersion is a scaled inverse chi-squared.
+#[test]
+fn a_gaussian_model_draws_its_dispersion_unless_that_is_given() {
+    let fit = &answers()["least_squares"];
+    let (errors, [variance, freedom]) =
+        (numbers(&fit["errors"]), ["variance", "freedom"].map(|key| fit[key].as_f64().unwrap()));
+    let inflation = freedom / (freedom - 2.0);
+    let drawn = json(TRIAL, "level ~ x + g", "--weights n --prior-sd 1e6 --draws 200000");
+    let expected: Vec<_> = errors.iter().map(|error| error * inflation.sqrt()).collect();
+    assert_near(&column(&drawn, "sd"), &expected, sds(&drawn, 0.007), "drawn");
+    assert!(
+        (drawn["dispersion"]["mean"].as_f64().unwrap() / (variance * inflation) - 1.0).abs()
+            < 0.002
+    );
+
+    let given = json(
+        TRIAL,
+        "level ~ x + g",
+        &format!("--weights n --prior-sd 1e6 --draws 200000 --param dispersion={variance}"),
+    );
+    assert_near(&column(&given, "sd"), &errors, sds(&given, 0.007), "given");
+    assert!(given["dispersion"].is_null() && given["parameters"][0]["estimated"] == false);
+}
+
+#[test]
+fn nuts_agrees_with_exact_draws() {
+    for (formula, options) in
+        [("outcome ~ x + g + z", "--family binomial"), ("z ~ x + g", "--family gamma")]
+    {
+        let exact = json(TRIAL, formula, &format!("{options} --draws 20000"));
+        let nuts = json(TRIAL, formula, &format!("{options} --method nuts --warmup 300"));
+        for (key, tolerance) in
+            [("mode", 1e-6), ("mean", 0.07), ("sd", 0.07), ("q025", 0.2), ("q975", 0.2)]
+        {
+            assert_near(&column(&nuts, key), &column(&exact, key), sds(&exact, tolerance), key);
+        }
+        assert_eq!(
+            (nuts["warnings"].to_string(), &nuts["nuts"]["divergences"]),
+            ("[]".to_owned(), &0.into())
+        );
+    }
+    let short = json(TRIAL, "level ~ x", "--method nuts --draws 60 --warmup 50");
+    assert!(short["warnings"].to_string().contains("effective sample size"));
+}
+
+#[test]
+fn the_default_prior_is_weak_and_free_of_units() {
+    for (response, options) in [
+        ("outcome", "--family binomial"),
+        ("level", ""),
+        ("time", "--family gamma --link log"),
+        ("z", "--family gamma"),
+    ] {
+        let fit = |terms: &str, more: &str| {
+            json(TRIAL, &format!("{response} ~ {terms}"), &format!("{options} {more}"))
+        };
+        for terms in ["x + g", "g + x - 1"] {
+            let flat = fit(terms, "--prior-sd 1e7");
+            assert_near(
+                &column(&fit(terms, ""), "mode"),
+                &column(&flat, "mode"),
+                sds(&flat, 0.15),
+                response,
+            );
+        }
+        let (plain, moved) = (fit("x + g", ""), fit("I(1e9 + 1000*x) + g", ""));
+        let [plain, moved] = [&plain, &moved].map(|result| column(result, "mode"));
+        let restored = [moved[0] + 1e9 * moved[1], 1000.0 * moved[1], moved[2], moved[3]];
+        assert_near(&restored, &plain, [1e-6; 4], response);
+    }
+}
+
+/// No maximum-likelihood fit exists. The reference is quadrature under the prior that is reported.
+#[test]
+fn separated_data_get_the_posterior_of_the_reported_prior() {
+    let (_folder, file) = saved("y,x\n0,11\n0,12\n1,13\n1,16\n");
+    let result = json(&file, "y ~ x", "--family binomial --draws 40000");
+    let (means, spreads) = (numbers(&result["prior"]["means"]), numbers(&result["prior"]["sds"]));
+    assert_near(&spreads, &[10.0, 2.5 / 3.5_f64.sqrt()], [1e-12; 2], "prior");
+    let (mut mass, mut sums) = (0.0, [0.0; 2]);
+    for z in
+        (-300..=300).flat_map(|i| (-300..=300).map(move |j| [i, j].map(|k| f64::from(k) / 50.0)))
+    {
+        let [centre, slope] = [0, 1].map(|k| means[k] + spreads[k] * z[k]);
+        let rows = [(-1.0, 11.0), (-1.0, 12.0), (1.0, 13.0), (1.0, 16.0)];
+        let chance =
+            |(sign, x): (f64, f64)| 1.0 / (1.0 + (-sign * (centre + slope * (x - 13.0))).exp());
+        let density =
+            (-0.5 * (z[0] * z[0] + z[1] * z[1])).exp() * rows.map(chance).iter().product::<f64>();
+        mass += density;
+        sums = [sums[0] + density * (centre - 13.0 * slope), sums[1] + density * slope];
+    }
+    assert_near(&column(&result, "mean"), &sums.map(|sum| sum / mass), sds(&result, 0.02), "means");
+}
+
+#[test]
+fn a_parameter_at_its_limit_gets_a_warning() {
+    let (_folder, file) = saved("y\n4\n5\n5\n6\n5\n");
+    let result = json(&file, "y ~ 1", "--family negative_binomial --prior-sd 1e6");
+    assert!(result["warnings"].to_string().contains("do not bound theta"), "{result}");
+    assert_near(&column(&result, "mode"), &[5.0_f64.ln()], [1e-8], "the Poisson limit");
+}
+
+#[test]
+fn a_device_gives_the_cpus_posterior() {
+    if !envelope_rt::has_opencl() {
+        assert!(std::env::var_os("ENVELOPE_REQUIRE_OPENCL").is_none());
+        return eprintln!("SKIPPED: there is no OpenCL device");
+    }
+    let [cpu, device] = ["cpu", "opencl"]
+        .map(|device| json(TRIAL, "count ~ x", &format!("--family poisson --device {device}")));
+    assert_eq!(
+        [&cpu, &device].map(|result| &result["exact"]["report"]["backend"]),
+        ["cpu", "opencl"]
+    );
+    assert_near(&column(&device, "mean"), &column(&cpu, "mean"), sds(&cpu, 0.1), "means");
+}

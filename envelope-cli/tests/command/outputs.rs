@@ -1,0 +1,130 @@
+//! The table and the files.
+
+use crate::{TRIAL, column, fit, json, printed, saved};
+use std::fs;
+
+#[test]
+fn the_table_says_what_was_assumed() {
+    let text = printed(&mut fit(TRIAL, "count ~ z + h", "--family negative_binomial --seed 7"));
+    for words in [
+        "77 rows used, 3 dropped",
+        "levels \"no\", \"yes\"",
+        "hyes",
+        "97.5%",
+        "N(0, ",
+        "estimate at the mode",
+        "seed 7",
+    ] {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+}
+
+#[test]
+fn a_printed_seed_gives_the_same_draws_on_any_number_of_threads() {
+    for options in
+        ["--family poisson --json", "--family poisson --json --method nuts --warmup 50 --draws 100"]
+    {
+        let run = |more: &[&str], threads| -> serde_json::Value {
+            serde_json::from_str(&printed(
+                fit(TRIAL, "count ~ x", options).args(more).env("RAYON_NUM_THREADS", threads),
+            ))
+            .unwrap()
+        };
+        let first = run(&[], "1");
+        assert_eq!(
+            run(&["--seed", &first["seed"].to_string()], "3")["coefficients"],
+            first["coefficients"]
+        );
+        assert_ne!(run(&[], "1")["coefficients"], first["coefficients"]);
+    }
+}
+
+#[test]
+fn saved_draws_are_the_ones_summarised_and_names_stay_text() {
+    let name = "=1+1,\"<b>&\u{1b}[2J";
+    let (folder, file) =
+        saved(&format!("y,\"{}\"\n1,1\n3,2\n2,4\n5,7\n4,3\n", name.replace('"', "\"\"")));
+    let [out, plot] =
+        ["draws.csv", "plot.svg"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
+    for (options, last_indices, more) in [
+        ("", ["1", "100", "100"], &["dispersion"][..]),
+        ("--method nuts --warmup 50", ["4", "25", "100"], &[]),
+    ] {
+        let result =
+            json(&file, "y ~ .", &format!("--draws 100 --out {out} --plot {plot} {options}"));
+        let mut reader = csv::Reader::from_path(&out).unwrap();
+        let header = [".chain", ".iteration", ".draw", "(Intercept)", &format!("`{name}`")];
+        assert_eq!(reader.headers().unwrap(), [&header, more].concat());
+        let rows: Vec<_> = reader.records().map(Result::unwrap).collect();
+        assert!(rows.len() == 100 && rows[99].iter().take(3).eq(last_indices));
+        let mean = rows.iter().map(|row| row[4].parse::<f64>().unwrap()).sum::<f64>() / 100.0;
+        assert!((mean - column(&result, "mean")[1]).abs() < 1e-13);
+
+        let svg = fs::read_to_string(&plot).unwrap();
+        let page = roxmltree::Document::parse(&svg).unwrap();
+        assert!(
+            page.descendants()
+                .any(|node| node.text().is_some_and(|text| text.contains("<b>&\\u{1b}")))
+        );
+        assert_eq!(
+            page.descendants().filter(|node| node.has_tag_name("polygon")).count(),
+            2 + more.len()
+        );
+    }
+    assert!(
+        !printed(&mut fit(&file, "y ~ .", &format!("--draws 1 --plot {plot}"))).contains('\u{1b}')
+    );
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+}
+
+#[test]
+fn a_failure_leaves_every_file_as_it_was() {
+    let (folder, file) = saved("y,x\n1,1\n3,2\n");
+    let out = folder.path().join("draws.csv").to_str().unwrap().to_owned();
+    fs::write(&out, "earlier").unwrap();
+    for (options, code) in [
+        (format!("--out {out} --family binomial"), 3),
+        (format!("--out {out} --plot {}/missing/plot.svg", folder.path().display()), 1),
+        (format!("--out {}", folder.path().display()), 1),
+        (format!("--out {}/./data.csv", folder.path().display()), 2),
+    ] {
+        assert_eq!(
+            fit(&file, "y ~ x", &options).output().unwrap().status.code(),
+            Some(code),
+            "{options}"
+        );
+        assert_eq!(
+            [&file, &out].map(|path| fs::read_to_string(path).unwrap()),
+            ["y,x\n1,1\n3,2\n", "earlier"]
+        );
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interruption_while_saving_leaves_the_old_file() {
+    use std::process::{Command, Stdio};
+    let (folder, old) = saved("earlier");
+    let mut child = fit(TRIAL, "level ~ x", &format!("--draws 1000000 --out {old}"))
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let is_draft = |entry: fs::DirEntry| {
+        entry.file_name() != "data.csv" && entry.metadata().is_ok_and(|facts| facts.len() > 0)
+    };
+    while !fs::read_dir(folder.path()).unwrap().flatten().any(is_draft) {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(
+        (output.status.code(), &output.stderr[..]),
+        (Some(130), &b"error: stopped; no file was written\n"[..])
+    );
+    assert_eq!(
+        (fs::read_to_string(old).unwrap().as_str(), fs::read_dir(folder.path()).unwrap().count()),
+        ("earlier", 1)
+    );
+}

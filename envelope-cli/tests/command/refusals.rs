@@ -1,0 +1,45 @@
+//! Exit codes and their messages.
+
+use crate::{TRIAL, fit, saved};
+
+#[test]
+fn each_failure_has_its_code_and_names_its_cause() {
+    let (_folder, exact) = saved("y,x\n1,1\n2,2\n3,3\n4,4\n");
+    for (file, formula, options, code, words) in [
+        ("absent.csv", "y ~ x", "", 1, "cannot read absent.csv"),
+        (TRIAL, "level ~", "", 2, "character 8"),
+        (TRIAL, "level ~ x", "--family gausian", 2, "did you mean \"gaussian\"?"),
+        (TRIAL, "level ~ x", "--family binomial --link logti", 2, "did you mean \"logit\"?"),
+        (TRIAL, "level ~ x", "--param dispresion=1", 2, "did you mean \"dispersion\"?"),
+        (TRIAL, "level ~ x", "--param dispersion=-1", 2, "needs `dispersion > 0.0`"),
+        (TRIAL, "level ~ x", "--param dispersion=1 --param dispersion=2", 2, "twice"),
+        (TRIAL, "level ~ x", "--prior-sd -1", 2, "--prior-sd"),
+        (TRIAL, "level ~ x", "--draws 0", 2, "--draws"),
+        (TRIAL, "level ~ x", "--draws 4000000000", 2, "may be at most"),
+        (TRIAL, "level ~ x", "--chains 2", 2, "need `--method nuts`"),
+        (TRIAL, "level ~ x", "--plot out.png", 2, "SVG"),
+        (TRIAL, "level ~ x", "--weights x", 3, "line 2, column 2 (\"x\"): x is -0.63"),
+        (TRIAL, "time ~ x", "--family weibull", 3, "for `--obs event=COLUMN`"),
+        (TRIAL, "time ~ x", "--family weibull --obs event=n", 3, "column 7 (\"n\"): event is"),
+        (TRIAL, "z ~ x", "--family poisson", 3, "line 2, column 3 (\"z\"): the response is"),
+        (TRIAL, "level ~ x", "--family student_t", 4, "use `--method nuts`"),
+        (
+            TRIAL,
+            "count ~ x + g",
+            "--family poisson --budget 100",
+            4,
+            "past the budget of 100. Use `--method nuts`",
+        ),
+        (&exact, "y ~ x", "--family student_t --method nuts", 4, "--param"),
+        (TRIAL, "count ~ x", "--family poisson --device abacus", 5, "envelope doctor"),
+    ] {
+        let output = fit(file, formula, options).output().unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(code) && message.contains(words),
+            "{options}: {}, {message}",
+            output.status
+        );
+        assert!(output.stdout.is_empty());
+    }
+}

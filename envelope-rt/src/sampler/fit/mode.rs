@@ -1,0 +1,126 @@
+//! The mode of any posterior, log-concave or not.
+
+use super::frame::Frame;
+use super::newton::{RowTerms, Terms};
+use super::rows::{Likelihood, Rows};
+use super::{Fit, NEWTON_STEPS, at_prior_mean, descend, start, value_at};
+use crate::engine::Watch;
+use crate::{Engine, Error, Model};
+use nalgebra::{DMatrix, DVector};
+use std::sync::Arc;
+
+/// The rounds of cautious steps, after each of which Newton's own are tried.
+const ROUNDS: usize = 25;
+const CAUTIOUS_STEPS: usize = 20;
+
+/// Where `f` is least, and the posterior's normal approximation there.
+#[derive(Clone, Debug)]
+pub struct Mode {
+    point: DVector<f64>,
+    value: f64,
+    scale: DMatrix<f64>,
+    has_converged: bool,
+}
+
+impl Mode {
+    /// The coefficients.
+    pub fn point(&self) -> &DVector<f64> {
+        &self.point
+    }
+
+    /// `f` there.
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// A matrix `B` such that `point + B z` is about the posterior, for a standard normal `z`. `B B'` is the
+    /// inverse of the Hessian, unless the search met a kink or an edge of the domain.
+    pub fn scale(&self) -> &DMatrix<f64> {
+        &self.scale
+    }
+
+    /// Whether Newton's method converged. If not, as on a kink, the point is only near a mode.
+    pub fn has_converged(&self) -> bool {
+        self.has_converged
+    }
+}
+
+impl Engine {
+    /// Finds the posterior's mode, on the CPU. A family that is not log-concave may have several, and this is
+    /// one of them.
+    ///
+    /// ```
+    /// use envelope_rt::{Data, Engine, Model, Prior, ToMatrix, ToVector, families};
+    ///
+    /// let data = Data::new([[1.0]; 2].to_matrix()?, [3.0, 5.0].to_vector());
+    /// let prior = Prior::normal([0.0].to_vector(), [[1e-12]].to_matrix()?)?;
+    /// let mode = Engine::cpu().mode(&Model::new(families::PoissonLog, data, prior)?)?;
+    /// assert!((mode.point()[0].exp() - 4.0).abs() < 1e-9);
+    /// assert!((mode.scale()[0].powi(-2) - 8.0).abs() < 1e-9);
+    /// # Ok::<(), envelope_rt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Undefined`](crate::ErrorKind::Undefined) if no coefficients are found at which `f` is finite, and
+    /// [`Cancelled`](crate::ErrorKind::Cancelled) if the progress hook stops the call.
+    pub fn mode(&self, model: &Model) -> Result<Mode, Error> {
+        self.search(model, None)
+    }
+
+    /// As [`mode`](Self::mode), from a start of your own, which is ignored if `f` is infinite there.
+    ///
+    /// # Errors
+    ///
+    /// As for [`mode`](Self::mode), or if the start has the wrong length or is not finite.
+    pub fn mode_near(&self, model: &Model, start: &[f64]) -> Result<Mode, Error> {
+        model.check_point("start", start)?;
+        self.search(model, Some(DVector::from_column_slice(start)))
+    }
+
+    fn search(&self, model: &Model, given: Option<DVector<f64>>) -> Result<Mode, Error> {
+        let rows = Rows::new(self.cpu, model.clone(), Arc::new(Watch::new(self.hooks.clone())))?;
+        let given = given.filter(|centre| value_at(&rows, centre).is_finite());
+        let first =
+            given.map(|centre| Frame { centre, ..at_prior_mean(&rows) }).or_else(|| start(&rows));
+        let (point, scale, has_converged) = match first.and_then(|frame| converged(&rows, frame)) {
+            Some(Frame { centre, basis, .. }) => (centre, basis, true),
+            None => {
+                let fit = Fit::within_edges(&rows)?;
+                (fit.mode, fit.frame.basis, !fit.has_kinks)
+            }
+        };
+        let value = value_at(&rows, &point) + model.scalars.constant();
+        rows.watch.check().map(|()| Mode { point, value, scale, has_converged })
+    }
+}
+
+fn converged(rows: &Rows, mut frame: Frame) -> Option<Frame> {
+    let plain = Likelihood::plain(rows);
+    if rows.model.family.facts.log_concave {
+        return descend(rows, &plain, &mut frame, NEWTON_STEPS).then_some(frame);
+    }
+    // Far out, where a heavy tail curves the wrong way, its size still gives the distance to go.
+    let (cautious, exact) = (Curved(plain, f64::abs), Curved(plain, std::convert::identity));
+    let has_converged = (0..ROUNDS).any(|_| {
+        descend(rows, &cautious, &mut frame, CAUTIOUS_STEPS);
+        descend(rows, &exact, &mut frame, NEWTON_STEPS)
+    });
+    has_converged.then_some(frame)
+}
+
+/// The likelihood with a function of its true curvatures, which may be negative.
+struct Curved<'a>(Likelihood<'a>, fn(f64) -> f64);
+
+impl Terms for Curved<'_> {
+    fn value(&self, etas: &DVector<f64>) -> f64 {
+        self.0.value(etas)
+    }
+
+    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
+        let (mut terms, Rows { cpu, model, .. }) = (self.0.derivatives(etas), self.0.rows);
+        cpu.row_curvatures(model, etas.as_slice(), terms.curvatures.as_mut_slice());
+        terms.curvatures.apply(|c| *c = if c.is_finite() { self.1(*c) } else { 0.0 });
+        terms
+    }
+}

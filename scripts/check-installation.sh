@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs Envelope as a user would, outside the checkout: from its packages, and from a git URL.
+# Each time it runs a small crate that declares a family and samples, and the `envelope` command.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+crates=(envelope-shards envelope-templates envelope-macros envelope-rt envelope-cli)
+# Debug builds in one folder, so that other people's crates compile once.
+export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_DEV_DEBUG=false
+
+# check NAME DEPENDENCY INSTALL_ARGUMENTS...
+check() {
+    local folder="$scratch/$1" dependency=$2
+    shift 2
+    mkdir -p "$folder" && cd "$folder"
+    cp -r "$root/tests/consumer/src" .
+    printf '[package]\nname = "consumer"\nedition = "2024"\n[dependencies]\nenvelope-rt = %s\n' \
+        "$dependency" >Cargo.toml
+    cargo run --quiet
+    cargo install --quiet --debug --root "$folder" "$@"
+    bin/envelope fit "$root/envelope-rt/examples/anes96.csv" --formula 'dole ~ .' --family binomial |
+        grep '^944 rows used'
+}
+
+echo "From the packages"
+cd "$root"
+cargo package --quiet --allow-dirty --no-verify "${crates[@]/#/--package=}"
+mkdir -p "$scratch/packages/.cargo" && cd "$scratch/packages"
+# The unpacked crates stand in for the registry's.
+echo '[patch.crates-io]' >.cargo/config.toml
+for crate in "${crates[@]}"; do
+    mkdir "$scratch/$crate"
+    tar -xzf "$CARGO_TARGET_DIR/package/$crate"-*.crate -C "$scratch/$crate" --strip-components=1
+    for file in LICENSE-MIT LICENSE-APACHE README.md; do cmp "$root/$file" "$scratch/$crate/$file"; done
+    [ "$crate" = envelope-cli ] || echo "$crate.path = '$scratch/$crate'" >>.cargo/config.toml
+done
+cp -r .cargo "$scratch/envelope-cli"
+check packages '"*"' --path "$scratch/envelope-cli"
+
+echo "From a git URL"
+# A repository of the working tree as it is, committed or not.
+git init --quiet "$scratch/repository"
+snapshot=(git --git-dir="$scratch/repository/.git" --work-tree="$root" -c user.name=check -c user.email=)
+git -C "$root" ls-files -z --cached --others --exclude-standard |
+    (cd "$root" && "${snapshot[@]}" update-index -z --add --remove --stdin)
+"${snapshot[@]}" commit --quiet --no-gpg-sign --message snapshot
+url="file://$scratch/repository"
+check git "{ git = '$url' }" --git "$url" envelope-cli
