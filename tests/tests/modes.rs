@@ -1,7 +1,7 @@
 //! `Engine::mode`, against the reference cases and the conditions of a minimum.
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Engine, ErrorKind, Model, Prior, families, family};
+use envelope_rt::{Data, Engine, ErrorKind, Prior, families, family};
 use envelope_tests::posterior::{design, normal};
 use envelope_tests::{assert_close, cases, likelihood, responses};
 use std::ops::ControlFlow;

@@ -97,9 +97,8 @@ impl Layout {
         };
         let rows: Vec<(usize, Vec<String>)> = std::iter::from_fn(owned).take(SAMPLE_ROWS).collect();
         let later = |index: usize, extra: usize| {
-            rows[index + 1..]
-                .iter()
-                .filter(move |(_, cells)| cells.len() == rows[index].1.len() + extra)
+            let length = rows[index].1.len() + extra;
+            rows[index + 1..].iter().filter(move |(_, cells)| cells.len() == length)
         };
         let merit = |index: usize| {
             let cells = &rows[index].1;

@@ -32,8 +32,8 @@ pub fn read(path: &Path, file: &str) -> Outcome<String> {
 pub fn decode(bytes: &[u8], file: &str) -> Outcome<String> {
     // A byte-order mark overrides this.
     let unmarked: &'static Encoding = match bytes {
-        [1.., 0, ..] => UTF_16LE,
-        [0, 1.., ..] => UTF_16BE,
+        [1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, ..] => UTF_16BE,
         _ if str::from_utf8(bytes).is_ok() => UTF_8,
         _ => WINDOWS_1252,
     };
