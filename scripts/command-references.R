@@ -24,7 +24,8 @@ d <- read.csv(file.path(folder, "trial.csv"), row.names = 1, check.names = FALSE
 invisible(Sys.setlocale("LC_COLLATE", "C"))
 
 design <- function(formula) {
-  x <- model.matrix(as.formula(formula), model.frame(formula, d, drop.unused.levels = TRUE))
+  frame <- model.frame(formula, d, drop.unused.levels = TRUE)
+  x <- model.matrix(terms(frame), frame)
   list(formula = formula, rows = nrow(x), names = I(colnames(x)), checks = I(drop(sin(seq_len(nrow(x))) %*% x)))
 }
 pieces <- c("x", "z", "g", "h", "factor(k)", "log(z)", "`dose (mg)`", "I(x^2/2)")

@@ -1,7 +1,7 @@
 //! The mode of any posterior, log-concave or not.
 
 use super::frame::Frame;
-use super::newton::{RowTerms, Terms};
+use super::newton::{RowTerms, Terms, View};
 use super::rows::{Likelihood, Rows};
 use super::{Fit, NEWTON_STEPS, at_prior_mean, descend, start, value_at};
 use crate::engine::Watch;
@@ -86,7 +86,7 @@ impl Engine {
         let (point, scale, has_converged) = match first.and_then(|frame| converged(&rows, frame)) {
             Some(Frame { centre, basis, .. }) => (centre, basis, true),
             None => {
-                let fit = Fit::within_edges(&rows)?;
+                let fit = on_edge_or_kink(&rows)?;
                 (fit.mode, fit.frame.basis, !fit.has_kinks)
             }
         };
@@ -104,9 +104,35 @@ fn converged(rows: &Rows, mut frame: Frame) -> Option<Frame> {
     let (cautious, exact) = (Curved(plain, f64::abs), Curved(plain, std::convert::identity));
     let has_converged = (0..ROUNDS).any(|_| {
         descend(rows, &cautious, &mut frame, CAUTIOUS_STEPS);
-        descend(rows, &exact, &mut frame, NEWTON_STEPS)
+        let has_converged = descend(rows, &exact, &mut frame, NEWTON_STEPS);
+        if !has_converged && let Some(lower) = below_saddle(rows, &exact, &frame) {
+            frame.centre = lower;
+        }
+        has_converged
     });
     has_converged.then_some(frame)
+}
+
+/// A lower point along the axis that curves most downwards. No slope leads off a saddle.
+fn below_saddle(rows: &Rows, exact: &Curved, frame: &Frame) -> Option<DVector<f64>> {
+    let origin = DVector::zeros(frame.centre.len());
+    let eigen = View::new(rows, frame).local(exact, &origin)?.hessian.symmetric_eigen();
+    let (steepest, curvature) = eigen.eigenvalues.argmin();
+    let (axis, here) =
+        (&frame.basis * eigen.eigenvectors.column(steepest), value_at(rows, &frame.centre));
+    let mut tries = (0..20).map(|halvings| &frame.centre + &axis * (-0.5_f64).powi(halvings));
+    (curvature < 0.0).then(|| tries.find(|point| value_at(rows, point) < here)).flatten()
+}
+
+fn on_edge_or_kink(rows: &Rows) -> Result<Fit, Error> {
+    let fit = Fit::within_edges(rows)?;
+    let Some(frame) = start(rows).filter(|_| fit.has_kinks && !fit.has_edges) else {
+        return Ok(fit);
+    };
+    // Between kinks, the only curvature may be the prior's, whose scale can be too wide to shrink from.
+    let narrow = Fit { mode: frame.centre.clone(), frame, ..fit.clone() };
+    let other = narrow.smoothed(rows)?.with_sharpened_mode(rows)?;
+    Ok(if value_at(rows, &other.mode) < value_at(rows, &fit.mode) { other } else { fit })
 }
 
 /// The likelihood with a function of its true curvatures, which may be negative.
