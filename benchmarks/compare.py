@@ -126,7 +126,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="where to save the rows, for chart.py")
     rust_side.add_option(parser)
     options = parser.parse_args()
-    names, device = options.only, options.device
+    # The headlines come last, since JAX's largest blocks need the other workloads' memory.
+    names, device = sorted(options.only, key=HEADLINES.__contains__), options.device
 
     # For a GPU, compiling takes longer than timing, so it is all done first and at once.
     cores = max(1, len(os.sched_getaffinity(0)) * 3 // 4) if device == "gpu" else 1
@@ -134,29 +135,30 @@ def main() -> None:
     def start() -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
-    # A headline has a process to itself, whose end frees the GPU's memory.
+    # A headline has a process to itself. Each ends after its last workload, which frees memory.
     shared = itertools.cycle([start() for _ in range(max(1, cores - len(HEADLINES)))])
     worker = {name: start() if name in HEADLINES else next(shared) for name in names}
+    last_workload = {process: name for name, process in worker.items()}
     if device == "gpu":
         wait([worker[name].submit(prepare_or_report, name) for name in names])
     # NVIDIA's own cache of programs would hide the cold start.
     os.environ["CUDA_CACHE_DISABLE"] = "1"
-    versions, peak = worker[names[-1]].submit(peers.peak, device).result()
+    versions, peak = worker[names[0]].submit(peers.peak, device).result()
     print(f"{versions}; a large matrix product reaches {peak / 1e9:,.0f} GFLOP/s\n\n{HEADING}")
     rows, failed = [], []
     for name in names:
         if device == "cpu":
             worker[name].submit(peers.prepare, name, device).result()
+        timings = worker[name].submit(peers.measure, name, device)
+        if last_workload[worker[name]] == name:
+            worker[name].shutdown()
         try:
-            timings = worker[name].submit(peers.measure, name, device).result()
-            if name in HEADLINES:
-                worker[name].shutdown()
-            rows += compare(name, timings, peak, options)
+            rows += compare(name, timings.result(), peak, options)
         except Exception:
             traceback.print_exc()
             failed.append(name)
         if options.json:
-            options.json.write_text(json.dumps(rows))
+            options.json.write_text(json.dumps(sorted(rows, key=lambda r: NAMES.index(r["name"]))))
     print(f"\nEnvelope ran on {rows[0]['device']}. All that was timed, in ms:")
     for row in rows:
         others = "; ".join(f"{key} {seconds * 1e3:.4g}" for key, seconds in row["others"].items())

@@ -19,7 +19,7 @@ from workloads import FAMILIES, FROM_HOST, HEADLINES, NAMES, Array, Workload, si
 RUNS = 5
 # Blocks of points have at most this many points times rows. A GPU needs large ones.
 BLOCK_SIZES = {"cpu": [1 << 14, 1 << 16, 1 << 18, 1 << 24], "gpu": [1 << 26]}
-# JAX also tries these for a GPU's headline rows. The larger leaves no room for a second such job.
+# JAX also tries these for a GPU's headline rows. The larger takes all the points at once.
 FURTHER_BLOCK_SIZES = [1 << 23, 1 << 31]
 
 
@@ -202,23 +202,29 @@ def sampled(work: Workload, blocks: list[Any]) -> Array:
     return np.concatenate(rows)
 
 
-def fits(candidate: Candidate) -> bool:
-    """Compiles it and runs it once."""
-    try:
-        candidate.run()
-    except RuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        print(f"{candidate.name}: out of memory", file=sys.stderr)
-        return False
-    return True
+def timed(work: Workload, candidate: Candidate) -> Timing:
+    results, first = sampled(work, candidate.run()), seconds(candidate.run)
+    runs = 3 if first > 0.3 else RUNS if first > 0.003 else 10 * RUNS
+    median = statistics.median(seconds(candidate.run) for _ in range(runs))
+    return Timing(candidate.name, median, candidate.is_from_host, results)
+
+
+def at_further_sizes(name: str) -> list[Timing]:
+    """JAX keeps all the memory that it has asked for, so nothing else can run after this."""
+    work, timings = simulate(name, "gpu"), []
+    for size in FURTHER_BLOCK_SIZES:
+        for candidate in in_jax(name, "gpu", work.points(), [size]):
+            try:
+                timings += [] if candidate.is_from_host else [timed(work, candidate)]
+            except RuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                print(f"{name}, {candidate.name}: out of memory", file=sys.stderr)
+    return timings
 
 
 def measure(name: str, device: str) -> list[Timing]:
     """Each peer, at the block size that one run of each finds best."""
-    if device == "gpu" and name in HEADLINES:
-        further = in_jax(name, device, simulate(name, device).points(), FURTHER_BLOCK_SIZES)
-        PREPARED[name] += [c for c in further if not c.is_from_host and fits(c)]
     peers: dict[tuple[str, bool], list[Candidate]] = {}
     for candidate in PREPARED.pop(name):
         peers.setdefault((candidate.name.split(",")[0], candidate.is_from_host), []).append(
@@ -227,12 +233,9 @@ def measure(name: str, device: str) -> list[Timing]:
     timings = []
     for candidates in peers.values():
         best = min(candidates, key=lambda c: seconds(c.run)) if candidates[1:] else candidates[0]
-        results, first = sampled(simulate(name, device), best.run()), seconds(best.run)
-        runs = 3 if first > 0.3 else RUNS if first > 0.003 else 10 * RUNS
-        median = statistics.median(seconds(best.run) for _ in range(runs))
-        timings.append(Timing(best.name, median, best.is_from_host, results))
+        timings.append(timed(simulate(name, device), best))
     release_memory()
-    return timings
+    return timings + (at_further_sizes(name) if device == "gpu" and name in HEADLINES else [])
 
 
 def peak(device: str) -> tuple[str, float]:
