@@ -99,7 +99,10 @@ fn method(fitted: &Fitted) -> [String; 2] {
     let Fitted { draws, seed, .. } = fitted;
     match &fitted.run {
         Run::Exact { log_evidence, log_evidence_se, report, .. } => [
-            format!("Log evidence {log_evidence:.3} (standard error {log_evidence_se:.3})."),
+            format!(
+                "Log evidence {log_evidence:.3} (standard error {}).",
+                significant(*log_evidence_se, 1)
+            ),
             format!(
                 "{} with seed {seed}, on {}.",
                 counted(*draws, "exact, independent draw"),
