@@ -28,7 +28,8 @@ design <- function(formula) {
   x <- model.matrix(terms(frame), frame)
   list(formula = formula, rows = nrow(x), names = I(colnames(x)), checks = I(drop(sin(seq_len(nrow(x))) %*% x)))
 }
-pieces <- c("x", "z", "g", "h", "factor(k)", "log(z)", "`dose (mg)`", "I(x^2/2)")
+pieces <- c("x", "z", "g", "h", "factor(k)", "log(z)", "`dose (mg)`", "I(x^2/2)", "I(abs(x) >= 0.5)",
+            "I(g != 'b')", "relevel(factor(k), ref = '10')")
 random_terms <- function(depth) {
   if (depth == 0) return(sample(pieces, 1))
   sprintf("(%s %s %s)", random_terms(depth - 1), sample(c("+", ":", "*"), 1), random_terms(sample(depth, 1) - 1))

@@ -60,7 +60,7 @@ pub struct Fit {
     /// Fix one of the family's parameters, which is otherwise estimated
     #[arg(long, value_name = "NAME=VALUE", value_parser = numeric_pair, help_heading = "Model")]
     pub param: Vec<(String, f64)>,
-    /// The column of weights, or of trials for binomial shares
+    /// The column of weights, or of trials for binomial shares; or arithmetic such as 1/v
     #[arg(long, value_name = "COLUMN", help_heading = "Model")]
     pub weights: Option<String>,
     /// The column for one of the family's further observations [default: the column NAME]
@@ -81,8 +81,8 @@ pub struct Fit {
     #[arg(long, default_value = "exact", help_heading = "Sampling")]
     pub method: Method,
     /// The number of draws, over all chains
-    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = value_parser!(u32).range(1..), help_heading = "Sampling")]
-    pub draws: u32,
+    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = large_count, help_heading = "Sampling")]
+    pub draws: u64,
     /// Gives the same draws again on the same device [default: a fresh one, which is printed]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
     pub seed: Option<u64>,
@@ -145,7 +145,7 @@ fn standard_deviation(text: &str) -> Result<f64, &'static str> {
 fn large_count(text: &str) -> Result<u64, &'static str> {
     text.parse()
         .ok()
-        .filter(|count| *count >= 1.0)
+        .filter(|count: &f64| *count >= 1.0 && count.fract() == 0.0)
         .map(|count: f64| count as u64)
-        .ok_or("it must be a number from 1")
+        .ok_or("it must be a whole number from 1")
 }

@@ -75,7 +75,9 @@ pub fn report(failure: &Failure) -> u8 {
     static REPORTED: Once = Once::new();
     REPORTED.call_once(|| {
         // The question holds the bar's lock, and has already cleared it.
-        if !IS_ASKING.load(Relaxed) {
+        if IS_ASKING.load(Relaxed) {
+            writeln!(io::stderr()).ok();
+        } else {
             hide_progress();
         }
         writeln!(io::stderr(), "error: {}", failure.message).ok();
@@ -85,6 +87,10 @@ pub fn report(failure: &Failure) -> u8 {
 
 pub fn warn(text: &str) {
     BAR.suspend(|| writeln!(io::stderr(), "warning: {text}").ok());
+}
+
+pub fn note(text: &str) {
+    BAR.suspend(|| writeln!(io::stderr(), "note: {text}").ok());
 }
 
 /// Names what the command is busy with. Its length is unknown until [`advance`] is called.
@@ -129,5 +135,6 @@ pub fn confirm(estimate: Duration) -> bool {
         io::stdin().read_line(&mut answer).ok();
     });
     IS_ASKING.store(false, Relaxed);
+    BAR.reset_eta();
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }

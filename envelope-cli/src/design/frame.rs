@@ -1,15 +1,16 @@
 //! The rows that a model uses, and the values of a formula's variables in them.
 
+use super::factor::Factor;
 use crate::failure::{Failure, Outcome};
-use crate::formula::{Expression, Node, mistake};
+use crate::formula::{COMPARISONS, Expression, Node, mistake};
 use crate::sheet::Sheet;
-use crate::words::{plain, quoted, significant, suggestion};
-use indexmap::IndexSet;
+use crate::words::{plain, quoted, suggestion};
 use std::collections::BTreeSet;
 
 type Function = fn(f64) -> f64;
 
-const FUNCTIONS: [(&str, Function); 7] = [
+const FUNCTIONS: [(&str, Function); 8] = [
+    ("abs", f64::abs),
     ("log", f64::ln),
     ("log2", f64::log2),
     ("log10", f64::log10),
@@ -19,19 +20,11 @@ const FUNCTIONS: [(&str, Function); 7] = [
     ("I", std::convert::identity),
 ];
 /// These shape a term, and cannot be part of arithmetic.
-const SPECIALS: [&str; 4] = ["factor", "as.factor", "offset", "cbind"];
+const SPECIALS: [&str; 5] = ["factor", "as.factor", "relevel", "offset", "cbind"];
 
 pub enum Values {
     Numbers(Vec<f64>),
     Factor(Factor),
-}
-
-pub struct Factor {
-    /// Only those that occur: in byte order, or ascending if they are numbers.
-    pub levels: Vec<String>,
-    pub codes: Vec<usize>,
-    /// Whether the formula says `factor()`.
-    pub is_explicit: bool,
 }
 
 pub struct Frame<'a> {
@@ -67,21 +60,73 @@ impl<'a> Frame<'a> {
             let factor = match &inner.node {
                 // This is how a user says that a mixture of words and numbers is meant.
                 Node::Name(name) => match self.sheet.numbers(self.column(name)?) {
-                    Ok(Some(_)) => numeric_factor(&self.numbers(inner)?),
+                    Ok(Some(_)) => Factor::of_numbers(&self.numbers(inner)?),
                     _ => self.text_factor(self.column(name)?),
                 },
-                _ => numeric_factor(&self.numbers(inner)?),
+                _ => match self.values(inner)? {
+                    Values::Numbers(numbers) => Factor::of_numbers(&numbers),
+                    Values::Factor(factor) => factor,
+                },
             };
             return Ok(Values::Factor(Factor { is_explicit: true, ..factor }));
         }
+        if let Some([inner, first]) = variable.arguments_of("relevel")? {
+            return self.relevelled(inner, first).map(Values::Factor);
+        }
         let Node::Name(name) = &variable.node else {
-            return self.numbers(variable).map(Values::Numbers);
+            let numbers = self.numbers(variable)?;
+            return Ok(if is_comparison(variable) {
+                Values::Factor(Factor::of_truths(&numbers))
+            } else {
+                Values::Numbers(numbers)
+            });
         };
         let column = self.column(name)?;
         Ok(match self.sheet.numbers(column)? {
             Some(all) => Values::Numbers(self.kept(&all)),
             None => Values::Factor(self.text_factor(column)),
         })
+    }
+
+    fn relevelled(&self, inner: &Expression, first: &Expression) -> Outcome<Factor> {
+        let Values::Factor(mut factor) = self.values(inner)? else {
+            return Err(mistake(inner.place, "relevel() needs a factor: put numbers in factor()"));
+        };
+        let text = match &first.node {
+            Node::Named(name, text) if name == "ref" => text,
+            _ => first,
+        };
+        factor.put_first(factor.level(text)?);
+        Ok(factor)
+    }
+
+    /// As 0 and 1. Text can only be equal to a level, or not.
+    fn compared(&self, left: &Expression, sign: char, right: &Expression) -> Outcome<Vec<f64>> {
+        if let (Node::Text(_), '≡' | '≠') = (&right.node, sign)
+            && let Values::Factor(factor) = self.values(left)?
+        {
+            let level = factor.level(right)?;
+            return Ok(factor
+                .codes
+                .iter()
+                .map(|&code| f64::from((code == level) == (sign == '≡')))
+                .collect());
+        }
+        let holds = |(a, b): (f64, f64)| match sign {
+            '≡' => a == b,
+            '≠' => a != b,
+            '<' => a < b,
+            '≤' => a <= b,
+            '>' => a > b,
+            _ => a >= b,
+        };
+        Ok(self
+            .numbers(left)?
+            .into_iter()
+            .zip(self.numbers(right)?)
+            .map(holds)
+            .map(f64::from)
+            .collect())
     }
 
     /// Every one is finite.
@@ -92,6 +137,22 @@ impl<'a> Frame<'a> {
             Node::Dot => {
                 return Err(mistake(expression.place, "`.` stands for terms, not for a value"));
             }
+            Node::Text(_) => {
+                return Err(mistake(
+                    expression.place,
+                    "text stands only after a text column and `==` or `!=`, or in relevel()",
+                ));
+            }
+            Node::Named(..) => {
+                return Err(mistake(
+                    expression.place,
+                    "this argument takes no name; to compare, write `==`",
+                ));
+            }
+            Node::Chain(left, rest) if is_comparison(expression) => match &rest[..] {
+                [(sign, right)] => self.compared(left, *sign, right)?,
+                _ => return Err(mistake(expression.place, "comparisons cannot be chained")),
+            },
             Node::Signed('-', inner) => self.numbers(inner)?.into_iter().map(|x| -x).collect(),
             Node::Brackets(inner) | Node::Signed(_, inner) => self.numbers(inner)?,
             Node::Call(name, _) => self.call(name, expression)?,
@@ -171,30 +232,20 @@ impl<'a> Frame<'a> {
         if let Some(all) = self.sheet.numbers(column)? {
             return Ok(self.kept(&all));
         }
-        let Factor { levels, codes, .. } = self.text_factor(column);
-        let truth = |(&row, code): (&usize, usize)| match levels[code].to_uppercase().as_str() {
-            "FALSE" => Ok(0.0),
-            "TRUE" => Ok(1.0),
-            _ => Err(self.sheet.fault(
-                row,
+        let factor = self.text_factor(column);
+        factor.truths().map_err(|row| {
+            let text = quoted(&factor.levels[factor.codes[row]]);
+            self.sheet.fault(
+                self.rows[row],
                 column,
-                format!("{} is text, but a number is needed", quoted(&levels[code])),
-            )),
-        };
-        self.rows.iter().zip(codes).map(truth).collect()
+                format!("{text} is text, but a number is needed"),
+            )
+        })
     }
 
     fn text_factor(&self, column: usize) -> Factor {
-        let cells =
-            self.kept(&self.sheet.cells(column).map(Option::unwrap_or_default).collect::<Vec<_>>());
-        let levels: Vec<&str> =
-            cells.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
-        let codes = cells.iter().map(|cell| levels.partition_point(|level| level < cell)).collect();
-        Factor {
-            levels: levels.into_iter().map(str::to_owned).collect(),
-            codes,
-            is_explicit: false,
-        }
+        let cells: Vec<_> = self.sheet.cells(column).map(Option::unwrap_or_default).collect();
+        Factor::of_text(&self.kept(&cells))
     }
 
     fn kept<T: Copy>(&self, all: &[T]) -> Vec<T> {
@@ -219,21 +270,11 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// As in R, numbers that agree to 15 digits are one level, and a column of integers has no exponents.
-fn numeric_factor(values: &[f64]) -> Factor {
-    let are_integers =
-        values.iter().all(|value| value.fract() == 0.0 && value.abs() <= f64::from(i32::MAX));
-    let name =
-        |value: f64| if are_integers { (value as i32).to_string() } else { significant(value, 15) };
-    let mut distinct = values.to_vec();
-    distinct.sort_by(f64::total_cmp);
-    distinct.dedup();
-    let mut levels = IndexSet::new();
-    let of_distinct: Vec<usize> =
-        distinct.iter().map(|&value| levels.insert_full(name(value)).0).collect();
-    let codes = values
-        .iter()
-        .map(|value| of_distinct[distinct.partition_point(|other| other < value)])
-        .collect();
-    Factor { levels: levels.into_iter().collect(), codes, is_explicit: true }
+fn is_comparison(expression: &Expression) -> bool {
+    match &expression.node {
+        Node::Chain(_, rest) => COMPARISONS.contains(rest[0].0),
+        Node::Brackets(inner) => is_comparison(inner),
+        Node::Call(name, arguments) => name == "I" && is_comparison(&arguments[0]),
+        _ => false,
+    }
 }

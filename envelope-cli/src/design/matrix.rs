@@ -1,7 +1,8 @@
 //! The design matrix of a formula's terms, with R's contrasts, order and names.
 
 use super::Remarks;
-use super::frame::{Factor, Frame, Values};
+use super::factor::Factor;
+use super::frame::{Frame, Values};
 use crate::failure::{Failure, Outcome};
 use crate::formula::{Expression, MOST_COEFFICIENTS, Terms};
 use crate::words::{listed, plain, quoted};
@@ -168,29 +169,4 @@ fn check_levels(
         }
     }
     Ok(())
-}
-
-/// The columns that earlier ones span, in the rows that have weight. R gives `NA` for those.
-pub fn aliased(x: &DMatrix<f64>, weights: &[f64], has_intercept: bool) -> Vec<usize> {
-    // The share of a column's squares that rounding can leave unexplained.
-    const TOLERANCE: f64 = 1e-11;
-    let mut x =
-        x.select_rows(&(0..x.nrows()).filter(|&row| weights[row] > 0.0).collect::<Vec<_>>());
-    for (k, mut column) in x.column_iter_mut().enumerate() {
-        if has_intercept && k > 0 {
-            column.add_scalar_mut(-column[0]);
-        }
-        column /= column.amax().max(f64::MIN_POSITIVE);
-    }
-    let mut gram = x.transpose() * x;
-    let squares = gram.diagonal();
-    let is_spanned = |&k: &usize| {
-        let column = gram.column(k).into_owned();
-        let is_spanned = column[k] <= TOLERANCE * squares[k];
-        if !is_spanned {
-            gram.ger(-1.0 / column[k], &column, &column, 1.0);
-        }
-        is_spanned
-    };
-    (0..squares.len()).filter(is_spanned).collect()
 }

@@ -1,13 +1,15 @@
 //! From a sheet and a formula to the numbers of a model.
 
+mod factor;
 mod frame;
 mod matrix;
 mod response;
+mod spread;
 #[cfg(test)]
 mod tests;
 
 use crate::failure::{Failure, Outcome};
-use crate::formula::{Expression, Formula, Node, Terms};
+use crate::formula::{self, Expression, Formula, Node, Terms};
 use crate::sheet::Sheet;
 use crate::words::listed;
 use envelope_rt::nalgebra::DMatrix;
@@ -48,10 +50,23 @@ impl Roles {
         )
     }
 
-    fn terms(&self, sheet: &Sheet) -> Outcome<Terms> {
-        let in_response = self.formula.response.names().into_iter().map(|(name, _)| name);
+    /// The values of `in_options`: each is a column, or else arithmetic on columns.
+    fn option_values(&self, sheet: &Sheet) -> Outcome<Vec<Expression>> {
+        let is_known =
+            |value: &Expression| value.names().iter().all(|(name, _)| sheet.find(name).is_ok());
+        let value = |(option, text): (String, &str)| match sheet.find(text) {
+            Ok(_) => Ok(Expression { node: Node::Name(text.to_owned()), place: 1 }),
+            Err(problem) => formula::value(text)
+                .filter(|value| !value.names().is_empty() && is_known(value))
+                .ok_or_else(|| Failure::data(format!("for `{option}`, {problem}"))),
+        };
+        self.in_options().map(value).collect()
+    }
+
+    fn terms(&self, sheet: &Sheet, options: &[Expression]) -> Outcome<Terms> {
+        let outside = options.iter().chain([&self.formula.response]);
         let taken: HashSet<&str> =
-            in_response.chain(self.in_options().map(|(_, name)| name)).collect();
+            outside.flat_map(Expression::names).map(|(name, _)| name).collect();
         let others = std::cell::LazyCell::new(|| {
             Ok(sheet.names()?.into_iter().filter(|name| !taken.contains(name.as_str())).collect())
         });
@@ -63,11 +78,13 @@ pub struct Design<'a> {
     pub names: Vec<String>,
     /// The intercept, if there is one, is the first column.
     pub x: DMatrix<f64>,
+    /// Of each column, beyond the others. `None` if earlier ones span it.
+    pub spreads: Vec<Option<f64>>,
     pub has_intercept: bool,
     pub y: Vec<f64>,
     pub weights: Vec<f64>,
     pub offset: Vec<f64>,
-    observed: Vec<Vec<f64>>,
+    observed: Vec<(Expression, Vec<f64>)>,
     roles: &'a Roles,
     frame: Frame<'a>,
 }
@@ -79,32 +96,25 @@ impl<'a> Design<'a> {
                 Failure::data(format!("in the formula, at character {place}: {problem}"))
             })?;
         }
-        for (option, name) in roles.in_options() {
-            sheet
-                .find(name)
-                .map_err(|problem| Failure::data(format!("for `{option}`, {problem}")))?;
-        }
-        let (terms, response) = (roles.terms(sheet)?, &roles.formula.response);
+        let options = roles.option_values(sheet)?;
+        let (terms, response) = (roles.terms(sheet, &options)?, &roles.formula.response);
         let variables: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
         let expressions = variables
             .iter()
             .map(|&index| &terms.variables[index])
             .chain(&terms.offsets)
+            .chain(&options)
             .chain([response]);
-        let used = expressions
-            .flat_map(Expression::names)
-            .map(|(name, _)| name)
-            .chain(roles.in_options().map(|(_, name)| name));
+        let used = expressions.flat_map(Expression::names).map(|(name, _)| name);
         let frame = Frame::new(
             sheet,
             &used.map(|name| sheet.find(name).map_err(Failure::data)).collect::<Outcome<_>>()?,
         )?;
 
         let rows = frame.rows.len();
-        let mut weights = roles
-            .weights
-            .as_ref()
-            .map_or(Ok(vec![1.0; rows]), |name| frame.counts(&column(name)))?;
+        let (weights, observed) = options.split_at(usize::from(roles.weights.is_some()));
+        let mut weights =
+            weights.first().map_or(Ok(vec![1.0; rows]), |value| frame.counts(value))?;
         let y = response::read(&frame, response, roles.is_binomial, &mut weights, remarks)?;
         if !weights.iter().any(|&weight| weight > 0.0) {
             return Err(Failure::data(format!(
@@ -119,16 +129,12 @@ impl<'a> Design<'a> {
                 .zip(frame.numbers(expression)?)
                 .for_each(|(sum, value)| *sum += value);
         }
-        let observed = roles
-            .observed
-            .iter()
-            .map(|(_, name)| frame.numbers(&column(name)))
-            .collect::<Outcome<_>>()?;
+        let observe = |value: &Expression| Ok((value.clone(), frame.numbers(value)?));
+        let observed = observed.iter().map(observe).collect::<Outcome<_>>()?;
         let (names, x) = matrix::build(&frame, &terms, remarks)?;
-        let aliased: Vec<_> = matrix::aliased(&x, &weights, terms.has_intercept)
-            .into_iter()
-            .map(|k| &names[k])
-            .collect();
+        let spreads = spread::own_spreads(&x, &weights, terms.has_intercept);
+        let aliased: Vec<_> =
+            (0..names.len()).filter(|&k| spreads[k].is_none()).map(|k| &names[k]).collect();
         if !aliased.is_empty() {
             let aliased = listed(&aliased);
             remarks.warnings.push(format!("the data cannot tell {aliased} from earlier terms, so the prior decides between them"));
@@ -136,6 +142,7 @@ impl<'a> Design<'a> {
         Ok(Design {
             names,
             x,
+            spreads,
             has_intercept: terms.has_intercept,
             y,
             weights,
@@ -146,6 +153,14 @@ impl<'a> Design<'a> {
         })
     }
 
+    pub fn rank(&self) -> usize {
+        self.spreads.iter().flatten().count()
+    }
+
+    pub fn weighted_rows(&self) -> usize {
+        self.weights.iter().filter(|&&weight| weight > 0.0).count()
+    }
+
     /// The data, with these values taken from the columns.
     pub fn data(&self, centres: &[f64]) -> Data {
         let x = self.x.map_with_location(|_, k, entry| entry - centres[k]);
@@ -153,7 +168,7 @@ impl<'a> Design<'a> {
             .weights(self.weights.to_vector())
             .offset(self.offset.to_vector());
         let further = self.roles.observed.iter().zip(&self.observed);
-        further.fold(data, |data, ((role, _), values)| data.column(*role, values.to_vector()))
+        further.fold(data, |data, ((role, _), (_, values))| data.column(*role, values.to_vector()))
     }
 
     /// The library's complaint about a row, moved to that row's place in the file.
@@ -161,17 +176,16 @@ impl<'a> Design<'a> {
         let (Some(argument), Some(row)) = (error.argument(), error.row()) else {
             return error.into();
         };
-        let further = self.roles.observed.iter().find(|(role, _)| *role == argument);
+        let further = self.roles.observed.iter().position(|(role, _)| *role == argument);
         let (subject, expression) = match (argument, further) {
-            (_, Some((role, name))) => (*role, column(name)),
-            ("y", _) => ("the response", self.roles.formula.response.clone()),
+            (_, Some(index)) => (argument, &self.observed[index].0),
+            ("y", _) => ("the response", &self.roles.formula.response),
             _ => return error.into(),
         };
         let problem = error.to_string().replacen(&format!("`{argument}` at row {row}"), subject, 1);
-        self.frame.fault(row, &expression, problem)
+        let advice = further.map(|_| {
+            format!("; other codes can be compared, as in `--obs '{argument}=status == 2'`")
+        });
+        self.frame.fault(row, expression, problem + &advice.unwrap_or_default())
     }
-}
-
-fn column(name: &str) -> Expression {
-    Expression { node: Node::Name(name.to_owned()), place: 0 }
 }

@@ -1,7 +1,8 @@
 //! The left side of a formula, as a family takes it.
 
 use super::Remarks;
-use super::frame::{Factor, Frame, Values};
+use super::factor::Factor;
+use super::frame::{Frame, Values};
 use crate::failure::Outcome;
 use crate::formula::{Expression, mistake};
 use crate::words::{listed, plain, quoted};
@@ -24,9 +25,26 @@ pub fn read(
         }
         None => match frame.values(response)? {
             Values::Numbers(y) => y,
+            Values::Factor(factor)
+                if !factor.is_explicit
+                    && let Ok(y) = factor.truths() =>
+            {
+                y
+            }
             Values::Factor(factor) => outcomes(frame, response, &factor, is_binomial, remarks)?,
         },
     };
+    if let Some(row) = y.iter().position(|y| !(y * y).is_finite()) {
+        return Err(frame.fault(row, response, "the response is too large: rescale it"));
+    }
+    if is_binomial && let Some(row) = y.iter().position(|y| !(0.0..=1.0).contains(y)) {
+        let advice = "for counts write cbind(successes, failures), and for other codes a comparison such as `y == 2`";
+        return Err(frame.fault(
+            row,
+            response,
+            format!("the response is {}, but must be from 0 to 1: {advice}", y[row]),
+        ));
+    }
     // Shares are often saved to a few digits.
     let is_fractional = |(share, trials): (&f64, &f64)| {
         (share * trials - (share * trials).round()).abs() > 1e-3 * trials
@@ -62,7 +80,7 @@ fn outcomes(
     let Factor { levels, codes, .. } = factor;
     if !is_binomial {
         let problem = format!(
-            "the response is a category, {}, which needs `--family binomial`",
+            "the response is a category, {}, but only `--family binomial` takes categories, and only two",
             quoted(&levels[codes[0]])
         );
         return Err(frame.fault(0, response, problem));
@@ -72,9 +90,11 @@ fn outcomes(
         codes.iter().for_each(|&code| counts[code] += 1);
         let rarest = (0..codes.len()).min_by_key(|&row| counts[codes[row]]).unwrap_or(0);
         let problem = format!(
-            "a text response needs two levels, but this one has {}: {}",
+            "a text response needs two levels, but this one has {}: {}. To set one against the rest, write `{} == {}`",
             levels.len(),
-            listed(levels)
+            listed(levels),
+            plain(&response.to_string()),
+            quoted(&levels[0])
         );
         return Err(frame.fault(rarest, response, problem));
     };

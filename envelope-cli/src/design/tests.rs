@@ -65,7 +65,7 @@ fn faults_name_their_line_and_column() {
         ("y,x\n1,2\n", "y ~ log(x, 2)", "log() takes 1 argument"),
         ("y,x\n1,a\n2,a\n", "y ~ x", "a factor needs two levels"),
         ("y,x\n1,\n,2\n", "y ~ x", "no row has one in every column"),
-        ("y,x\na,1\nb,2\n", "y ~ x", "needs `--family binomial`"),
+        ("y,x\na,1\nb,2\n", "y ~ x", "only `--family binomial`"),
         (
             "outcome,x\nno,1\nno,1\nyes,2\nyes,2\nYes,3\n",
             "outcome ~ x",
@@ -74,6 +74,10 @@ fn faults_name_their_line_and_column() {
         ("s,n\n1,2\n3,2\n", "cbind(s, n - s) ~ 1", "line 3, column 2 (\"n\"): n - s is -1"),
         ("y,a,ab\n1,a,1\n2,b,2\n", "y ~ .", "two coefficients would be named \"ab\""),
         ("y,x\n1,1e200\n", "y ~ x", "too large"),
+        ("y,x\n1e200,1\n", "y ~ x", "the response is too large"),
+        ("outcome\n1\n2\n", "outcome ~ 1", "line 3, column 1 (\"outcome\"): the response is 2"),
+        ("y,g\n1,low\n2,high\n", "y ~ I(g == 'lwo')", "did you mean \"low\"?"),
+        ("y,g\n1,1\n2,2\n", "y ~ relevel(g, '2')", "needs a factor"),
         ("y,x,\n1,2,3\n", "y ~ .", "line 2, column 3: `.` takes every column"),
         (&distinct[..200], "y ~ id", "line 2, column 2 (\"id\"): id is text"),
         (&distinct, "y ~ factor(id)", "has 1200 levels"),
@@ -81,6 +85,28 @@ fn faults_name_their_line_and_column() {
     ] {
         let message = design(&text[..=text.rfind('\n').unwrap()], formula).unwrap_err().message;
         assert!(message.contains(expected), "{formula}: {message}");
+    }
+}
+
+#[test]
+fn a_columns_own_spread_is_that_of_its_residuals_on_the_others() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for has_intercept in [false, true].repeat(20) {
+        let weights: Vec<f64> = (0..30).map(|_| f64::from(random.u8(..4))).collect();
+        let mut x = DMatrix::from_fn(30, 5, |_, k| {
+            if has_intercept && k == 0 { 1.0 } else { random.f64() + k as f64 }
+        });
+        x.set_column(3, &(x.column(1) - 2.0 * x.column(2)));
+        let spreads = spread::own_spreads(&x, &weights, has_intercept);
+        assert_eq!(spreads[3], None);
+        let scaled =
+            x.map_with_location(|row, _, entry| entry * weights[row].sqrt()).remove_column(3);
+        for (own, k) in [(1, 1), (2, 2), (3, 4)] {
+            let basis = scaled.clone().remove_column(own).qr().q();
+            let residuals = scaled.column(own) - &basis * basis.tr_mul(&scaled.column(own));
+            let expected = residuals.norm() / weights.iter().sum::<f64>().sqrt();
+            assert!((spreads[k].unwrap() / expected - 1.0).abs() < 1e-10);
+        }
     }
 }
 

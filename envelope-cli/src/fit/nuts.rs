@@ -1,5 +1,8 @@
 //! Markov chains from nuts-rs, in coordinates in which the posterior is about standard normal.
 
+use super::dispersion::Rescaling;
+use super::problem::Drawn;
+use super::result::Run;
 use crate::failure::{Failure, Outcome};
 use crate::terminal;
 use envelope_rt::nalgebra::{DMatrix, DVector, DVectorView, DVectorViewMut};
@@ -20,17 +23,30 @@ const TARGET_ACCEPTANCE: f64 = 0.9;
 /// The pace is judged after this long.
 const PILOT: Duration = Duration::from_secs(2);
 
-/// The model, at `mode + scale * z`.
+/// What the chains draw from.
+pub struct Target<'a> {
+    pub model: &'a Model,
+    pub mode: &'a Mode,
+    /// It takes the last coordinate.
+    pub dispersion: Option<Rescaling<'a>>,
+}
+
+impl Target<'_> {
+    fn width(&self) -> usize {
+        self.model.coefficients() + usize::from(self.dispersion.is_some())
+    }
+}
+
+/// The target, at `mode + scale * z`.
 struct Whitened<'a> {
-    model: &'a Model,
-    mode: &'a Mode,
+    target: &'a Target<'a>,
     point: DVector<f64>,
     gradient: DVector<f64>,
 }
 
 impl HasDims for Whitened<'_> {
     fn dim_sizes(&self) -> HashMap<String, u64> {
-        self.model.dim_sizes()
+        self.target.model.dim_sizes().into_keys().map(|name| (name, self.dim() as u64)).collect()
     }
 }
 
@@ -40,14 +56,19 @@ impl CpuLogpFunc for Whitened<'_> {
     type FlowParameters = ();
 
     fn dim(&self) -> usize {
-        self.point.len()
+        self.target.width()
     }
 
     fn logp(&mut self, z: &[f64], slopes: &mut [f64]) -> Result<f64, Error> {
-        self.point.copy_from(self.mode.point());
-        self.point.gemv(1.0, self.mode.scale(), &DVectorView::from(z), 1.0);
-        let value = self.model.logp(self.point.as_slice(), self.gradient.as_mut_slice())?;
-        DVectorViewMut::from(slopes).gemv_tr(1.0, self.mode.scale(), &self.gradient, 0.0);
+        let (&Target { mut model, mode, ref dispersion }, last) = (self.target, self.point.len());
+        self.point.copy_from(mode.point());
+        self.point.gemv(1.0, mode.scale(), &DVectorView::from(&z[..last]), 1.0);
+        let mut value = model.logp(self.point.as_slice(), self.gradient.as_mut_slice())?;
+        if let Some(dispersion) = dispersion {
+            (value, slopes[last]) =
+                dispersion.apply(z[last], &self.point, value, &mut self.gradient);
+        }
+        DVectorViewMut::from(&mut slopes[..last]).gemv_tr(1.0, mode.scale(), &self.gradient, 0.0);
         Ok(value)
     }
 
@@ -75,8 +96,7 @@ pub struct Troubles {
 }
 
 struct Job<'a> {
-    model: &'a Model,
-    mode: &'a Mode,
+    target: &'a Target<'a>,
     plan: Plan,
     seed: u64,
     ask_above: Duration,
@@ -85,20 +105,13 @@ struct Job<'a> {
     is_confirmed: OnceLock<bool>,
 }
 
-/// The draws, one per row, chain after chain.
-pub fn run(
-    model: &Model,
-    mode: &Mode,
-    plan: Plan,
-    seed: u64,
-    ask_above: Duration,
-) -> Outcome<(DMatrix<f64>, Troubles)> {
+/// The draws come chain after chain.
+pub fn run(target: &Target, plan: Plan, seed: u64, ask_above: Duration) -> Outcome<Drawn> {
     let (steps, is_confirmed) = Default::default();
-    let job =
-        Job { model, mode, plan, seed, ask_above, start: Instant::now(), steps, is_confirmed };
+    let job = Job { target, plan, seed, ask_above, start: Instant::now(), steps, is_confirmed };
     // One draw per column, until the end.
-    let mut z = DMatrix::zeros(model.coefficients(), plan.chains * plan.draws_per_chain);
-    let shares = z.as_mut_slice().par_chunks_mut(model.coefficients() * plan.draws_per_chain);
+    let mut z = DMatrix::zeros(target.width(), plan.chains * plan.draws_per_chain);
+    let shares = z.as_mut_slice().par_chunks_mut(target.width() * plan.draws_per_chain);
     let each = shares.enumerate().map(|(index, draws)| job.chain(index as u64, draws));
     let troubles = each.try_reduce(Troubles::default, |a, b| {
         Ok(Troubles {
@@ -106,9 +119,17 @@ pub fn run(
             at_max_depth: a.at_max_depth + b.at_max_depth,
         })
     })?;
-    z = mode.scale() * z;
-    z.column_iter_mut().for_each(|mut draw| draw += mode.point());
-    Ok((z.transpose(), troubles))
+    let (Target { mode, dispersion, .. }, last) = (target, target.model.coefficients());
+    let mut draws = mode.scale() * z.rows(0, last);
+    draws.column_iter_mut().for_each(|mut draw| draw += mode.point());
+    let dispersions =
+        dispersion.as_ref().map(|own| z.row(last).iter().map(|&z| own.dispersion(z)).collect());
+    Ok(Drawn {
+        mode: mode.point().clone(),
+        values: draws.transpose(),
+        dispersions,
+        run: Run::Nuts { plan, troubles },
+    })
 }
 
 impl Job<'_> {
@@ -121,9 +142,8 @@ impl Job<'_> {
         settings.adapt_options.step_size_settings.target_accept = TARGET_ACCEPTANCE;
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(index);
-        let (width, zeros) = (self.model.coefficients(), self.mode.point() * 0.0);
-        let density =
-            Whitened { model: self.model, mode: self.mode, point: zeros.clone(), gradient: zeros };
+        let (width, zeros) = (self.target.width(), self.target.mode.point() * 0.0);
+        let density = Whitened { target: self.target, point: zeros.clone(), gradient: zeros };
         let mut chain = settings
             .new_chain(index, CpuMath::new(density), &mut random)
             .map_err(|error| failed(error.to_string()))?;

@@ -6,24 +6,12 @@ use crate::words::quoted;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{FamilyInfo, Prior, ToVector};
 
-/// Prior standard deviations, in units of the linear predictor's scale: of the change that one standard
-/// deviation of a column makes, and of the linear predictor at the columns' means.
+/// Prior standard deviations, in units of the linear predictor's scale: of the change that a column's own
+/// spread makes, and of the linear predictor at the columns' means.
 const EFFECT_SD: f64 = 2.5;
 const CENTRE_SD: f64 = 10.0;
-
-/// A gamma prior on the Gaussian precision that is close to `1 / dispersion`, yet proper.
-#[derive(Clone, Copy, serde::Serialize)]
-pub struct PrecisionPrior {
-    pub shape: f64,
-    pub rate: f64,
-}
-
-impl PrecisionPrior {
-    pub fn vague(design: &Design) -> Self {
-        let mean_weight = design.weights.iter().sum::<f64>() / design.weights.len() as f64;
-        PrecisionPrior { shape: 1e-3, rate: 1e-12 * mean_weight * response_spread(design).powi(2) }
-    }
-}
+/// Fewer draws than this are too few to tell what the prior did.
+const FEWEST_DRAWS: usize = 100;
 
 /// Independent normals, on the coefficients of the columns less their `centres`. Only the intercept
 /// differs from its raw coefficient. Fitting in those terms keeps the digits of columns far from 0.
@@ -43,11 +31,13 @@ impl Normals {
         let mut prior = Normals::raw(1.0, design.names.len());
         for (k, column) in design.x.column_iter().enumerate() {
             let column = Moments::of(design, column.iter().copied());
+            // Its whole spread would be too much for `year^2` beside `year`, and would shrink both to nothing.
+            let spread = design.spreads[k].unwrap_or(column.spread());
             (prior.means[k], prior.sds[k], prior.centres[k]) = match design.has_intercept {
                 true if k == 0 => (typical, CENTRE_SD * scale, 0.0),
-                true => (0.0, EFFECT_SD * scale / column.spread(), column.mean),
+                true => (0.0, EFFECT_SD * scale / spread, column.mean),
                 // Any column may have to carry the response's level.
-                false => (0.0, EFFECT_SD * scale.hypot(typical) / column.spread(), 0.0),
+                false => (0.0, EFFECT_SD * scale.hypot(typical) / spread, 0.0),
             };
             if !(1e-140..1e140).contains(&prior.sds[k]) {
                 let name = quoted(&design.names[k]);
@@ -62,6 +52,27 @@ impl Normals {
     pub fn prior(&self) -> Outcome<Prior> {
         let precisions: DVector<f64> = self.sds.to_vector().map(|sd| sd.powi(-2));
         Ok(Prior::normal(self.means.to_vector(), DMatrix::from_diagonal(&precisions))?)
+    }
+
+    /// Minus the log density, less its constant, and the gradient of that.
+    pub fn at(&self, point: &DVector<f64>) -> (f64, DVector<f64>) {
+        let sds = self.sds.to_vector();
+        let scores = (point - self.means.to_vector()).component_div(&sds);
+        (0.5 * scores.norm_squared(), scores.component_div(&sds))
+    }
+
+    /// The coefficients that owe a quarter of their precision to the prior, or that it moves by half their
+    /// standard deviation. To first order, that shift is their covariance with the prior's pull.
+    pub fn swayed(&self, draws: &DMatrix<f64>) -> Vec<usize> {
+        let (count, means) = (draws.nrows(), draws.row_mean_tr());
+        let mut pulls = draws * self.at(&means).1;
+        pulls.add_scalar_mut(-pulls.mean());
+        let is_swayed = |&k: &usize| {
+            let deviations = draws.column(k).add_scalar(-means[k]);
+            let sd = deviations.norm() / (count as f64).sqrt();
+            sd > 0.5 * self.sds[k] || deviations.dot(&pulls).abs() / count as f64 > 0.5 * sd
+        };
+        (0..means.len()).filter(|_| count >= FEWEST_DRAWS).filter(is_swayed).collect()
     }
 
     /// Turns coefficients of the centred columns, one set per row, into raw ones.

@@ -9,10 +9,13 @@ use crate::options::{Fit, Method};
 use crate::terminal;
 use crate::words::{quoted, suggestion};
 use envelope_rt::{Engine, FamilyInfo};
+use indicatif::HumanDuration;
 use std::time::Duration;
 
 /// Diagnostics need this many draws in a chain.
 const SHORTEST_CHAIN: usize = 12;
+/// A longer run of the exact sampler is announced.
+const LONG_RUN: Duration = Duration::from_secs(20);
 
 pub struct Request {
     pub family: FamilyInfo,
@@ -43,7 +46,7 @@ impl Request {
         Ok(Request {
             parameters: by_name(&family, "--param", family.parameters().collect(), &options.param)?,
             chains: chains(options, &family)?,
-            engine: engine(options)?.confirm_above(ask_above),
+            engine: engine(options, ask_above)?,
             family,
             roles,
             ask_above,
@@ -108,7 +111,7 @@ fn chains(options: &Fit, family: &FamilyInfo) -> Outcome<Option<Plan>> {
     Ok(Some(Plan { chains, warmup, draws_per_chain }))
 }
 
-fn engine(options: &Fit) -> Outcome<Engine> {
+fn engine(options: &Fit, ask_above: Duration) -> Outcome<Engine> {
     let engine = match options.device.as_deref().map(str::to_lowercase).as_deref() {
         _ if options.method == Method::Nuts => Engine::cpu(),
         None => Engine::auto(),
@@ -116,8 +119,16 @@ fn engine(options: &Fit) -> Outcome<Engine> {
         Some("opencl") => Engine::builder().device("auto").fall_back(false).build()?,
         Some(device) => Engine::builder().device(device).fall_back(false).build()?,
     };
-    let engine =
-        engine.confirm_with(|progress| terminal::confirm(progress.estimate().unwrap_or_default()));
+    let engine = engine.confirm_above(ask_above.min(LONG_RUN)).confirm_with(move |progress| {
+        let estimate = progress.estimate().unwrap_or_default();
+        if estimate > LONG_RUN {
+            let time = HumanDuration(estimate);
+            terminal::note(&format!(
+                "exact draws will take about {time}; `--method nuts` may be much faster"
+            ));
+        }
+        estimate <= ask_above || terminal::confirm(estimate)
+    });
     Ok(engine.on_progress(|progress| {
         // The two are equal for as long as the total is unknown.
         if progress.done() < progress.total() {

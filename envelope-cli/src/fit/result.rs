@@ -1,8 +1,8 @@
 //! What a fit found. The fields are those of `--json`, on which scripts rely.
 
 use super::diagnostics::Mixing;
+use super::dispersion::PrecisionPrior;
 use super::nuts::{Plan, Troubles};
-use super::prior::PrecisionPrior;
 use crate::options::Method;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Posterior, Report, Summary};
@@ -111,11 +111,11 @@ impl Run {
     }
 
     /// Why the chains cannot be trusted, if they cannot.
-    pub fn doubts(&self, coefficients: &[Quantity]) -> Vec<String> {
+    pub fn doubts(&self, quantities: &[Quantity]) -> Vec<String> {
         let Run::Nuts { plan, troubles: Troubles { divergences, at_max_depth } } = self else {
             return Vec::new();
         };
-        let mixings = || coefficients.iter().filter_map(|quantity| quantity.mixing);
+        let mixings = || quantities.iter().filter_map(|quantity| quantity.mixing);
         let rhat = mixings().map(|mixing| mixing.rhat).fold(0.0, f64::max);
         let size = mixings()
             .map(|mixing| mixing.ess_bulk.min(mixing.ess_tail))

@@ -6,7 +6,7 @@ mod terms;
 mod tests;
 mod tokens;
 
-pub use syntax::{Expression, Node};
+pub use syntax::{COMPARISONS, Expression, Node};
 pub use terms::{MOST_COEFFICIENTS, Terms};
 pub use tokens::spelt;
 
@@ -20,6 +20,12 @@ pub struct Formula {
 impl Formula {
     pub fn parse(text: &str) -> Outcome<Formula> {
         let (response, predictors) = syntax::parse(tokens::split(text)?)?;
+        if matches!(&response.node, Node::Call(name, _) if name == "Surv") {
+            return Err(mistake(
+                response.place,
+                "in place of Surv(time, status), write time, and give `--family weibull --obs event=status`",
+            ));
+        }
         Ok(Formula { response, predictors })
     }
 
@@ -32,6 +38,11 @@ impl Formula {
     pub fn terms(&self, others: &dyn Fn() -> Outcome<Vec<String>>) -> Outcome<Terms> {
         Terms::new(&self.response, &self.predictors, others)
     }
+}
+
+/// Arithmetic on columns, outside a formula.
+pub fn value(text: &str) -> Option<Expression> {
+    syntax::parse_value(tokens::split(text).ok()?)
 }
 
 /// Places count characters, from 1.

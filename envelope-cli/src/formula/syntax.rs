@@ -1,7 +1,7 @@
 //! The tree of a formula, with R's precedence. Terms and the arithmetic inside calls share it.
 
 use super::mistake;
-use super::tokens::{Token, spelt};
+use super::tokens::{Token, spelt, typed};
 use crate::failure::{Failure, Outcome};
 use crate::words::{quoted, significant};
 use std::fmt;
@@ -9,7 +9,8 @@ use std::fmt;
 /// Of brackets, calls, signs and powers. It bounds every recursion over the tree.
 const MOST_NESTING: usize = 32;
 /// Operators that group from the left, loosest first. Signs and powers bind tighter.
-const LEVELS: [&str; 3] = ["+-", "*/", ":"];
+const LEVELS: [&str; 4] = [COMPARISONS, "+-", "*/", ":"];
+pub const COMPARISONS: &str = "≡≠<≤>≥";
 
 #[derive(Clone, Debug)]
 pub struct Expression {
@@ -21,7 +22,10 @@ pub struct Expression {
 pub enum Node {
     Name(String),
     Number(f64),
+    Text(String),
     Dot,
+    /// An argument after its name.
+    Named(String, Box<Expression>),
     Call(String, Vec<Expression>),
     Brackets(Box<Expression>),
     Signed(char, Box<Expression>),
@@ -33,9 +37,9 @@ impl Expression {
     pub fn names(&self) -> Vec<(&str, usize)> {
         match &self.node {
             Node::Name(name) => vec![(name, self.place)],
-            Node::Number(_) | Node::Dot => Vec::new(),
+            Node::Number(_) | Node::Text(_) | Node::Dot => Vec::new(),
             Node::Call(_, arguments) => arguments.iter().flat_map(Expression::names).collect(),
-            Node::Brackets(inner) | Node::Signed(_, inner) => inner.names(),
+            Node::Brackets(inner) | Node::Signed(_, inner) | Node::Named(_, inner) => inner.names(),
             Node::Chain(first, rest) => first
                 .names()
                 .into_iter()
@@ -68,7 +72,11 @@ impl fmt::Display for Expression {
         match &self.node {
             Node::Name(name) => f.write_str(&spelt(name)),
             Node::Number(value) => f.write_str(&significant(*value, 15)),
+            Node::Text(text) => {
+                write!(f, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+            }
             Node::Dot => f.write_str("."),
+            Node::Named(name, inner) => write!(f, "{} = {inner}", spelt(name)),
             Node::Call(name, arguments) => {
                 let arguments: Vec<_> = arguments.iter().map(Expression::to_string).collect();
                 write!(f, "{}({})", spelt(name), arguments.join(", "))
@@ -78,8 +86,8 @@ impl fmt::Display for Expression {
             Node::Chain(first, rest) => {
                 write!(f, "{first}")?;
                 rest.iter().try_for_each(|(sign, next)| match sign {
-                    '+' | '-' | '*' => write!(f, " {sign} {next}"),
-                    _ => write!(f, "{sign}{next}"),
+                    '/' | ':' | '^' => write!(f, "{sign}{next}"),
+                    _ => write!(f, " {} {next}", typed(*sign)),
                 })
             }
         }
@@ -100,6 +108,13 @@ pub fn parse(mut tokens: Vec<(Token, usize)>) -> Outcome<(Expression, Expression
         Token::End => Ok((response, predictors)),
         _ => Err(parser.unexpected("an operator such as `+`")),
     }
+}
+
+/// A value by itself.
+pub fn parse_value(mut tokens: Vec<(Token, usize)>) -> Option<Expression> {
+    tokens.reverse();
+    let mut parser = Parser { ahead: tokens, depth: 0 };
+    parser.chain(0).ok().filter(|_| parser.peek().0 == Token::End)
 }
 
 struct Parser {
@@ -125,7 +140,8 @@ impl Parser {
                 format!("{}; a name with spaces goes in `back quotes`", quoted(name))
             }
             Token::Number(value) => significant(*value, 15),
-            Token::Sign(sign) => format!("`{sign}`"),
+            Token::Text(text) => format!("the text {}", quoted(text)),
+            Token::Sign(sign) => format!("`{}`", typed(*sign)),
             Token::End => "the end".to_owned(),
         };
         mistake(*place, format!("expected {wanted} but found {found}"))
@@ -172,6 +188,7 @@ impl Parser {
         let node = match self.peek().0.clone() {
             Token::Name(name) => Node::Name(name),
             Token::Number(value) => Node::Number(value),
+            Token::Text(text) => Node::Text(text),
             Token::Sign('.') => Node::Dot,
             Token::Sign('(') => {
                 self.ahead.pop();
@@ -183,14 +200,23 @@ impl Parser {
         self.ahead.pop();
         match node {
             Node::Name(name) if self.take("(").is_some() => {
-                let mut arguments = vec![self.nested(0)?];
+                let mut arguments = vec![self.argument()?];
                 while self.take(",").is_some() {
-                    arguments.push(self.nested(0)?);
+                    arguments.push(self.argument()?);
                 }
                 self.closed(Node::Call(name, arguments))
             }
             other => Ok(other),
         }
+    }
+
+    fn argument(&mut self) -> Outcome<Expression> {
+        let [.., (Token::Sign('='), _), (Token::Name(name), place)] = &self.ahead[..] else {
+            return self.nested(0);
+        };
+        let (name, place) = (name.clone(), *place);
+        self.ahead.truncate(self.ahead.len() - 2);
+        Ok(Expression { node: Node::Named(name, Box::new(self.nested(0)?)), place })
     }
 
     fn closed(&mut self, node: Node) -> Outcome<Node> {

@@ -1,6 +1,6 @@
 //! Expands the right side of a formula into terms, by the algebra of Wilkinson and Rogers.
 
-use super::{Expression, Node, mistake};
+use super::{COMPARISONS, Expression, Node, mistake};
 use crate::failure::Outcome;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
@@ -90,6 +90,15 @@ impl Expander<'_> {
             Node::Number(value @ (0.0 | 1.0)) => self.has_intercept = (*value == 1.0) == is_added,
             Node::Number(_) => {
                 return Err(mistake(place, "only 0 and 1 are terms; arithmetic goes in I()"));
+            }
+            Node::Text(_) | Node::Named(..) => {
+                return Err(mistake(
+                    place,
+                    "text is no term; a column's name goes in `back quotes`",
+                ));
+            }
+            Node::Chain(_, rest) if COMPARISONS.contains(rest[0].0) => {
+                return Err(mistake(place, "a comparison goes in I(), as in I(a > 3)"));
             }
             Node::Signed('-', inner) => drop(self.expand(inner, !is_added)?),
             Node::Brackets(inner) | Node::Signed(_, inner) => return self.expand(inner, is_added),

@@ -41,6 +41,9 @@ fn mistakes_have_a_place_and_a_cause() {
         ("y ~ (1 | g)".to_owned(), "random effects"),
         ("y ~ a:offset(b)".to_owned(), "part of an interaction"),
         ("y ~ 0".to_owned(), "no coefficient"),
+        ("y = a".to_owned(), "character 3: expected `~`"),
+        ("y ~ a > 3".to_owned(), "goes in I()"),
+        ("Surv(t, e) ~ a".to_owned(), "--obs event="),
         (format!("y ~ {}a", "(".repeat(90_000)), "at most 32 deep"),
         (format!("y ~ {}a", "-".repeat(90_000)), "at most 32 deep"),
         (format!("y ~ a{}", "^a".repeat(40_000)), "at most 32 deep"),
@@ -60,11 +63,11 @@ fn fuzzed_formulas_are_refused_or_survive_printing() {
     const SOUND: [&str; 3] = [
         "y ~ a * ( b + `c d` ) - 1",
         "cbind( s , n - s ) ~ . ^ 2 + offset( log( n ) )",
-        "y ~ a : factor( b ) + I( a / 2.5 )",
+        "y ~ a : relevel( b , ref = 'c' ) + I( a / 2.5 >= 1 )",
     ];
-    const PIECES: [&str; 24] = [
-        "a", "b", "+", "-", "*", ":", "^", "(", ")", ".", "0", "1", "2", "`", "\\", "~", ",", "1e",
-        "é", "\0", "log(", "`if`", "_", "+ a",
+    const PIECES: [&str; 29] = [
+        "=", "==", "<", "\"", "'x'", "a", "b", "+", "-", "*", ":", "^", "(", ")", ".", "0", "1",
+        "2", "`", "\\", "~", ",", "1e", "é", "\0", "log(", "`if`", "_", "+ a",
     ];
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());

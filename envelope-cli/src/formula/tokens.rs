@@ -6,10 +6,14 @@ use crate::words::quoted;
 
 const MOST_CHARACTERS: usize = 100_000;
 
+/// The signs that take two characters, and the one that stands for each.
+const PAIRS: [(&str, char); 4] = [("==", '≡'), ("!=", '≠'), ("<=", '≤'), (">=", '≥')];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     Name(String),
     Number(f64),
+    Text(String),
     Sign(char),
     End,
 }
@@ -39,6 +43,11 @@ pub fn spelt(name: &str) -> String {
     }
 }
 
+/// A sign as it is typed.
+pub fn typed(sign: char) -> String {
+    PAIRS.iter().find(|pair| pair.1 == sign).map_or(sign.to_string(), |pair| pair.0.to_owned())
+}
+
 /// The tokens with their places. The last is `End`.
 pub fn split(text: &str) -> Outcome<Vec<(Token, usize)>> {
     let text: Vec<char> = text.chars().collect();
@@ -49,19 +58,25 @@ pub fn split(text: &str) -> Outcome<Vec<(Token, usize)>> {
     }
     let (mut tokens, mut done) = (Vec::new(), 0);
     while let rest @ [first, ..] = &text[done..] {
+        let pair = PAIRS.iter().find(|(pair, _)| rest.iter().copied().take(2).eq(pair.chars()));
         let read = match first {
+            _ if let Some((_, sign)) = pair => Ok((Token::Sign(*sign), 2)),
             c if c.is_whitespace() => {
                 done += 1;
                 continue;
             }
-            '`' => back_quoted(rest),
+            '`' => in_quotes(rest).and_then(|(name, length)| match name.as_str() {
+                "" => Err("the back quotes hold no name".to_owned()),
+                _ => Ok((Token::Name(name), length)),
+            }),
+            '"' | '\'' => in_quotes(rest).map(|(text, length)| (Token::Text(text), length)),
             _ if starts_number(rest) => number(rest),
             c if is_in_name(*c) => {
                 let length = rest.iter().take_while(|c| is_in_name(**c)).count();
                 let name: String = rest[..length].iter().collect();
                 Ok((if name == "." { Token::Sign('.') } else { Token::Name(name) }, length))
             }
-            c if "~+-*/:^(),".contains(*c) => Ok((Token::Sign(*c), 1)),
+            c if "~+-*/:^(),<>=".contains(*c) => Ok((Token::Sign(*c), 1)),
             '|' => Err("random effects are not supported: use the group as a factor".to_owned()),
             c => Err(format!(
                 "{} has no meaning here; a name with such characters goes in `back quotes`",
@@ -76,21 +91,24 @@ pub fn split(text: &str) -> Outcome<Vec<(Token, usize)>> {
     Ok(tokens)
 }
 
-fn back_quoted(text: &[char]) -> Result<(Token, usize), String> {
-    let (mut name, mut rest) = (String::new(), &text[1..]);
+/// What lies between the first character and its partner, and the length with both.
+fn in_quotes(text: &[char]) -> Result<(String, usize), String> {
+    let (quote, mut inner, mut rest) = (text[0], String::new(), &text[1..]);
     loop {
         rest = match rest {
-            ['`', ..] if name.trim().is_empty() => {
-                return Err("the back quotes hold no name".to_owned());
+            [c, after @ ..] if *c == quote => {
+                return Ok((inner.trim().to_owned(), text.len() - after.len()));
             }
-            ['`', after @ ..] => {
-                return Ok((Token::Name(name.trim().to_owned()), text.len() - after.len()));
-            }
-            ['\\', c @ ('`' | '\\'), after @ ..] | [c, after @ ..] => {
-                name.push(*c);
+            ['\\', c @ ('`' | '"' | '\'' | '\\'), after @ ..] | [c, after @ ..] => {
+                inner.push(*c);
                 after
             }
-            [] => return Err("this back quote is never closed".to_owned()),
+            [] => {
+                return Err(format!(
+                    "this {}quote is never closed",
+                    if quote == '`' { "back " } else { "" }
+                ));
+            }
         };
     }
 }

@@ -19,7 +19,9 @@ pub fn check_names(names: &[String]) -> Outcome<()> {
 /// No name can pass for a spreadsheet's formula: any that does not start with a letter or a dot is in
 /// back quotes or brackets.
 pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
-    let mut writer = csv::Writer::from_writer(file);
+    // Quotes keep a name whole for a reader that splits at semicolons.
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
     writer.write_record(
         INDICES.into_iter().chain(fitted.quantities().map(|quantity| quantity.name.as_str())),
     )?;

@@ -6,6 +6,7 @@ use crate::fit::result::Fitted;
 use crate::options::Fit;
 use crate::terminal;
 use crate::words::plain;
+use same_file::Handle;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -53,6 +54,12 @@ impl Targets {
                     target.name
                 )));
             }
+            if target.is_redirected() {
+                return Err(Failure::usage(format!(
+                    "{option} would overwrite {}, which is a standard stream here",
+                    target.name
+                )));
+            }
             let _exit = terminal::hold_exit();
             target.draft().map_err(|error| target.failure(error))?;
             taken.push((option, target.path.clone()));
@@ -96,6 +103,13 @@ impl Target {
     /// A pipe or a device is written to, and must not be replaced.
     fn is_stream(&self) -> bool {
         self.path.metadata().is_ok_and(|facts| !(facts.is_file() || facts.is_dir()))
+    }
+
+    fn is_redirected(&self) -> bool {
+        let streams = [Handle::stdin(), Handle::stdout(), Handle::stderr()];
+        self.path.is_file()
+            && Handle::from_path(&self.path)
+                .is_ok_and(|own| streams.iter().flatten().any(|stream| *stream == own))
     }
 
     /// A temporary file beside the target, with the permissions that the target has or would get.

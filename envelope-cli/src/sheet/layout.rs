@@ -1,6 +1,7 @@
 //! Finds a file's delimiter and its header.
 
 use super::numbers::resembles_number;
+use super::quotes::{is_blank, tidied};
 use csv::{Reader, ReaderBuilder, StringRecord};
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -29,6 +30,11 @@ impl<'a> Rows<'a> {
         Rows { text, reader, record: StringRecord::new(), counted: (0, 1) }
     }
 
+    /// Whether the last row's first cell was in quotes.
+    fn began_with_quote(&self) -> bool {
+        self.text[self.counted.0] == b'"'
+    }
+
     /// The line on which it starts, and its cells.
     pub fn next_row(&mut self) -> Option<(usize, Vec<&str>)> {
         // Valid text in memory, in rows of any length, gives no error.
@@ -47,14 +53,8 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// The reader leaves quotes in place if a space comes before them.
 fn trimmed(cell: &str) -> &str {
-    let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
-    let inner = cell.trim_matches(is_blank);
-    let unquoted = inner.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    unquoted
-        .filter(|_| cell.starts_with(is_blank))
-        .map_or(inner, |text| text.trim_matches(is_blank))
+    cell.trim_matches(is_blank)
 }
 
 pub struct Layout {
@@ -79,21 +79,32 @@ impl Layout {
     /// `None` if every row is blank.
     pub fn find(text: &str, wanted: &[&str]) -> Option<Layout> {
         let wanted: HashSet<&str> = wanted.iter().copied().collect();
+        let filled = text.split_inclusive('\n').scan(0, |end, line| {
+            *end += line.len();
+            Some((*end, line.contains(char::is_alphanumeric)))
+        });
+        // Enough lines for the sample, even if cells have several.
+        let end =
+            filled.filter(|line| line.1).nth(20 * SAMPLE_ROWS).map_or(text.len(), |line| line.0);
         // Of equals, the last is the maximum.
         let layouts = DELIMITERS
             .into_iter()
             .rev()
-            .filter_map(|delimiter| Layout::with(text, delimiter, &wanted));
-        layouts.max_by_key(|(merit, _)| *merit).map(|(_, layout)| layout)
+            .filter_map(|delimiter| Layout::with(&text[..end], delimiter, &wanted));
+        layouts
+            .max_by_key(|(merit, layout)| (*merit, layout.lacks_first_name))
+            .map(|(_, layout)| layout)
     }
 
-    /// The best header for this delimiter, with its merit and the number of rows of just its length.
+    /// The best header for this delimiter, with its merit and the number of rows that fit it.
     fn with(text: &str, delimiter: u8, wanted: &HashSet<&str>) -> Option<((Merit, usize), Layout)> {
-        let mut reader = Rows::new(text, delimiter);
+        let (text, _) = tidied(text, delimiter);
+        let (mut reader, mut are_quoted) = (Rows::new(&text, delimiter), Vec::new());
         let owned = || {
-            reader
-                .next_row()
-                .map(|(line, cells)| (line, cells.into_iter().map(str::to_owned).collect()))
+            let (line, cells) = reader.next_row()?;
+            let cells = cells.into_iter().map(str::to_owned).collect();
+            are_quoted.push(reader.began_with_quote());
+            Some((line, cells))
         };
         let rows: Vec<(usize, Vec<String>)> = std::iter::from_fn(owned).take(SAMPLE_ROWS).collect();
         let later = |index: usize, extra: usize| {
@@ -116,7 +127,7 @@ impl Layout {
         };
         let index = (0..rows.len()).max_by_key(|&index| (merit(index), Reverse(index)))?;
         let lacks_first_name = later(index, 1).count() == rows.len() - index - 1
-            && later(index, 1).any(|(_, cells)| cells.last().is_some_and(|cell| !cell.is_empty()));
+            && have_names(&rows[index + 1..], &are_quoted[index + 1..], delimiter);
         let (line, mut header) = rows[index].clone();
         // What pandas and readr call a column of row names once they have read it.
         header
@@ -124,6 +135,18 @@ impl Layout {
             .filter(|name| matches!(name.as_str(), "Unnamed: 0" | "...1"))
             .for_each(String::clear);
         let layout = Layout { delimiter, line, header, has_title: index > 0, lacks_first_name };
-        Some(((merit(index), later(index, 0).count()), layout))
+        Some(((merit(index), later(index, usize::from(lacks_first_name)).count()), layout))
     }
+}
+
+/// Whether the rows' extra cell is a name at their start, rather than a remark at their end or a decimal comma.
+fn have_names(rows: &[(usize, Vec<String>)], are_quoted: &[bool], delimiter: u8) -> bool {
+    let firsts = || rows.iter().map(|(_, cells)| &cells[0]);
+    let ends = rows.iter().filter(|(_, cells)| cells.last().is_some_and(|cell| !cell.is_empty()));
+    let are_text =
+        firsts().zip(are_quoted).all(|(cell, &is_quoted)| is_quoted || !resembles_number(cell));
+    let numbers: Option<Vec<u64>> = firsts().map(|cell| cell.parse().ok()).collect();
+    let are_counted = numbers.is_some_and(|numbers| numbers.is_sorted_by(|a, b| a < b))
+        && (delimiter != b',' || rows.iter().all(|(_, cells)| cells.len() > 2));
+    2 * ends.count() > rows.len() && (are_text || are_counted)
 }

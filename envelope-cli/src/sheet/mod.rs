@@ -2,6 +2,7 @@
 
 mod layout;
 mod numbers;
+mod quotes;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -16,6 +17,8 @@ use layout::{Layout, Rows};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
+
 /// What the user has said about how cells are written.
 #[derive(Clone, Default)]
 pub struct Conventions {
@@ -26,11 +29,13 @@ pub struct Conventions {
 
 pub struct Sheet {
     pub file: String,
-    /// Empty for a column without a name.
+    /// Empty for a column without a name. The last has one.
     names: Vec<String>,
     columns: Vec<StringRecord>,
     /// The line on which each row starts.
     lines: Vec<usize>,
+    /// The row and column of the first value under the header's padding.
+    past_last_name: Option<(usize, usize)>,
     layout: Layout,
     conventions: Conventions,
     /// The decimal marks that some cell certainly has.
@@ -51,17 +56,23 @@ impl Sheet {
         if layout.lacks_first_name {
             names.insert(0, String::new());
         }
+        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1));
         let columns = vec![StringRecord::new(); names.len()];
         let mut sheet = Sheet {
             file: file.to_owned(),
             names,
             columns,
             lines: Vec::new(),
+            past_last_name: None,
             layout,
             conventions,
             marks: OnceCell::new(),
         };
-        let mut rows = Rows::new(text, sheet.layout.delimiter);
+        let (text, stray) = quotes::tidied(text, sheet.layout.delimiter);
+        if let Some(stray) = stray {
+            return Err(sheet.stray_quote(stray));
+        }
+        let mut rows = Rows::new(&text, sheet.layout.delimiter);
         while let Some((line, cells)) = rows.next_row() {
             if line > sheet.layout.line {
                 sheet.push(line, &cells)?;
@@ -76,18 +87,12 @@ impl Sheet {
 
     fn push(&mut self, line: usize, cells: &[&str]) -> Outcome<()> {
         let Sheet { file, names, layout, .. } = &*self;
-        let delimiter = char::from(layout.delimiter);
-        let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let holds_a_row = |cell: &&str| {
-            cell.split('\n').skip(1).any(|part| part.split(delimiter).count() >= width)
-        };
-        if let Some(column) = cells.iter().position(holds_a_row) {
-            return Err(Failure::data(format!(
-                "{file}, line {line}, column {}: a quote opens here and takes in the next rows: close or remove it",
-                column + 1
-            )));
+        let (delimiter, width) = (char::from(layout.delimiter), names.len());
+        if let Some(column) = quotes::joining_rows(cells, layout.delimiter, width) {
+            return Err(self.stray_quote((line, column + 1)));
         }
-        let surplus = cells.iter().skip(names.len()).any(|cell| !cell.is_empty());
+        let padded_width = layout.header.len() + usize::from(layout.lacks_first_name);
+        let surplus = cells.iter().skip(padded_width).any(|cell| !cell.is_empty());
         if cells.len() < width || surplus {
             let advice = match surplus {
                 true => format!("put a cell that holds {delimiter:?} in double quotes"),
@@ -95,16 +100,23 @@ impl Sheet {
             };
             return Err(Failure::data(format!(
                 "{file}, line {line}, column {}: this row has {}, but the header on line {} calls for {width}: {advice}",
-                cells.len().min(names.len()) + 1,
+                cells.len().min(padded_width) + 1,
                 counted(cells.len(), "cell"),
                 layout.line
             )));
         }
-        for (index, column) in self.columns.iter_mut().enumerate() {
-            column.push_field(cells.get(index).unwrap_or(&""));
-        }
+        self.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push_field(cell));
+        let unnamed = (width..cells.len()).find(|&column| !cells[column].is_empty());
+        self.past_last_name = self.past_last_name.or(unnamed.map(|column| (self.rows(), column)));
         self.lines.push(line);
         Ok(())
+    }
+
+    fn stray_quote(&self, (line, column): quotes::Stray) -> Failure {
+        Failure::data(format!(
+            "{}, line {line}, column {column}: a quote opens here and is not closed before what looks like the next row: close or remove it",
+            self.file
+        ))
     }
 
     /// A header that is one name short means row names only if the first cells can be names.
@@ -120,61 +132,55 @@ impl Sheet {
         }
     }
 
-    /// A spreadsheet's last row of sums would pass for an observation.
+    /// A spreadsheet's rows of sums, at the end but for notes, would pass for observations.
     fn check_totals(&self) -> Outcome<()> {
-        let last = self.rows() - 1;
         let is_label = |cell: &str| {
-            ["total", "totals", "grand total", "sum"]
-                .contains(&cell.trim_end_matches(':').to_lowercase().as_str())
+            TOTALS.iter().any(|label| label.eq_ignore_ascii_case(cell.trim_end_matches(':')))
         };
-        let is_summary = |cells: &StringRecord| {
-            is_label(&cells[last]) && cells.iter().filter(|cell| is_label(cell)).count() == 1
-        };
-        match self.columns.iter().position(is_summary) {
-            Some(column) => Err(self.fault(
-                last,
-                column,
-                format!(
-                    "{} marks a row of totals: remove it, or rename it if it is an observation",
-                    quoted(&self.columns[column][last])
-                ),
-            )),
-            None => Ok(()),
+        let has_number =
+            |row: &usize| self.columns.iter().any(|cells| numbers::resembles_number(&cells[*row]));
+        for row in (0..self.rows()).rev().filter(has_number).take(3) {
+            let is_summary = |cells: &StringRecord| {
+                is_label(&cells[row])
+                    && cells.iter().filter(|cell| *cell == &cells[row]).count() == 1
+            };
+            if let Some(column) = self.columns.iter().position(is_summary) {
+                let label = quoted(&self.columns[column][row]);
+                let problem = format!(
+                    "{label} marks a row of totals: remove it, or rename it if it is an observation"
+                );
+                return Err(self.fault(row, column, problem));
+            }
         }
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
         self.lines.len()
     }
 
-    /// What was passed over, for the user to check.
+    /// What was passed over, for the user to check. It is no part of the result.
     pub fn notes(&self) -> Vec<String> {
         let Layout { line, has_title, lacks_first_name, .. } = self.layout;
         let title = has_title
-            .then(|| format!("The header is on line {line}; what is above it was skipped."));
+            .then(|| format!("the header is on line {line}; what is above it was skipped"));
         let names = lacks_first_name.then(|| {
-            "The header is one name short, so the first column holds row names.".to_owned()
+            "the header is one name short, so the first column holds row names".to_owned()
         });
         title.into_iter().chain(names).collect()
     }
 
     /// Every column's name, but for row names and empty columns.
     pub fn names(&self) -> Outcome<Vec<String>> {
-        let mut names = Vec::new();
-        for (column, name) in self.names.iter().enumerate() {
-            if !name.is_empty() {
-                names.push(name.clone());
-            } else if !names.is_empty()
-                && let Some(row) = self.cells(column).position(|cell| cell.is_some())
-            {
-                return Err(self.fault(
-                    row,
-                    column,
-                    "`.` takes every column, but this one has no name",
-                ));
+        let unnamed = (0..self.names.len()).skip_while(|&column| self.names[column].is_empty());
+        let filled = |column| Some((self.cells(column).position(|cell| cell.is_some())?, column));
+        let inner = unnamed.filter(|&column| self.names[column].is_empty()).find_map(filled);
+        match inner.or(self.past_last_name) {
+            Some((row, column)) => {
+                Err(self.fault(row, column, "`.` takes every column, but this one has no name"))
             }
+            None => Ok(self.names.iter().filter(|name| !name.is_empty()).cloned().collect()),
         }
-        Ok(names)
     }
 
     /// The column of this name, or else what is wrong.
@@ -213,13 +219,17 @@ impl Sheet {
     pub fn cells(&self, column: usize) -> impl Iterator<Item = Option<&str>> {
         let is_missing = |cell: &str| {
             matches!(cell, "" | "NA")
-                || self.conventions.missing.iter().any(|word| word.trim() == cell)
+                || self
+                    .conventions
+                    .missing
+                    .iter()
+                    .any(|word| unpadded(word.trim()) == unpadded(cell))
         };
         self.columns[column].iter().map(move |cell| (!is_missing(cell)).then_some(cell))
     }
 
     pub fn fault(&self, row: usize, column: usize, problem: impl std::fmt::Display) -> Failure {
-        let name = &self.names[column];
+        let name = self.names.get(column).map_or("", String::as_str);
         let name = if name.is_empty() { String::new() } else { format!(" ({})", quoted(name)) };
         Failure::data(format!(
             "{}, line {}, column {}{name}: {problem}",
@@ -228,4 +238,10 @@ impl Sheet {
             column + 1
         ))
     }
+}
+
+/// Without a fraction of zeros, so that the code -999 is also -999.0. A comma and three zeros may be thousands.
+fn unpadded(cell: &str) -> &str {
+    let whole = cell.trim_end_matches('0').strip_suffix(['.', ',']);
+    whole.filter(|whole| whole.parse::<i64>().is_ok() && !cell.ends_with(",000")).unwrap_or(cell)
 }

@@ -199,9 +199,6 @@ impl Sheet {
     /// Whether the rest of the file settles a column whose own cells do not.
     fn is_custom(&self, mark: Mark, cells: &[Cell]) -> bool {
         let delimiter = self.layout.delimiter;
-        if delimiter == b',' && mark == Mark::Point {
-            return true;
-        }
         let marks = self.marks.get_or_init(|| {
             let kinds = self.columns.iter().flatten().map(kind);
             kinds
@@ -210,6 +207,9 @@ impl Sheet {
         });
         if !marks.is_empty() {
             return !marks.contains(&mark.other());
+        }
+        if delimiter == b',' && mark == Mark::Point {
+            return true;
         }
         // 987 beside 1,234 suggests thousands.
         let has_hundreds = cells

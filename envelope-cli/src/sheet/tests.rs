@@ -102,6 +102,26 @@ fn decimal_marks_follow_the_evidence() {
 }
 
 #[test]
+fn no_column_shifts() {
+    for text in [
+        "y, x, n\n1, 50, \"a, b\"\n2, 70, \"c, d\"\n",
+        "x\n\"1\",50\n\"2\",70\n",
+        "x\n1\t50\n2\t70\n",
+        "y,x,n\n1,50,\"seen twice\nred, green, blue\"\n2,70,\n",
+        "y,n,x,,\n1,\"a\nc, d\",50\n2,\"\"\"\",70,,odd\n",
+    ] {
+        assert_eq!(column_x(text, None).unwrap().unwrap(), [50.0, 70.0], "{text}");
+    }
+}
+
+#[test]
+fn a_code_for_missing_may_have_zeros_after_it() {
+    let conventions = Conventions { decimal: None, missing: vec!["-99".to_owned()] };
+    let sheet = sheet(b"y;x\n1;-99\n1;-99,0\n1;-990\n1;-99,5\n", conventions).unwrap();
+    assert!(sheet.cells(1).eq([None, None, Some("-990"), Some("-99,5")]));
+}
+
+#[test]
 fn what_is_ambiguous_or_broken_is_named() {
     for (text, expected) in [
         ("y,x\n1,\"1,234\"\n1,987\n", "line 2, column 2 (\"x\"): \"1,234\" is ambiguous"),
@@ -118,7 +138,14 @@ fn what_is_ambiguous_or_broken_is_named() {
         ("y,x\n1,1e999\n", "too large"),
         ("y,x\n1,5%\n1,7%\n", "not a plain number"),
         ("y,x\n1,2\n1,2,5\n3,4\n", "line 3, column 3: this row has 3 cells"),
-        ("y,x\n1,2,5\n1,3,5\n", "not row names"),
+        ("y,x\n1,2,5\n1,3,5\n", "line 2, column 3: this row has 3 cells"),
+        ("y,x\na,2,5\na,3,5\n", "not row names"),
+        ("y,x\n1,2,\n3,4,odd\n5,6,\n", "line 3, column 3: this row has 3 cells"),
+        ("y,n,x\n1,\"bo,2\n3,\"cy\",4\n", "line 2, column 2: a quote opens here"),
+        ("y,n,x\n0,a,1\n1,\",2\n3,\",4\n", "line 3, column 2: a quote opens here"),
+        ("y,x\n1,2\n3,\"4", "line 3, column 2: a quote opens here"),
+        ("y,x\n\"1,5\",987\n\"2,5\",1.234\n", "\"1.234\" is ambiguous"),
+        ("id,y,x\na,1,2\nTotal,1,2\nSource: us,,\n", "line 3, column 1 (\"id\"): \"Total\""),
         ("y,x\n1,2\n3,4\nSource: us\n", "line 4, column 2: this row has 1 cell"),
         ("y,x,note\n1,2,\"oops\n3,4,b\n", "line 2, column 3: a quote opens here"),
         (

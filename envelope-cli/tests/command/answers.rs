@@ -101,20 +101,28 @@ fn a_gaussian_model_draws_its_dispersion_unless_that_is_given() {
 
 #[test]
 fn nuts_agrees_with_exact_draws() {
-    for (formula, options) in
-        [("outcome ~ x + g + z", "--family binomial"), ("z ~ x + g", "--family gamma")]
-    {
+    for (formula, options) in [
+        ("outcome ~ x + g + z", "--family binomial"),
+        ("z ~ x + g", "--family gamma"),
+        ("I(level - 1000) ~ x*g*h + z", "--weights hits --prior-sd 1"),
+    ] {
         let exact = json(TRIAL, formula, &format!("{options} --draws 20000"));
         let nuts = json(TRIAL, formula, &format!("{options} --method nuts --warmup 300"));
-        for (key, tolerance) in
-            [("mode", 1e-6), ("mean", 0.07), ("sd", 0.07), ("q025", 0.2), ("q975", 0.2)]
-        {
+        // Under a drawn dispersion, each method's mode is at its own central value of that.
+        let is_drawn = !exact["dispersion"].is_null();
+        let keys = [("mode", 1e-6), ("mean", 0.07), ("sd", 0.07), ("q025", 0.2), ("q975", 0.2)];
+        for (key, tolerance) in keys.into_iter().skip(is_drawn.into()) {
             assert_near(&column(&nuts, key), &column(&exact, key), sds(&exact, tolerance), key);
         }
         assert_eq!(
-            (nuts["warnings"].to_string(), &nuts["nuts"]["divergences"]),
-            ("[]".to_owned(), &0.into())
+            (&nuts["warnings"], &nuts["nuts"]["divergences"]),
+            (&exact["warnings"], &0.into())
         );
+        for key in ["q025", "q50", "q975"].into_iter().filter(|_| is_drawn) {
+            let [drawn, expected] =
+                [&nuts, &exact].map(|result| result["dispersion"][key].as_f64().unwrap());
+            assert_near(&[drawn], &[expected], [0.04 * expected], key);
+        }
     }
     let short = json(TRIAL, "level ~ x", "--method nuts --draws 60 --warmup 50");
     assert!(short["warnings"].to_string().contains("effective sample size"));
@@ -145,6 +153,48 @@ fn the_default_prior_is_weak_and_free_of_units() {
         let restored = [moved[0] + 1e9 * moved[1], 1000.0 * moved[1], moved[2], moved[3]];
         assert_near(&restored, &plain, [1e-6; 4], response);
     }
+}
+
+#[test]
+fn the_default_prior_spares_products_of_columns_far_from_zero() {
+    for (formula, options) in [
+        ("I(level + 2*x^2) ~ I(x + 2000) + I((x + 2000)^2)", ""),
+        ("cbind(hits, n - hits) ~ I(x + 2000) * g", "--family binomial"),
+        ("count ~ I(x + 2000) + g - 1", "--family poisson"),
+    ] {
+        let [default, flat] =
+            ["", "--prior-sd 1e9"].map(|prior| json(TRIAL, formula, &format!("{options} {prior}")));
+        assert_near(&column(&default, "mode"), &column(&flat, "mode"), sds(&flat, 0.1), formula);
+        assert_near(&column(&default, "sd"), &column(&flat, "sd"), sds(&flat, 0.1), formula);
+        assert_eq!(default["warnings"].to_string(), "[]");
+    }
+}
+
+#[test]
+fn a_prior_that_matters_is_pointed_out() {
+    for (formula, options, key, words) in [
+        ("x > 0 ~ I(x + 0)", "--family binomial", "warnings", "strong say in"),
+        ("I(1e9*level) ~ x", "--prior-sd 1e6", "notes", "strong say in"),
+        ("I(2*x) ~ x", "", "warnings", "fits the data exactly"),
+        ("time ~ x*g*h", "--family gamma --link log", "warnings", "too narrow"),
+    ] {
+        let result = json(TRIAL, formula, &format!("{options} --draws 2e2"));
+        assert!(result[key].to_string().contains(words), "{formula}: {}", result[key]);
+    }
+}
+
+#[test]
+fn tiny_residuals_keep_their_dispersion() {
+    let [plain, steep] = ["level ~ x", "I(level + 1e8*x) ~ x"]
+        .map(|formula| json(TRIAL, formula, "")["dispersion"]["q50"].as_f64().unwrap());
+    assert_near(&[steep], &[plain], [0.02 * plain], "median");
+}
+
+#[test]
+fn options_may_compute_their_columns() {
+    let modes = |options| column(&json(TRIAL, "time ~ x", options), "mode");
+    let plain = modes("--family weibull --obs event=seen --weights n");
+    assert_eq!(modes("--family weibull --obs event=hidden==0 --weights 2*n/2"), plain);
 }
 
 /// No maximum-likelihood fit exists. The reference is quadrature under the prior that is reported.

@@ -46,15 +46,15 @@ fn saved_draws_are_the_ones_summarised_and_names_stay_text() {
         saved(&format!("y,\"{}\"\n1,1\n3,2\n2,4\n5,7\n4,3\n", name.replace('"', "\"\"")));
     let [out, plot] =
         ["draws.csv", "plot.svg"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
-    for (options, last_indices, more) in [
-        ("", ["1", "100", "100"], &["dispersion"][..]),
-        ("--method nuts --warmup 50", ["4", "25", "100"], &[]),
-    ] {
+    for (options, last_indices) in
+        [("", ["1", "100", "100"]), ("--method nuts --warmup 50", ["4", "25", "100"])]
+    {
         let result =
             json(&file, "y ~ .", &format!("--draws 100 --out {out} --plot {plot} {options}"));
         let mut reader = csv::Reader::from_path(&out).unwrap();
-        let header = [".chain", ".iteration", ".draw", "(Intercept)", &format!("`{name}`")];
-        assert_eq!(reader.headers().unwrap(), [&header, more].concat());
+        let header =
+            [".chain", ".iteration", ".draw", "(Intercept)", &format!("`{name}`"), "dispersion"];
+        assert_eq!(reader.headers().unwrap(), header.to_vec());
         let rows: Vec<_> = reader.records().map(Result::unwrap).collect();
         assert!(rows.len() == 100 && rows[99].iter().take(3).eq(last_indices));
         let mean = rows.iter().map(|row| row[4].parse::<f64>().unwrap()).sum::<f64>() / 100.0;
@@ -66,10 +66,7 @@ fn saved_draws_are_the_ones_summarised_and_names_stay_text() {
             page.descendants()
                 .any(|node| node.text().is_some_and(|text| text.contains("<b>&\\u{1b}")))
         );
-        assert_eq!(
-            page.descendants().filter(|node| node.has_tag_name("polygon")).count(),
-            2 + more.len()
-        );
+        assert_eq!(page.descendants().filter(|node| node.has_tag_name("polygon")).count(), 3);
     }
     assert!(
         !printed(&mut fit(&file, "y ~ .", &format!("--draws 1 --plot {plot}"))).contains('\u{1b}')
@@ -99,6 +96,24 @@ fn a_failure_leaves_every_file_as_it_was() {
         );
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
     }
+}
+
+#[test]
+fn a_file_that_is_also_standard_input_is_kept() {
+    let (_folder, file) = saved("y,x\n1,1\n3,2\n");
+    let mut command = fit("-", "y ~ x", &format!("--out {file}"));
+    assert_eq!(
+        command.stdin(fs::File::open(&file).unwrap()).output().unwrap().status.code(),
+        Some(2)
+    );
+    assert_eq!(fs::read_to_string(file).unwrap(), "y,x\n1,1\n3,2\n");
+}
+
+#[test]
+fn a_title_changes_nothing_on_standard_output() {
+    let [clean, titled] = ["y,x\n1,1.5\n3,2\n2,4\n", "Trial\n\ny;x\na;1;1,5\nb;3;2\nc;2;4\n"]
+        .map(|text| printed(&mut fit(&saved(text).1, "y ~ x", "--seed 1")));
+    assert_eq!(titled, clean);
 }
 
 #[cfg(unix)]

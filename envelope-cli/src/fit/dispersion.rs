@@ -1,0 +1,73 @@
+//! A Gaussian model's unknown dispersion: its prior, and its part in NUTS.
+
+use super::prior::{Normals, response_spread};
+use crate::design::Design;
+use envelope_rt::nalgebra::DVector;
+
+/// A gamma prior on the precision that is close to `1 / dispersion`, yet proper.
+#[derive(Clone, Copy, serde::Serialize)]
+pub struct PrecisionPrior {
+    pub shape: f64,
+    pub rate: f64,
+}
+
+impl PrecisionPrior {
+    pub fn vague(design: &Design) -> Self {
+        let mean_weight = design.weights.iter().sum::<f64>() / design.weights.len() as f64;
+        PrecisionPrior { shape: 1e-3, rate: 1e-20 * mean_weight * response_spread(design).powi(2) }
+    }
+
+    /// Whether the residuals are too few or too small to outweigh it.
+    pub fn prevails(&self, design: &Design, median: f64) -> bool {
+        let freedom = design.weighted_rows().saturating_sub(design.rank());
+        2.0 * self.rate > 0.01 * freedom as f64 * median
+    }
+}
+
+/// One more coordinate `z`, about standard normal, which rescales the dispersion that the model was built with.
+pub struct Rescaling<'a> {
+    normals: &'a Normals,
+    built_with: f64,
+    /// The part of `f` that no coefficient changes.
+    constant: f64,
+    /// The precision's shape given the data, and its prior's rate in units of `built_with`.
+    shape: f64,
+    rate: f64,
+}
+
+impl<'a> Rescaling<'a> {
+    pub fn new(
+        design: &Design,
+        normals: &'a Normals,
+        prior: PrecisionPrior,
+        built_with: f64,
+    ) -> Self {
+        let weights = design.weights.iter().filter(|&&weight| weight > 0.0);
+        Rescaling {
+            normals,
+            built_with,
+            constant: weights.map(|w| 0.5 * (std::f64::consts::TAU * built_with / w).ln()).sum(),
+            shape: prior.shape + 0.5 * design.weighted_rows() as f64,
+            rate: prior.rate / built_with,
+        }
+    }
+
+    pub fn dispersion(&self, z: f64) -> f64 {
+        self.built_with * (z / self.shape.sqrt()).exp()
+    }
+
+    /// Turns the model's log density and its gradient into the joint ones, and gives the slope in `z` too.
+    pub fn apply(
+        &self,
+        z: f64,
+        point: &DVector<f64>,
+        value: f64,
+        gradient: &mut DVector<f64>,
+    ) -> (f64, f64) {
+        let (prior, pulls) = self.normals.at(point);
+        let (root, factor) = (self.shape.sqrt(), self.built_with / self.dispersion(z));
+        let misfit = factor * ((-value - prior - self.constant).max(0.0) + self.rate);
+        gradient.zip_apply(&pulls, |slope, pull| *slope = factor * (*slope + pull) - pull);
+        (-prior - misfit - root * z, misfit / root - root)
+    }
+}

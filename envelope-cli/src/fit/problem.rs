@@ -1,0 +1,135 @@
+//! A model whose parameters are settled, and its draws.
+
+use super::dispersion::{PrecisionPrior, Rescaling};
+use super::prior::Normals;
+use super::request::Request;
+use super::result::{Parameter, Run};
+use super::{nuts, parameters};
+use crate::design::{Design, Remarks};
+use crate::failure::{Failure, Outcome};
+use crate::options::Fit;
+use crate::terminal;
+use envelope_rt::families::TABLE;
+use envelope_rt::nalgebra::{DMatrix, DVector};
+use envelope_rt::{DispersionPrior, Engine, Mode, Model, Sampler};
+
+/// With fewer rows than this for each coefficient, an estimate of spread is more than a tenth too low.
+const AMPLE_ROWS: usize = 10;
+
+pub struct Problem<'a> {
+    design: &'a Design<'a>,
+    normals: &'a Normals,
+    model: Model,
+    pub parameters: Vec<Parameter>,
+    /// If the dispersion is drawn along with the coefficients.
+    pub precision: Option<PrecisionPrior>,
+    /// If estimating parameters has found it.
+    mode: Option<Mode>,
+}
+
+pub struct Drawn {
+    pub mode: DVector<f64>,
+    /// One draw per row.
+    pub values: DMatrix<f64>,
+    pub dispersions: Option<Vec<f64>>,
+    pub run: Run,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        request: &Request,
+        design: &'a Design<'a>,
+        normals: &'a Normals,
+        remarks: &mut Remarks,
+    ) -> Outcome<Self> {
+        let family = &request.family;
+        let first_value = |&(name, given): &(&'static str, Option<f64>)| Parameter {
+            name,
+            value: given.unwrap_or_else(|| parameters::start(design, family, name)),
+            estimated: given.is_none(),
+        };
+        let mut parameters: Vec<_> = request.parameters.iter().map(first_value).collect();
+        let values: Vec<_> =
+            parameters.iter().map(|parameter| (parameter.name, parameter.value)).collect();
+        let model = TABLE.model(
+            family.name(),
+            family.link(),
+            &values,
+            design.data(&normals.centres),
+            normals.prior()?,
+        );
+        let mut model = model.map_err(|error| {
+            match parameters
+                .iter()
+                .any(|given| !given.estimated && error.argument() == Some(given.name))
+            {
+                true => Failure::usage(format!("for `--param`, {error}")),
+                false => design.located(error),
+            }
+        })?;
+
+        let mut open: Vec<_> =
+            parameters.iter_mut().filter(|parameter| parameter.estimated).collect();
+        let precision = (family.name() == "gaussian" && !open.is_empty())
+            .then(|| PrecisionPrior::vague(design));
+        let mut mode = None;
+        // NUTS starts from the estimate even of a dispersion that it draws.
+        if !open.is_empty() && (precision.is_none() || request.chains.is_some()) {
+            let starts: Vec<_> =
+                open.iter().map(|parameter| (parameter.name, parameter.value)).collect();
+            let engine = Engine::cpu().on_progress(|_| terminal::heed());
+            let (estimates, found) = parameters::estimate(&engine, &mut model, &starts, remarks)?;
+            open.iter_mut()
+                .zip(estimates)
+                .for_each(|(parameter, estimate)| parameter.value = estimate);
+            mode = Some(found);
+            if precision.is_none() && design.weighted_rows() < AMPLE_ROWS * design.rank() {
+                remarks.warnings.push(format!(
+                    "with so few rows for each coefficient, the estimate of {} tends to make the intervals too narrow",
+                    starts[starts.len() - 1].0
+                ));
+            }
+        }
+        Ok(Problem { design, normals, model, parameters, precision, mode })
+    }
+
+    pub fn draw(
+        &self,
+        options: &Fit,
+        request: &Request,
+        seed: u64,
+        remarks: &mut Remarks,
+    ) -> Outcome<Drawn> {
+        if let Some(plan) = request.chains {
+            let mode = self.mode.clone().map_or_else(|| request.engine.mode(&self.model), Ok)?;
+            if !mode.has_converged() {
+                remarks.warnings.push(
+                    "the search for the mode did not converge, so the modes are approximate"
+                        .to_owned(),
+                );
+            }
+            let rescaling =
+                |prior| Rescaling::new(self.design, self.normals, prior, self.parameters[0].value);
+            let target = nuts::Target {
+                model: &self.model,
+                mode: &mode,
+                dispersion: self.precision.map(rescaling),
+            };
+            return nuts::run(&target, plan, seed, request.ask_above);
+        }
+        let mut sampler = Sampler::new(options.draws as usize).seed(seed);
+        if let Some(budget) = options.budget {
+            sampler = sampler.budget(budget);
+        }
+        if let Some(PrecisionPrior { shape, rate }) = self.precision {
+            sampler = sampler.unknown_dispersion(DispersionPrior::independent(shape, rate)?);
+        }
+        let posterior = sampler.run(&request.engine, &self.model)?;
+        Ok(Drawn {
+            mode: posterior.mode().clone(),
+            values: posterior.draws().clone(),
+            dispersions: posterior.dispersions().map(|column| column.as_slice().to_vec()),
+            run: Run::of(&posterior),
+        })
+    }
+}
