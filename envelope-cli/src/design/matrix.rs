@@ -5,6 +5,7 @@ use super::factor::Factor;
 use super::frame::{Frame, Values};
 use crate::failure::{Failure, Outcome};
 use crate::formula::{Expression, MOST_COEFFICIENTS, Terms};
+use crate::sheet::resembles_number;
 use crate::words::{listed, plain, quoted};
 use envelope_rt::nalgebra::DMatrix;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -144,8 +145,15 @@ fn check_levels(
             "has {count} levels, but a model may have at most {MOST_COEFFICIENTS} coefficients"
         ));
     }
-    // Names, dates, and numbers with units.
-    if !is_explicit && count > 5 && 3 * count > 2 * codes.len() {
+    let are_many = !is_explicit && count > 5;
+    if are_many && let Some(unit) = shared_unit(levels) {
+        return refusal(format!(
+            "holds numbers with the unit {}: save them without it, or write factor({name}) if they are categories",
+            quoted(unit)
+        ));
+    }
+    // Names and dates.
+    if are_many && 3 * count > 2 * codes.len() {
         return refusal(format!(
             "is text, such as {}, with {count} different values in {} rows: leave it out, or write factor({name}) if each needs a coefficient",
             quoted(&levels[codes[0]]),
@@ -160,7 +168,9 @@ fn check_levels(
                 "{0} is a level of {name}; give `--na {0}` if it means missing",
                 quoted(level)
             ));
-        } else if let Some(twin) = spellings.insert(level.to_lowercase(), level) {
+        } else if let Some(twin) =
+            spellings.insert(level.trim_end_matches('.').to_lowercase(), level)
+        {
             remarks.warnings.push(format!(
                 "{} and {} are different levels of {name}",
                 quoted(twin),
@@ -169,4 +179,14 @@ fn check_levels(
         }
     }
     Ok(())
+}
+
+/// What follows the number in each level, if that is the same in all.
+fn shared_unit(levels: &[String]) -> Option<&str> {
+    let is_in_number = |c: char| c.is_ascii_digit() || "+-., ".contains(c);
+    let mut units = levels.iter().map(|level| {
+        let (number, unit) = level.split_at(level.find(|c| !is_in_number(c))?);
+        resembles_number(number).then_some(unit)
+    });
+    units.next()?.filter(|&first| units.all(|unit| unit == Some(first)))
 }

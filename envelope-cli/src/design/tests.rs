@@ -74,6 +74,7 @@ fn faults_name_their_line_and_column() {
         ("s,n\n1,2\n3,2\n", "cbind(s, n - s) ~ 1", "line 3, column 2 (\"n\"): n - s is -1"),
         ("y,a,ab\n1,a,1\n2,b,2\n", "y ~ .", "two coefficients would be named \"ab\""),
         ("y,x\n1,1e200\n", "y ~ x", "too large"),
+        ("y,x\n1,1 mg\n1,2 mg\n1,3 mg\n1,4 mg\n1,5 mg\n1,6.5 mg\n", "y ~ x", "the unit \"mg\""),
         ("y,x\n1e200,1\n", "y ~ x", "the response is too large"),
         ("outcome\n1\n2\n", "outcome ~ 1", "line 3, column 1 (\"outcome\"): the response is 2"),
         ("y,g\n1,low\n2,high\n", "y ~ I(g == 'lwo')", "did you mean \"low\"?"),

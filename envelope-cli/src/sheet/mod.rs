@@ -7,7 +7,7 @@ mod quotes;
 mod tests;
 mod text;
 
-pub use numbers::Mark;
+pub use numbers::{Mark, resembles_number};
 pub use text::read;
 
 use crate::failure::{Failure, Outcome};
@@ -138,7 +138,7 @@ impl Sheet {
             TOTALS.iter().any(|label| label.eq_ignore_ascii_case(cell.trim_end_matches(':')))
         };
         let has_number =
-            |row: &usize| self.columns.iter().any(|cells| numbers::resembles_number(&cells[*row]));
+            |row: &usize| self.columns.iter().any(|cells| resembles_number(&cells[*row]));
         for row in (0..self.rows()).rev().filter(has_number).take(3) {
             let is_summary = |cells: &StringRecord| {
                 is_label(&cells[row])
