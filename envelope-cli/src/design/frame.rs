@@ -70,6 +70,9 @@ impl<'a> Frame<'a> {
             };
             return Ok(Values::Factor(Factor { is_explicit: true, ..factor }));
         }
+        if let Some([inner]) = variable.arguments_of("I")? {
+            return self.values(inner);
+        }
         if let Some([inner, first]) = variable.arguments_of("relevel")? {
             return self.relevelled(inner, first).map(Values::Factor);
         }
@@ -274,7 +277,7 @@ fn is_comparison(expression: &Expression) -> bool {
     match &expression.node {
         Node::Chain(_, rest) => COMPARISONS.contains(rest[0].0),
         Node::Brackets(inner) => is_comparison(inner),
-        Node::Call(name, arguments) => name == "I" && is_comparison(&arguments[0]),
+
         _ => false,
     }
 }

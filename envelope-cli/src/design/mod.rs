@@ -132,7 +132,7 @@ impl<'a> Design<'a> {
         let observe = |value: &Expression| Ok((value.clone(), frame.numbers(value)?));
         let observed = observed.iter().map(observe).collect::<Outcome<_>>()?;
         let (names, x) = matrix::build(&frame, &terms, remarks)?;
-        let spreads = spread::own_spreads(&x, &weights, terms.has_intercept);
+        let spreads = spread::own_spreads(&x, &weights);
         let aliased: Vec<_> =
             (0..names.len()).filter(|&k| spreads[k].is_none()).map(|k| &names[k]).collect();
         if !aliased.is_empty() {

@@ -92,17 +92,17 @@ fn faults_name_their_line_and_column() {
 #[test]
 fn a_columns_own_spread_is_that_of_its_residuals_on_the_others() {
     let mut random = fastrand::Rng::with_seed(1);
-    for has_intercept in [false, true].repeat(20) {
-        let weights: Vec<f64> = (0..30).map(|_| f64::from(random.u8(..4))).collect();
-        let mut x = DMatrix::from_fn(30, 5, |_, k| {
+    for has_intercept in [false, true].repeat(3) {
+        let weights: Vec<f64> = (0..80).map(|_| f64::from(random.u8(..4))).collect();
+        let mut x = DMatrix::from_fn(80, 36, |_, k| {
             if has_intercept && k == 0 { 1.0 } else { random.f64() + k as f64 }
         });
         x.set_column(3, &(x.column(1) - 2.0 * x.column(2)));
-        let spreads = spread::own_spreads(&x, &weights, has_intercept);
+        let spreads = spread::own_spreads(&x, &weights);
         assert_eq!(spreads[3], None);
         let scaled =
             x.map_with_location(|row, _, entry| entry * weights[row].sqrt()).remove_column(3);
-        for (own, k) in [(1, 1), (2, 2), (3, 4)] {
+        for (own, k) in [(1, 1), (2, 2), (3, 4), (34, 35)] {
             let basis = scaled.clone().remove_column(own).qr().q();
             let residuals = scaled.column(own) - &basis * basis.tr_mul(&scaled.column(own));
             let expected = residuals.norm() / weights.iter().sum::<f64>().sqrt();
@@ -125,5 +125,8 @@ fn doubtful_designs_get_a_warning() {
     ] {
         assert!(design(text, formula).unwrap().2.contains(expected), "{expected}");
     }
+    let years: String =
+        (0..144).map(|month| format!("1,{}\n", 1949.0 + f64::from(month) / 12.0)).collect();
+    assert_eq!(design(&format!("y,t\n{years}"), "y ~ t + I(t^2) + I(t^3)").unwrap().2, "");
     assert_eq!(design("y,t\n1,1700000001\n2,1700000002\n3,1700000004\n", "y ~ t").unwrap().2, "");
 }

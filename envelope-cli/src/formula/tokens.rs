@@ -77,6 +77,9 @@ pub fn split(text: &str) -> Outcome<Vec<(Token, usize)>> {
                 Ok((if name == "." { Token::Sign('.') } else { Token::Name(name) }, length))
             }
             c if "~+-*/:^(),<>=".contains(*c) => Ok((Token::Sign(*c), 1)),
+            '&' | '!' => {
+                Err("there is no `&` or `!`: multiply comparisons, or write `!=`".to_owned())
+            }
             '|' => Err("random effects are not supported: use the group as a factor".to_owned()),
             c => Err(format!(
                 "{} has no meaning here; a name with such characters goes in `back quotes`",

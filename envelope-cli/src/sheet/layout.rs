@@ -10,7 +10,7 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is among this many of the first rows that are not blank.
 const SAMPLE_ROWS: usize = 100;
 
-/// The rows that are not blank, with their cells trimmed.
+/// The rows that are not blank.
 pub struct Rows<'a> {
     text: &'a [u8],
     reader: Reader<&'a [u8]>,
@@ -46,14 +46,14 @@ impl<'a> Rows<'a> {
                 let breaks =
                     self.text[self.counted.0..start].iter().filter(|&&byte| byte == b'\n').count();
                 self.counted = (start, self.counted.1 + breaks);
-                return Some((self.counted.1, self.record.iter().map(trimmed).collect()));
+                return Some((self.counted.1, self.record.iter().collect()));
             }
         }
         None
     }
 }
 
-fn trimmed(cell: &str) -> &str {
+pub fn trimmed(cell: &str) -> &str {
     cell.trim_matches(is_blank)
 }
 
@@ -64,6 +64,8 @@ pub struct Layout {
     pub has_title: bool,
     /// Whether the rows have one cell more than the header, as from R's `write.table`.
     pub lacks_first_name: bool,
+    /// Whether that may be so, or the rows may just end in a delimiter.
+    pub is_in_doubt: bool,
 }
 
 /// How much a row looks like the header, most telling first.
@@ -102,7 +104,7 @@ impl Layout {
         let (mut reader, mut are_quoted) = (Rows::new(&text, delimiter), Vec::new());
         let owned = || {
             let (line, cells) = reader.next_row()?;
-            let cells = cells.into_iter().map(str::to_owned).collect();
+            let cells = cells.into_iter().map(|cell| trimmed(cell).to_owned()).collect();
             are_quoted.push(reader.began_with_quote());
             Some((line, cells))
         };
@@ -126,27 +128,36 @@ impl Layout {
             }
         };
         let index = (0..rows.len()).max_by_key(|&index| (merit(index), Reverse(index)))?;
-        let lacks_first_name = later(index, 1).count() == rows.len() - index - 1
-            && have_names(&rows[index + 1..], &are_quoted[index + 1..], delimiter);
-        let (line, mut header) = rows[index].clone();
+        let ((line, mut header), body) = (rows[index].clone(), &rows[index + 1..]);
+        let may_have_names = later(index, 1).count() == body.len()
+            && start_with_names(body, &are_quoted[index + 1..], delimiter);
+        let ends =
+            body.iter().filter(|(_, cells)| cells.last().is_some_and(|cell| !cell.is_empty()));
+        let lacks_first_name = may_have_names && 2 * ends.count() > body.len();
+        let firsts: HashSet<_> = body.iter().map(|(_, cells)| &cells[0]).collect();
+        let is_in_doubt = may_have_names
+            && !lacks_first_name
+            && firsts.len() == body.len()
+            && !body.is_empty()
+            && !["", "id"].contains(&header[0].to_lowercase().as_str());
         // What pandas and readr call a column of row names once they have read it.
         header
             .iter_mut()
             .filter(|name| matches!(name.as_str(), "Unnamed: 0" | "...1"))
             .for_each(String::clear);
-        let layout = Layout { delimiter, line, header, has_title: index > 0, lacks_first_name };
+        let layout =
+            Layout { delimiter, line, header, has_title: index > 0, lacks_first_name, is_in_doubt };
         Some(((merit(index), later(index, usize::from(lacks_first_name)).count()), layout))
     }
 }
 
-/// Whether the rows' extra cell is a name at their start, rather than a remark at their end or a decimal comma.
-fn have_names(rows: &[(usize, Vec<String>)], are_quoted: &[bool], delimiter: u8) -> bool {
+/// Whether the first cells could be row names, rather than data or the whole part of a decimal.
+fn start_with_names(rows: &[(usize, Vec<String>)], are_quoted: &[bool], delimiter: u8) -> bool {
     let firsts = || rows.iter().map(|(_, cells)| &cells[0]);
-    let ends = rows.iter().filter(|(_, cells)| cells.last().is_some_and(|cell| !cell.is_empty()));
     let are_text =
         firsts().zip(are_quoted).all(|(cell, &is_quoted)| is_quoted || !resembles_number(cell));
     let numbers: Option<Vec<u64>> = firsts().map(|cell| cell.parse().ok()).collect();
     let are_counted = numbers.is_some_and(|numbers| numbers.is_sorted_by(|a, b| a < b))
         && (delimiter != b',' || rows.iter().all(|(_, cells)| cells.len() > 2));
-    2 * ends.count() > rows.len() && (are_text || are_counted)
+    are_text || are_counted
 }

@@ -52,6 +52,13 @@ impl Sheet {
     ) -> Outcome<Sheet> {
         let empty = |what| Failure::data(format!("{file} has no {what}"));
         let layout = Layout::find(text, wanted).ok_or_else(|| empty("header and no rows"))?;
+        if layout.is_in_doubt {
+            return Err(Failure::data(format!(
+                "{file}, line {}, column 1: the rows have one cell more than this header. Put a {:?} at its start if they begin with row names, or else at its end",
+                layout.line,
+                char::from(layout.delimiter)
+            )));
+        }
         let mut names = layout.header.clone();
         if layout.lacks_first_name {
             names.insert(0, String::new());
@@ -68,21 +75,32 @@ impl Sheet {
             conventions,
             marks: OnceCell::new(),
         };
-        let (text, stray) = quotes::tidied(text, sheet.layout.delimiter);
-        if let Some(stray) = stray {
-            return Err(sheet.stray_quote(stray));
-        }
-        let mut rows = Rows::new(&text, sheet.layout.delimiter);
-        while let Some((line, cells)) = rows.next_row() {
-            if line > sheet.layout.line {
-                sheet.push(line, &cells)?;
+        sheet.fill(text).map_err(|mut failure| {
+            if text.contains("\\\"") {
+                failure.message +=
+                    ". A quote within quotes must be doubled, as R does with qmethod = \"double\"";
             }
-        }
+            failure
+        })?;
         if sheet.lines.is_empty() {
             return Err(empty("rows under its header"));
         }
         sheet.check_row_names()?;
         sheet.check_totals().map(|()| sheet)
+    }
+
+    fn fill(&mut self, text: &str) -> Outcome<()> {
+        let (text, stray) = quotes::tidied(text, self.layout.delimiter);
+        if let Some(stray) = stray {
+            return Err(self.stray_quote(stray));
+        }
+        let mut rows = Rows::new(&text, self.layout.delimiter);
+        while let Some((line, cells)) = rows.next_row() {
+            if line > self.layout.line {
+                self.push(line, &cells)?;
+            }
+        }
+        Ok(())
     }
 
     fn push(&mut self, line: usize, cells: &[&str]) -> Outcome<()> {
@@ -91,6 +109,7 @@ impl Sheet {
         if let Some(column) = quotes::joining_rows(cells, layout.delimiter, width) {
             return Err(self.stray_quote((line, column + 1)));
         }
+        let cells: Vec<_> = cells.iter().copied().map(layout::trimmed).collect();
         let padded_width = layout.header.len() + usize::from(layout.lacks_first_name);
         let surplus = cells.iter().skip(padded_width).any(|cell| !cell.is_empty());
         if cells.len() < width || surplus {
@@ -105,7 +124,7 @@ impl Sheet {
                 layout.line
             )));
         }
-        self.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push_field(cell));
+        self.columns.iter_mut().zip(&cells).for_each(|(column, cell)| column.push_field(cell));
         let unnamed = (width..cells.len()).find(|&column| !cells[column].is_empty());
         self.past_last_name = self.past_last_name.or(unnamed.map(|column| (self.rows(), column)));
         self.lines.push(line);

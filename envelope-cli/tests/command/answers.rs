@@ -184,6 +184,19 @@ fn a_prior_that_matters_is_pointed_out() {
 }
 
 #[test]
+fn a_column_that_others_span_changes_no_fitted_value() {
+    for (full, reduced) in [("g:h", "g*h"), ("x + z + I(x + z)", "x + z"), ("g + I(g == 'b')", "g")]
+    {
+        let [full, reduced] =
+            [full, reduced].map(|terms| json(TRIAL, &format!("level ~ {terms}"), ""));
+        assert!(full["warnings"].to_string().contains("cannot tell"));
+        let [full, reduced] =
+            [full, reduced].map(|result| result["dispersion"]["q50"].as_f64().unwrap());
+        assert_near(&[full], &[reduced], [0.02 * reduced], "dispersion");
+    }
+}
+
+#[test]
 fn tiny_residuals_keep_their_dispersion() {
     let [plain, steep] = ["level ~ x", "I(level + 1e8*x) ~ x"]
         .map(|formula| json(TRIAL, formula, "")["dispersion"]["q50"].as_f64().unwrap());

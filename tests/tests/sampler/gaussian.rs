@@ -149,6 +149,16 @@ fn an_unknown_dispersion_at_any_scale_and_shape() {
     Linear::random(6, 2, 1.0, &mut random).check_unknown(1e-3, 1e-3, false, (-16.0, 10.0));
 }
 
+#[test]
+fn collinear_columns_under_a_tiny_rate() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..4 {
+        let mut linear = Linear::random(30, 4, 1.0, &mut random);
+        linear.x.set_column(3, &(linear.x.column(1) + linear.x.column(2)));
+        linear.check_unknown(1e-3, 1e-24, false, (-8.0, 4.0));
+    }
+}
+
 /// Either the prior is wrong or the noise is large, and the precision has a mode for each.
 #[test]
 fn a_prior_in_conflict_with_the_data() {

@@ -209,11 +209,18 @@ fn marginal(standard: &Standard, prior: DispersionPrior) -> Result<Marginal, Err
     let squares = half_squares(model, view.offset.iter().copied()) / dispersion;
     let weights: Vec<f64> =
         model.observed.active_rows().map(|row| model.observed.weights()[row]).collect();
+    let rows = model.observed.active_rows().zip(&view.offset).zip(&weights);
+    let pulls =
+        rows.map(|((row, eta), weight)| weight * (eta - model.observed.y()[row]) / dispersion);
+    let pulls = DVector::from_iterator(weights.len(), pulls);
     let axis = |k: usize| {
         let column = view.design.column(k);
         let data =
             column.iter().zip(&weights).map(|(x, weight)| weight * x * x).sum::<f64>() / dispersion;
-        Axis { data, prior: standard.precisions[k], slope: -view.prior_slopes[k] }
+        let prior = standard.precisions[k];
+        // At the mode the two slopes cancel. Along an axis that the data leave open, the prior's is all rounding.
+        let slope = if data < 1e-10 * prior { column.dot(&pulls) } else { -view.prior_slopes[k] };
+        Axis { data, prior, slope }
     };
     let (power, rate) = (prior.shape + 0.5 * weights.len() as f64, prior.rate / dispersion);
     if prior.is_conjugate {
