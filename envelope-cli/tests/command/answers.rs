@@ -2,6 +2,12 @@
 
 use crate::{TRIAL, column, json, saved};
 use serde_json::Value;
+use std::io::Write;
+
+/// The test harness would hide `eprintln!`.
+fn skip(reason: &str) {
+    writeln!(std::io::stderr(), "SKIPPED: a test of the command, since {reason}").ok();
+}
 
 fn answers() -> Value {
     serde_json::from_str(include_str!("../data/answers.json")).unwrap()
@@ -52,11 +58,11 @@ fn modes_and_parameters_match_r_for_every_family() {
 #[test]
 fn modes_match_glm_on_files_as_r_writes_them() {
     let Some(cases) = std::env::var_os("ENVELOPE_CASES") else {
-        return eprintln!("SKIPPED: ENVELOPE_CASES is not set");
+        return skip("ENVELOPE_CASES is not set");
     };
     let folder = std::path::Path::new(&cases).join("../raw");
     let Ok(text) = std::fs::read_to_string(folder.join("fits.json")) else {
-        return eprintln!("SKIPPED: there is no {folder:?}");
+        return skip("there is no folder raw beside ENVELOPE_CASES");
     };
     for (file, case) in serde_json::from_str::<Value>(&text).unwrap().as_object().unwrap() {
         let [formula, family, link] =
@@ -245,7 +251,7 @@ fn a_parameter_at_its_limit_gets_a_warning() {
 fn a_device_gives_the_cpus_posterior() {
     if !envelope_rt::has_opencl() {
         assert!(std::env::var_os("ENVELOPE_REQUIRE_OPENCL").is_none());
-        return eprintln!("SKIPPED: there is no OpenCL device");
+        return skip("there is no OpenCL device");
     }
     let [cpu, device] = ["cpu", "opencl"]
         .map(|device| json(TRIAL, "count ~ x", &format!("--family poisson --device {device}")));
