@@ -19,8 +19,8 @@ pub fn check(shard: &Shard, library: &Library, errors: &mut Diagnostics) -> Vec<
     if let Some(pooled) = &stated.pooled {
         checker.expect(pooled, Type::Tuple(3));
     }
-    if let Some(domain) = &stated.domain {
-        checker.expect(domain, Type::Flag);
+    for condition in [&stated.domain, &stated.negligible].into_iter().flatten() {
+        checker.expect(condition, Type::Flag);
     }
     checker.locals
 }

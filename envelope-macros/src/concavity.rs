@@ -1,11 +1,10 @@
 //! Looks for a counterexample to a claim of log-concavity.
 
 use crate::graph::range::Range;
-use crate::graph::{Id, Input, Node};
 use crate::interpret;
-use crate::plan::{Branch, Condition, Plan, ranges};
+use crate::plan::{Condition, Plan, ranges};
+use crate::scan::Scan;
 use crate::syntax::family::Declaration;
-use std::collections::HashMap;
 
 /// Ordinary values of data and parameters. Each variable tries those that its conditions allow.
 const CANDIDATES: [f64; 14] =
@@ -15,6 +14,8 @@ const SETTINGS: usize = 32;
 const ATTEMPTS: u64 = 1500;
 /// Rounding alone must not refute a true claim.
 const NOISE: f64 = 1e-9;
+/// How far to either side of an eta the slopes are compared.
+const STEP: f64 = 1e-3;
 
 /// A description of a point at which the log-likelihood curves upwards.
 pub fn counterexample(
@@ -24,14 +25,15 @@ pub fn counterexample(
 ) -> Option<String> {
     let mut scan = Scan::new(plan, declaration.observed.len());
     for setting in settings(plan, declaration, conditions) {
-        if !scan.load(&setting) {
+        // A model would refuse such a row.
+        if !scan.load(&setting).is_finite() {
             continue;
         }
         let offsets = DISTANCES.iter().flat_map(|&distance| [distance, -distance]).skip(1);
         // A location family has its features near the response.
         let near_response = [-1.0, -0.1, 0.1, 1.0].map(|offset| setting[0] + offset);
         for eta in offsets.chain(near_response) {
-            if let Some(curvature) = scan.refutes(eta + 0.0) {
+            if let Some(curvature) = refutation(&mut scan, eta + 0.0) {
                 let values = declaration.variables().zip(&setting);
                 let values: Vec<_> =
                     values.map(|(v, value)| format!("{} = {value}", v.name)).collect();
@@ -81,73 +83,13 @@ fn pool(range: Range) -> Vec<f64> {
     if pool.is_empty() { vec![range.low] } else { pool }
 }
 
-struct Scan<'p, 'g> {
-    plan: &'p Plan<'g>,
-    observed: usize,
-    fixed: Vec<Id>,
-    values: HashMap<Id, f64>,
-    curvature_nodes: Vec<Id>,
-    slope_nodes: Vec<Id>,
-}
-
-impl<'p, 'g> Scan<'p, 'g> {
-    fn new(plan: &'p Plan<'g>, observed: usize) -> Self {
-        let graph = &plan.graph;
-        let nodes = |roots: Vec<Id>, varying: bool| -> Vec<Id> {
-            let all = graph.reachable(&roots, |_| true).into_iter();
-            all.filter(|&id| graph.varies(id) == varying).collect()
-        };
-        let branches = || plan.branches.iter();
-        let all = branches().flat_map(|b| [b.guard, b.value, b.slope, b.curvature]);
-        Scan {
-            plan,
-            observed,
-            fixed: nodes(all.chain([plan.constant]).collect(), false),
-            values: HashMap::new(),
-            curvature_nodes: nodes(branches().map(|b| b.curvature).collect(), true),
-            slope_nodes: nodes(branches().flat_map(|b| [b.value, b.slope]).collect(), true),
-        }
-    }
-
-    fn run(&mut self, nodes: &[Id], input: impl Fn(Input) -> f64) {
-        let graph = &self.plan.graph;
-        for &id in nodes {
-            let operands: Vec<f64> = graph.operands(id).iter().map(|id| self.values[id]).collect();
-            let value = match graph.node(id) {
-                Node::Input(which) => input(*which),
-                _ => graph.apply(id, &operands),
-            };
-            self.values.insert(id, value);
-        }
-    }
-
-    /// Computes what does not depend on eta, and says whether a model would accept such a row.
-    fn load(&mut self, setting: &[f64]) -> bool {
-        let observed = self.observed;
-        self.run(&self.fixed.clone(), |input| match input {
-            Input::Observed(index) => setting[index],
-            Input::Param(index) => setting[observed + index],
-            _ => f64::NAN,
-        });
-        self.values[&self.plan.constant].is_finite()
-    }
-
-    fn total(&self, part: fn(&Branch) -> Id) -> f64 {
-        let active = self.plan.branches.iter().filter(|branch| self.values[&branch.guard] != 0.0);
-        active.map(|branch| self.values[&part(branch)]).sum()
-    }
-
-    fn slope(&mut self, eta: f64) -> Option<f64> {
-        self.run(&self.slope_nodes.clone(), |_| eta);
-        self.total(|branch| branch.value).is_finite().then(|| self.total(|branch| branch.slope))
-    }
-
-    /// The negative log-likelihood's curvature, if it is negative and the slopes nearby agree.
-    fn refutes(&mut self, eta: f64) -> Option<f64> {
-        self.run(&self.curvature_nodes.clone(), |_| eta);
-        let curvature = Some(self.total(|branch| branch.curvature)).filter(|&c| c < -NOISE)?;
-        let (before, after) = (self.slope(eta - 1e-3)?, self.slope(eta + 1e-3)?);
-        let measured = (after - before) / 2e-3;
-        (measured < 0.5 * curvature && measured > 2.0 * curvature).then_some(curvature)
-    }
+/// The negative log-likelihood's curvature, if it is negative and the slopes nearby agree.
+fn refutation(scan: &mut Scan, eta: f64) -> Option<f64> {
+    let curvature = Some(scan.curvature(eta)).filter(|&curvature| curvature < -NOISE)?;
+    let mut slope = |eta| {
+        let (value, slope) = scan.value_and_slope(eta);
+        value.is_finite().then_some(slope)
+    };
+    let measured = (slope(eta + STEP)? - slope(eta - STEP)?) / (2.0 * STEP);
+    (measured < 0.5 * curvature && measured > 2.0 * curvature).then_some(curvature)
 }

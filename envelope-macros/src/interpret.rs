@@ -45,6 +45,9 @@ pub fn number(library: &Library, id: &str, arguments: &[f64]) -> Option<f64> {
 
 /// The commonest built-ins, as rustc compiled them.
 fn shortcut(id: &str, arguments: &[f64]) -> Option<f64> {
+    if let ("lgamma_by_log", &[x, ln_x]) = (id, arguments) {
+        return Some(envelope_shards::lgamma_by_log(x, ln_x));
+    }
     let function = match id {
         "exp" => f64::exp,
         "ln" => f64::ln,

@@ -16,7 +16,10 @@ mod lookup;
 mod op;
 mod plan;
 mod program;
+mod scan;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use proc_macro::TokenStream;
 use syn::parse_macro_input;

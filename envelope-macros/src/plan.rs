@@ -3,7 +3,7 @@
 use crate::graph::quick::Power;
 use crate::graph::range::Range;
 use crate::graph::terms::{Term, Terms};
-use crate::graph::{Graph, Id, Input, Level, Site, Value};
+use crate::graph::{Graph, Id, Input, Level, Mode, Site, Value};
 use crate::library::{Library, Shard, ShardId};
 use crate::op::Op;
 use crate::syntax::family::{Declaration, Role, WT};
@@ -48,6 +48,8 @@ pub struct Plan<'a> {
     pub shared: Vec<Id>,
     /// Whether the link rules out some values of eta.
     pub has_domain: bool,
+    /// The negative log-likelihood by the plain function's own steps. A derivative has none.
+    pub as_written: Option<Id>,
 }
 
 pub fn plan<'a>(
@@ -75,7 +77,11 @@ pub fn plan<'a>(
     // Both forms must leave out the same constant.
     let quick = if constant == split.constant { quicken(&mut graph, split.terms) } else { None };
     let (row, shared) = hoisted(&graph, &branches, quick.as_ref());
-    Ok(Plan { has_domain: graph.varies(domain), graph, constant, branches, quick, row, shared })
+    let has_domain = graph.varies(domain);
+    let (as_written, _) =
+        graph.in_mode(Mode::AsWritten, |graph| lower(graph, declaration, body, link, conditions));
+    let as_written = graph.failures.is_empty().then_some(as_written);
+    Ok(Plan { graph, constant, branches, quick, row, shared, has_domain, as_written })
 }
 
 /// The derivative of the negative log-likelihood in one parameter, as a likelihood without slopes, or
@@ -97,7 +103,16 @@ pub fn in_parameter<'a>(
         return Err(failure.to_string());
     }
     let (row, shared) = hoisted(&graph, &branches, None);
-    Ok(Plan { has_domain: false, graph, constant, branches, quick: None, row, shared })
+    Ok(Plan {
+        graph,
+        constant,
+        branches,
+        quick: None,
+        row,
+        shared,
+        has_domain: false,
+        as_written: None,
+    })
 }
 
 fn empty_graph<'a>(declaration: &Declaration, library: &'a Library) -> Graph<'a> {
@@ -153,7 +168,7 @@ fn lower(
     let mut log_likelihood =
         graph.by_cases(&|graph| graph.instantiate(body, &body.routine.body, &arguments));
     if !declaration.roles.contains(&Role::Observed(WT)) {
-        log_likelihood = graph.mul(weight, log_likelihood);
+        log_likelihood = graph.op(Op::Mul, &[weight, log_likelihood]);
     }
     (graph.neg(log_likelihood), domain)
 }

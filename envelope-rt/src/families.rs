@@ -75,7 +75,7 @@ pub fn inverse_gaussian(
     0.5 * (shape.ln() - M_LN_2PI - 3.0 * y.ln()) - shape * (y - mu).powi(2) / (2.0 * mu * mu * y)
 }
 
-/// Proportions with variance `mu * (1 - mu) / (1 + phi)`. Accurate for eta within ±200.
+/// Proportions with variance `mu * (1 - mu) / (1 + phi)`.
 #[family(link = logit)]
 pub fn beta(#[obs(y > 0.0 && y < 1.0)] y: f64, mu: f64, #[param(phi > 0.0)] phi: f64) -> f64 {
     dbeta(y, mu * phi, (1.0 - mu) * phi, true)

@@ -3,7 +3,7 @@
 pub use crate::__envelope_not_a_shard as not_a_shard;
 use crate::Model;
 pub use crate::cpu::simd::Lanes;
-pub use crate::cpu::{Code, Likelihood, Row};
+pub use crate::cpu::{Code, Likelihood, Round, Row};
 pub use crate::definition::{Definition, Facts, Family, Variable};
 pub use crate::engine::timing::{time_resident, time_resident_hessians};
 pub use crate::engine::{cpu_engines, emulating_tensor_cores};

@@ -11,6 +11,8 @@ pub const LN_2_TAIL: f64 = 1.9082149292705877e-10;
 pub const ROUNDER: f64 = 6755399441055744.0;
 /// The widest argument whose binary exponent `scale_binary` accepts.
 const EXP_REACH: f64 = 1416.0;
+/// The exponential of this stays 0 even when it is multiplied by several of the largest doubles.
+pub const NEGLIGIBLE_EXPONENT: f64 = -1e4;
 const TWO_TO_54: f64 = 18014398509481984.0;
 
 /// The polynomial with these coefficients, highest power first, by Horner's rule.
@@ -44,7 +46,13 @@ pub fn reduce_exponential(x: f64) -> (f64, f64) {
 }
 
 /// `e^x`.
-#[cfg_attr(envelope, shard(monotone, derivative = exp(x), ln = x, complement = one_minus_exp(x)))]
+#[cfg_attr(envelope, shard(
+    monotone,
+    derivative = exp(x),
+    ln = x,
+    complement = one_minus_exp(x),
+    negligible = x < NEGLIGIBLE_EXPONENT,
+))]
 pub fn exp(x: f64) -> f64 {
     let (k, m) = reduce_exponential(x.clamp(-EXP_REACH, EXP_REACH));
     scale_binary(1.0 + m, k)

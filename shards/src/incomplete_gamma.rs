@@ -1,5 +1,5 @@
 //! The gamma distribution function. Each method returns the logarithm of the tail that it computes
-//! well, and the density over that tail.
+//! well, and the size of that logarithm's elasticity: `x` times the density, over the tail.
 
 use crate::*;
 
@@ -9,14 +9,14 @@ const MOST_TERMS: i32 = 2000;
 
 /// The lower tail for `x < 1`, in which every term is proportional to `a`: a tiny `a` leaves the
 /// upper tail its digits.
-pub fn lower_gamma_near_zero(x: f64, a: f64) -> (f64, f64) {
+pub fn lower_gamma_near_zero(x: f64, ln_x: f64, a: f64) -> (f64, f64) {
     let (mut power, mut sum) = (1.0, 0.0);
     for n in 1..22 {
         power *= -x / n as f64;
         sum += power / (a + n as f64);
     }
-    let ln_tail = a * x.ln() - lgamma1p(a) + log1p(a * sum);
-    (ln_tail, a / x * (-x).exp() / (1.0 + a * sum))
+    let ln_tail = a * ln_x - lgamma1p(a) + log1p(a * sum);
+    (ln_tail, a * (-x).exp() / (1.0 + a * sum))
 }
 
 /// The lower tail for `x < a`, by its series of positive terms.
@@ -29,11 +29,12 @@ pub fn lower_gamma_series(x: f64, a: f64) -> (f64, f64) {
             break;
         }
     }
-    (log_poisson_term(a, x) + sum.ln(), a / x / sum)
+    (log_poisson_term(a, x) + sum.ln(), a / sum)
 }
 
-/// The upper tail for `x >= max(a, 1)`, by Legendre's continued fraction.
-pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64) {
+/// The upper tail for `x >= max(a, 1)`, by Legendre's continued fraction. The third result is the
+/// second less `x - a`, which a subtraction would lose at a large `x`.
+pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64, f64) {
     // Steed's form adds corrections rather than multiplying them, so rounding does not build up.
     let mut denominator = x - a + 3.0;
     let mut ratio = 1.0 / denominator;
@@ -50,7 +51,7 @@ pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64) {
         }
     }
     let fraction = x - a + 1.0 + corrections;
-    (log_poisson_term(a, x) + ln_ratio(a, fraction), fraction / x)
+    (log_poisson_term(a, x) + ln_ratio(a, fraction), fraction, 1.0 + corrections)
 }
 
 /// The smaller tail for a large `a` and `x` within a quarter of it, by Temme's uniform expansion.
@@ -61,55 +62,77 @@ pub fn gamma_tail_temme(x: f64, a: f64) -> (f64, f64) {
     let later_terms = (polynomial(z, &TEMME_1) + polynomial(z, &TEMME_2) / a) / a;
     let series = (polynomial(z, &TEMME_0) + later_terms) / a.sqrt();
     let mills = 1.0 / (t + hazard_excess(t)) + if x < a { -series } else { series };
-    (mills.ln() - half_square - M_LN_SQRT_2PI, a.sqrt() / x * (-stirlerr_far(a)).exp() / mills)
+    (mills.ln() - half_square - M_LN_SQRT_2PI, a.sqrt() * (-stirlerr_far(a)).exp() / mills)
 }
 
-/// The logarithm of either tail at unit scale, and the density over that tail.
-pub fn gamma_tail_and_hazard(x: f64, a: f64, lower: bool) -> (f64, f64) {
+/// The logarithm of either tail at unit scale, and its first two derivatives in `ln x`.
+pub fn gamma_tail_parts(x: f64, ln_x: f64, a: f64, lower: bool) -> (f64, f64, f64) {
     if x.is_nan() || a.is_nan() || a < 0.0 {
-        return (f64::NAN, f64::NAN);
+        return (f64::NAN, f64::NAN, f64::NAN);
     }
-    let (ln_tail, hazard) = if x <= 0.0 || (a == f64::INFINITY && x < a) {
+    let is_lower_first = x < 1.0 || x < a;
+    let (ln_tail, size) = if is_outside_support(ln_x) || (a == f64::INFINITY && x < a) {
         (f64::NEG_INFINITY, 0.0)
     } else if a == 0.0 && x < 1.0 {
         (0.0, 0.0)
     } else if a == 0.0 || x == f64::INFINITY {
-        (f64::NEG_INFINITY, 1.0)
+        (f64::NEG_INFINITY, x.min(f64::MAX))
     } else if x < 1.0 {
-        lower_gamma_near_zero(x, a)
+        lower_gamma_near_zero(x, ln_x, a)
     } else if a >= TEMME_FROM && (x - a).abs() <= 0.25 * a {
         gamma_tail_temme(x, a)
     } else if x < a {
         lower_gamma_series(x, a)
     } else {
-        upper_gamma_fraction(x, a)
+        let (ln_upper, fraction, excess) = upper_gamma_fraction(x, a);
+        if !lower {
+            return (ln_upper, -fraction, -fraction * excess);
+        }
+        (ln_upper, fraction)
     };
-    if lower == (x < 1.0 || x < a) {
-        (ln_tail, hazard)
+    let (ln_tail, size) = if lower == is_lower_first {
+        (ln_tail, size)
     } else {
-        (log1mexp(-ln_tail), hazard / expm1(-ln_tail))
-    }
+        (log1mexp(-ln_tail), size / expm1(-ln_tail))
+    };
+    let slope = if lower { size } else { -size };
+    (ln_tail, slope, times_unless_zero(slope, a - x - slope))
 }
 
-/// The derivative of [`log_gamma_tail`] in `x`.
-#[cfg_attr(envelope, shard(derivative(x = {
-    let slope = log_gamma_tail_slope(x, shape, lower);
-    times_unless_zero(slope, (shape - 1.0) / x - 1.0 - slope)
-})))]
-pub fn log_gamma_tail_slope(x: f64, shape: f64, lower: bool) -> f64 {
-    let hazard = gamma_tail_and_hazard(x, shape, lower).1;
-    if lower { hazard } else { -hazard }
+/// Whether the number with this logarithm is 0 or negative, rather than too small for a double.
+#[inline]
+pub fn is_outside_support(ln_x: f64) -> bool {
+    ln_x.is_nan() || ln_x == f64::NEG_INFINITY
+}
+
+/// The logarithm of either tail at unit scale, given `ln x` too.
+#[cfg_attr(envelope, shard(derivative(x = 0.0, ln_x = gamma_tail_elasticity(x, ln_x, shape, lower))))]
+pub fn gamma_tail_by_log(x: f64, ln_x: f64, shape: f64, lower: bool) -> f64 {
+    gamma_tail_parts(x, ln_x, shape, lower).0
+}
+
+/// The derivative of [`gamma_tail_by_log`] in `ln x`.
+#[cfg_attr(envelope, shard(
+    derivative(x = 0.0, ln_x = gamma_tail_second_elasticity(x, ln_x, shape, lower)),
+    negligible = is_outside_support(ln_x),
+))]
+pub fn gamma_tail_elasticity(x: f64, ln_x: f64, shape: f64, lower: bool) -> f64 {
+    gamma_tail_parts(x, ln_x, shape, lower).1
+}
+
+/// The second derivative of [`gamma_tail_by_log`] in `ln x`.
+#[cfg_attr(envelope, shard(derivative()))]
+pub fn gamma_tail_second_elasticity(x: f64, ln_x: f64, shape: f64, lower: bool) -> f64 {
+    gamma_tail_parts(x, ln_x, shape, lower).2
 }
 
 /// The logarithm of [`gamma_tail`].
-#[cfg_attr(envelope, shard(derivative(x = log_gamma_tail_slope(x, shape, lower))))]
 pub fn log_gamma_tail(x: f64, shape: f64, lower: bool) -> f64 {
-    gamma_tail_and_hazard(x, shape, lower).0
+    gamma_tail_by_log(x, x.ln(), shape, lower)
 }
 
 /// Either tail at unit scale.
 #[cfg_attr(envelope, shard(
-    derivative(x = gamma_tail(x, shape, lower) * log_gamma_tail_slope(x, shape, lower)),
     ln = log_gamma_tail(x, shape, lower),
     complement = gamma_tail(x, shape, !lower),
 ))]

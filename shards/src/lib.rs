@@ -5,13 +5,19 @@
 //! rustc compiles the files as plain Rust. The macro crate also reads them as text, through
 //! [`SOURCES`], and prints them as vectorised Rust and as OpenCL C. They are therefore written in
 //! the language of `#[shard]`, with its options inside `#[cfg_attr(envelope, shard(..))]`. Built-in
-//! shards have four more ways to instruct the compiler:
+//! shards have more ways to instruct the compiler:
 //!
 //! - `formula = ..` is a log-scale form to see through in place of the accurate body.
 //! - `monotone` lets it bound the result from the bounds of the one argument.
+//! - `negligible = ..` says where the result is so small that its product with any slope counts as 0,
+//!   even with one that has overflowed.
 //! - `pooled = ..` writes a logarithm through its odds, so that many rows can share one (see `quick.rs`).
 //! - `#[inline]` merges the body into its caller once derivatives have been taken, so that related
 //!   calls share their work.
+//!
+//! A function named `*_by_log` takes a positive argument together with its logarithm, and states its
+//! whole derivative in the logarithm. That derivative, `x g'(x)`, is its elasticity. It stays in range
+//! where `g'(x)` and `g''(x)` do not, and the logarithm survives where `x` underflows.
 
 mod counting;
 mod intrinsics;
@@ -45,6 +51,6 @@ macro_rules! shard_files {
 }
 
 shard_files! {
-    coefficients constants continuous discrete elementary gamma incomplete_gamma links log_scale
-    methods normal polygamma quick saddle_point truncated
+    beta coefficients constants continuous differences discrete elementary gamma incomplete_gamma links
+    log_scale methods normal polygamma quick saddle_point truncated
 }

@@ -98,7 +98,11 @@ pub fn log_cloglog(x: f64) -> f64 {
 }
 
 /// The derivative of [`log_cloglog`].
-#[cfg_attr(envelope, shard(monotone, derivative = cloglog_slope(x) * cloglog_slope_rate(x)))]
+#[cfg_attr(envelope, shard(
+    monotone,
+    derivative = cloglog_slope(x) * cloglog_slope_rate(x),
+    negligible = x > (-NEGLIGIBLE_EXPONENT).ln(),
+))]
 #[inline]
 pub fn cloglog_slope(x: f64) -> f64 {
     let (_, survival, ratio) = cloglog_parts(x);

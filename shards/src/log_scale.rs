@@ -45,6 +45,7 @@ pub fn log1pexp(x: f64) -> f64 {
     derivative = logistic(x) * logistic(-x),
     ln = -log1pexp(-x),
     complement = logistic(-x),
+    negligible = x < NEGLIGIBLE_EXPONENT,
 ))]
 #[inline]
 pub fn logistic(x: f64) -> f64 {
@@ -104,6 +105,13 @@ pub fn log1pmx(x: f64) -> f64 {
 #[inline]
 pub fn times_unless_zero(factor: f64, x: f64) -> f64 {
     if factor == 0.0 { 0.0 } else { factor * x }
+}
+
+/// `|x|`, or 1 if that is 0 or not finite. The compiler divides by it and multiplies by it again, so
+/// it counts as a constant.
+#[cfg_attr(envelope, shard(derivative = 0.0))]
+pub fn size_or_one(x: f64) -> f64 {
+    if x != 0.0 && x.is_finite() { x.abs() } else { 1.0 }
 }
 
 /// In a `formula`, whether `x` depends on eta. The compiler answers this itself.

@@ -180,14 +180,14 @@ pub fn f64_acos(x: f64) -> f64 {
 }
 
 /// [`f64::asinh`]
-#[cfg_attr(envelope, shard(derivative = 1.0 / (x * x + 1.0).sqrt()))]
+#[cfg_attr(envelope, shard(derivative = 1.0 / x.hypot(1.0)))]
 #[inline]
 pub fn f64_asinh(x: f64) -> f64 {
     x.asinh()
 }
 
 /// [`f64::acosh`]
-#[cfg_attr(envelope, shard(derivative = 1.0 / (x * x - 1.0).sqrt()))]
+#[cfg_attr(envelope, shard(derivative = 1.0 / (x - 1.0).sqrt() / (x + 1.0).sqrt()))]
 #[inline]
 pub fn f64_acosh(x: f64) -> f64 {
     x.acosh()

@@ -43,24 +43,27 @@ pub fn normal_cdf(z: f64) -> f64 {
 #[inline]
 pub fn log_normal_cdf(z: f64) -> f64 {
     let (hazard, tail, _) = normal_parts(z);
-// One logarithm serves both sides.
+    // One logarithm serves both sides.
     let ln = log1p_of_finite(if z < 0.0 { hazard - 1.0 } else { -tail });
     if z < 0.0 { -0.5 * z * z - M_LN_SQRT_2PI - ln } else { ln }
 }
 
 /// `φ(z)/Φ(z)`.
-#[cfg_attr(envelope, shard(derivative = -inverse_mills(z) * inverse_mills_excess(z)))]
+#[cfg_attr(envelope, shard(
+    derivative = -inverse_mills(z) * inverse_mills_excess(z),
+    negligible = z > (-2.0 * NEGLIGIBLE_EXPONENT).sqrt(),
+))]
 #[inline]
 pub fn inverse_mills(z: f64) -> f64 {
     let (hazard, _, ratio) = normal_parts(z);
- if z < 0.0 { hazard } else { ratio }
+    if z < 0.0 { hazard } else { ratio }
 }
 
 /// `z + φ(z)/Φ(z)`, whose two terms cancel in the left tail.
 #[inline]
 pub fn inverse_mills_excess(z: f64) -> f64 {
     let t = finite_size(z);
- if z < 0.0 { hazard_excess(t) } else { t + inverse_mills(z) }
+    if z < 0.0 { hazard_excess(t) } else { t + inverse_mills(z) }
 }
 
 /// The normal density.
@@ -100,11 +103,19 @@ pub fn pnorm_both(z: f64, log: bool) -> (f64, f64) {
 }
 
 /// The normal distribution function, by the method of [`pnorm_both`].
+#[cfg_attr(envelope, shard(formula = normal_tail_form(x, mu, sigma, lower, log)))]
 pub fn pnorm5(x: f64, mu: f64, sigma: f64, lower: bool, log: bool) -> f64 {
+    // A point mass lies in the lower tail.
+    let is_at_mass = sigma == 0.0 && x - mu == 0.0;
+    normal_tail_form(if is_at_mass { f64::INFINITY } else { x }, mu, sigma, lower, log)
+}
+
+/// The form of [`pnorm5`] that the compiler sees through.
+pub fn normal_tail_form(x: f64, mu: f64, sigma: f64, lower: bool, log: bool) -> f64 {
     if sigma < 0.0 {
         return f64::NAN;
     }
-    let z = if sigma == 0.0 && x - mu == 0.0 { f64::INFINITY } else { (x - mu) / sigma };
+    let z = (x - mu) / sigma;
     let z = if lower { z } else { -z };
     if log { log_normal_cdf(z) } else { normal_cdf(z) }
 }

@@ -22,15 +22,36 @@ pub fn pi_cot_pi(x: f64) -> f64 {
     PI / (PI * (x - x.round())).tan()
 }
 
+/// `ψ(x)` for `x >= 1`, and `ψ(x) + 1/x` below 1.
+#[inline]
+pub fn digamma_without_pole(x: f64, ln_x: f64) -> f64 {
+    let w = 1.0 / x;
+    let shifted = if x < 1.0 { x + 1.0 } else { x };
+    let from_root = shifted - DIGAMMA_ROOT_HEAD - DIGAMMA_ROOT_TAIL;
+    let near = from_root * polynomial(gamma_variable(shifted), &DIGAMMA_MIDDLE);
+    let far = mad(w, mad(w, polynomial(w * w, &DIGAMMA_FAR), -0.5), ln_x);
+    if x < STIRLING_FROM { near } else { far }
+}
+
 /// `ψ(x)` for `x > 0`.
 #[cfg_attr(envelope, shard(derivative = trigamma_positive(x)))]
 pub fn digamma_positive(x: f64) -> f64 {
-    let w = 1.0 / x;
-    let (shifted, recurrence) = if x < 1.0 { (x + 1.0, w) } else { (x, 0.0) };
-    let from_root = shifted - DIGAMMA_ROOT_HEAD - DIGAMMA_ROOT_TAIL;
-    let near = from_root * polynomial(gamma_variable(shifted), &DIGAMMA_MIDDLE) - recurrence;
-    let far = mad(w, mad(w, polynomial(w * w, &DIGAMMA_FAR), -0.5), x.ln());
-    if x < STIRLING_FROM { near } else { far }
+    digamma_without_pole(x, x.ln()) - if x < 1.0 { 1.0 / x } else { 0.0 }
+}
+
+/// `x ψ(x)` for `x >= 0`.
+#[cfg_attr(envelope, shard(derivative(
+    x = 0.0,
+    ln_x = lgamma_elasticity(x, ln_x) + lgamma_scaled_curvature(x),
+)))]
+pub fn lgamma_elasticity(x: f64, ln_x: f64) -> f64 {
+    mad(x, digamma_without_pole(x, ln_x), if x < 1.0 { -1.0 } else { 0.0 })
+}
+
+/// `x^2 ψ'(x)` for `x >= 0`.
+#[cfg_attr(envelope, shard(derivative()))]
+pub fn lgamma_scaled_curvature(x: f64) -> f64 {
+    mad(x, x * trigamma_without_pole(x), if x < 1.0 { 1.0 } else { 0.0 })
 }
 
 /// `ψ(x)` for `x <= 0`.
@@ -47,15 +68,22 @@ pub fn digamma(x: f64) -> f64 {
     if x > 0.0 { digamma_positive(x) } else { digamma_negative(x) }
 }
 
+/// `ψ'(x)` for `x >= 1`, and `ψ'(x) - 1/x^2` below 1.
+#[inline]
+pub fn trigamma_without_pole(x: f64) -> f64 {
+    let w = 1.0 / x;
+    let shifted = if x < 1.0 { x + 1.0 } else { x };
+    let leading = (shifted + 1.0) / (shifted * shifted);
+    let near = leading * polynomial(gamma_variable(shifted), &TRIGAMMA_MIDDLE);
+    let far = mad(w * w, mad(w, polynomial(w * w, &TRIGAMMA_FAR), 0.5), w);
+    if x < STIRLING_FROM { near } else { far }
+}
+
 /// `ψ'(x)` for `x > 0`.
 #[cfg_attr(envelope, shard(derivative = tetragamma(x)))]
 pub fn trigamma_positive(x: f64) -> f64 {
     let w = 1.0 / x;
-    let (shifted, recurrence) = if x < 1.0 { (x + 1.0, w * w) } else { (x, 0.0) };
-    let leading = (shifted + 1.0) / (shifted * shifted);
-    let near = mad(leading, polynomial(gamma_variable(shifted), &TRIGAMMA_MIDDLE), recurrence);
-    let far = mad(w * w, mad(w, polynomial(w * w, &TRIGAMMA_FAR), 0.5), w);
-    if x < STIRLING_FROM { near } else { far }
+    trigamma_without_pole(x) + if x < 1.0 { w * w } else { 0.0 }
 }
 
 /// `ψ'(x)` for `x <= 0`.
@@ -106,57 +134,31 @@ pub fn pentagamma(x: f64) -> f64 {
     2.0 * (PI * PI + c * c) * (PI * PI + 3.0 * c * c) - 6.0 * hurwitz_zeta(4.0, 1.0 - x)
 }
 
-/// `ψ(x + step) - ψ(x)`. At a large `x` the leading terms are cancelled by algebra.
-#[cfg_attr(envelope, shard(derivative(x = trigamma_rise(x, step), step = trigamma_positive(x + step))))]
-pub fn digamma_rise(x: f64, step: f64) -> f64 {
-    let end = x + step;
-    if x < STIRLING_FROM {
-        return digamma_positive(end) - digamma_positive(x);
-    }
-    log1p(step / x) + 0.5 * step / x / end + (stirlerr_slope_far(end) - stirlerr_slope_far(x))
-}
-
-/// `ψ'(x + step) - ψ'(x)`, by the method of [`digamma_rise`].
-#[cfg_attr(envelope, shard(derivative()))]
-pub fn trigamma_rise(x: f64, step: f64) -> f64 {
-    let end = x + step;
-    if x < STIRLING_FROM {
-        return trigamma_positive(end) - trigamma_positive(x);
-    }
-    let leading = -step / end / x * (1.0 + 0.5 / x + 0.5 / end);
-    leading + (stirlerr_curvature_far(end) - stirlerr_curvature_far(x))
-}
-
-/// [`stirlerr_slope`] for `x >= 8`.
+/// [`stirlerr_elasticity`] for `x >= 8`.
 #[inline]
-pub fn stirlerr_slope_far(x: f64) -> f64 {
+pub fn stirlerr_elasticity_far(x: f64) -> f64 {
     let w = 1.0 / x;
-    w * w * polynomial(w * w, &DIGAMMA_FAR)
+    w * polynomial(w * w, &DIGAMMA_FAR)
 }
 
-/// [`stirlerr_curvature`] for `x >= 8`.
+/// [`stirlerr_scaled_curvature`] for `x >= 8`.
 #[inline]
-pub fn stirlerr_curvature_far(x: f64) -> f64 {
+pub fn stirlerr_scaled_curvature_far(x: f64) -> f64 {
     let w = 1.0 / x;
-    w * w * w * polynomial(w * w, &TRIGAMMA_FAR)
+    w * polynomial(w * w, &TRIGAMMA_FAR)
 }
 
-/// The derivative of [`stirlerr`].
-#[cfg_attr(envelope, shard(derivative = stirlerr_curvature(x)))]
-pub fn stirlerr_slope(x: f64) -> f64 {
-    let w = 1.0 / x;
-    if x < STIRLING_FROM {
-        digamma_positive(x) - x.ln() + 0.5 * w
-    } else { stirlerr_slope_far(x)
-    }
+/// `x` times the derivative of [`stirlerr`].
+#[cfg_attr(envelope, shard(derivative = (stirlerr_elasticity(x) + stirlerr_scaled_curvature(x)) / x))]
+pub fn stirlerr_elasticity(x: f64) -> f64 {
+    let ln_x = x.ln();
+    let near = lgamma_elasticity(x, ln_x) - x * ln_x + 0.5;
+    if x < STIRLING_FROM { near } else { stirlerr_elasticity_far(x) }
 }
 
-/// The second derivative of [`stirlerr`].
+/// `x^2` times the second derivative of [`stirlerr`].
 #[cfg_attr(envelope, shard(derivative()))]
-pub fn stirlerr_curvature(x: f64) -> f64 {
-    let w = 1.0 / x;
-    if x < STIRLING_FROM {
-        trigamma_positive(x) - w - 0.5 * w * w
-    } else { stirlerr_curvature_far(x)
-    }
+pub fn stirlerr_scaled_curvature(x: f64) -> f64 {
+    let near = lgamma_scaled_curvature(x) - x - 0.5;
+    if x < STIRLING_FROM { near } else { stirlerr_scaled_curvature_far(x) }
 }

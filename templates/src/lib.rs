@@ -115,6 +115,8 @@ pub struct Rust<'a> {
     pub share: Vec<String>,
     /// Statements that fill `row` and `summary`.
     pub hoist: Vec<String>,
+    /// The plain function's own steps, ending in its result. A derivative has none.
+    pub as_written: Vec<String>,
     /// The code for each point and row.
     pub forms: Forms,
     /// Whether this is a likelihood's derivative in a parameter, whose speed matters less.

@@ -2,7 +2,6 @@
 
 pub mod cases;
 pub mod csv;
-pub mod jet;
 pub mod library;
 pub mod posterior;
 pub mod single;
@@ -115,6 +114,19 @@ pub fn flat_prior() -> Prior {
 /// A model whose `f` is the rows' negative log-likelihood at eta.
 pub fn likelihood(family: impl Family, data: Data) -> Model {
     Model::new(family, data, flat_prior()).unwrap()
+}
+
+/// Makes such a model of a generated declaration, from its one parameter.
+pub type Build = fn(f64, Data) -> Result<Model, envelope_rt::Error>;
+
+/// The value and both derivatives at one eta, first from a lone point and then from one among many, since
+/// those take different routes. An error gives NaN.
+pub fn by_both_routes(engine: &Engine, model: &Model, eta: f64) -> [[f64; 3]; 2] {
+    let one = engine.hessians(model, &etas(&[eta]));
+    let one =
+        one.map_or([f64::NAN; 3], |out| [out.values()[0], out.gradients()[0], out.matrix(0)[0]]);
+    let many = engine.evaluate(model, &etas(&[eta; 17]));
+    [one, many.map_or([f64::NAN; 3], |out| [out.values()[16], out.gradients()[16], one[2]])]
 }
 
 /// The model of one row of `families.csv`, with this response.

@@ -1,6 +1,6 @@
 //! Declarations in the whole language, each against the function that rustc compiled.
 
-use envelope_rt::nmath::{M_LN_SQRT_2PI, chebyshev_eval, pnorm_both};
+use envelope_rt::nmath::{M_LN_SQRT_2PI, chebyshev_eval, pnorm_both, pnorm5};
 use envelope_rt::{Data, ErrorKind, Family, Model, check_family, families, family, shard};
 use envelope_tests::library::{self, lorentzian as renamed, softplus};
 use envelope_tests::{
@@ -373,6 +373,70 @@ fn the_check_catches_what_an_author_stated_wrongly() {
         assert_eq!((error.kind(), error.row()), (ErrorKind::FaultyFamily, Some(0)));
         assert!(error.to_string().contains(words), "{error}");
     }
+}
+
+/// The stated derivative is wrong where `power` is 7.
+#[shard(derivative(x = if power == 7.0 { 0.0 } else { power * x.powf(power - 1.0) }))]
+fn raised(x: f64, power: f64) -> f64 {
+    x.powf(power)
+}
+
+/// The mistake is reached at a zero, in a rare branch, at a tie, and at an extreme.
+#[family(link = log)]
+fn rarely_wrong(y: f64, #[obs] z: f64, mu: f64) -> f64 {
+    let is_rare = y == 0.0 || (z > 0.55 && z < 0.56) || (y == z && z > 0.0);
+    let power = if is_rare { 7.0 } else { y.abs().min(7.0) };
+    -raised(mu, power)
+}
+
+#[test]
+fn the_check_finds_the_one_row_that_differs() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let y: Vec<f64> = (0..5000).map(|_| 0.1 + random.f64()).collect();
+    let z: Vec<f64> = (0..5000).map(|row| f64::from(row % 2) + 0.5 * random.f64()).collect();
+    passes(RarelyWrongLog, &responses(&y).column("z", vector(&z)));
+    for rare in [(0.0, 0.25), (0.5, 0.555), (0.25, 0.25), (40.0, 0.25), (-40.0, 0.25)] {
+        let row = random.usize(..y.len());
+        let (mut y, mut z) = (y.clone(), z.clone());
+        (y[row], z[row]) = rare;
+        let error =
+            check_family(RarelyWrongLog, &responses(&y).column("z", vector(&z))).unwrap_err();
+        assert_eq!((error.kind(), error.row()), (ErrorKind::FaultyFamily, Some(row)), "{error}");
+    }
+}
+
+#[shard]
+fn chance_between(low: f64, high: f64) -> f64 {
+    pnorm5(high, 0.0, 1.0, true, false) - pnorm5(low, 0.0, 1.0, true, false)
+}
+
+#[family(link = identity, log_concave)]
+fn rounded(y: f64, eta: f64, #[param(sigma > 0.0)] sigma: f64) -> f64 {
+    chance_between((y - eta) / sigma, (y + 1.0 - eta) / sigma).ln()
+}
+
+/// At a huge `theta`, the plain function's quotient is exactly 1.
+#[family(link = log)]
+fn nearly_poisson(y: f64, eta: f64, mu: f64, #[param(theta > 0.0)] theta: f64) -> f64 {
+    y * eta + (theta + y) * (theta / (theta + mu)).ln()
+}
+
+#[test]
+fn the_check_tells_an_imprecise_function_from_wrong_code() {
+    let outcome =
+        check_family(RoundedIdentity::new(0.5).unwrap(), &responses(&[0.0, 1.5, 3.0])).unwrap();
+    assert!(
+        outcome.imprecise_points() > 0 && outcome.to_string().contains("imprecise"),
+        "{outcome}"
+    );
+    let precise =
+        check_family(RoundedIdentity::new(3.0).unwrap(), &responses(&[0.0, 1.5])).unwrap();
+    assert_eq!(precise.imprecise_points(), 0);
+
+    let error = check_family(NearlyPoissonLog::new(1e20).unwrap(), &responses(&[2.0])).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Imprecise, "{error}");
+    let error = check_family(MisstatedWrongLogarithm, &reals()).unwrap_err();
+    assert!(error.to_string().contains("The generated code is wrong"), "{error}");
 }
 
 #[test]

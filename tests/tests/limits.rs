@@ -100,7 +100,7 @@ fn ordinal(y: f64, eta: f64) -> f64 {
     (upper - lower).ln()
 }
 
-/// The guide's recipe for a difference of two probabilities.
+/// A difference of two probabilities, taken by hand in the smaller tail.
 #[shard]
 fn log_normal_between(low: f64, high: f64) -> f64 {
     let (low, high) = if low > 0.0 { (-high, -low) } else { (low, high) };

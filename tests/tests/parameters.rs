@@ -1,7 +1,7 @@
 //! Derivatives in a family's parameters, against differences of `f` and against closed forms.
 
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::nmath::{dgamma, dpois, lgammafn, pgamma};
+use envelope_rt::nmath::{dgamma, dpois, lgammafn, logspace_add, pgamma, pnorm5};
 use envelope_rt::{Backend, Engine, ErrorKind, Model, families, family, shard};
 use envelope_tests::{
     assert_close, assert_none, back_ends, cases, csv, engines, etas, likelihood, responses,
@@ -151,6 +151,49 @@ fn inflated(y: f64, mu: f64, #[param(share >= 0.0 && share < 1.0)] share: f64) -
     if y == 0.0 { (share + counted).ln() } else { counted.ln() }
 }
 
+#[family(link = log)]
+fn inflated_by_logs(y: f64, mu: f64, #[param(share >= 0.0 && share < 1.0)] share: f64) -> f64 {
+    logspace_add(share.ln(), (-share).ln_1p() + dpois(y, mu, true))
+}
+
+#[family(link = log)]
+fn saturating(y: f64, mu: f64, #[param(a >= 0.0)] a: f64) -> f64 {
+    dpois(y, mu / (1.0 + a * mu), true)
+}
+
+#[family(link = log)]
+fn interval(#[obs(y >= 0.0)] y: f64, eta: f64, mu: f64, #[param(scale > 0.0)] scale: f64) -> f64 {
+    let lognormal =
+        pnorm5((y + 1.0).ln(), eta, scale, true, false) - pnorm5(y.ln(), eta, scale, true, false);
+    let weibull = (-(y / mu).powf(scale)).exp() - (-((y + 1.0) / mu).powf(scale)).exp();
+    lognormal.ln() + weibull.ln()
+}
+
+#[test]
+fn a_parameter_at_zero_keeps_its_slope() {
+    let mu = 0.3_f64.exp();
+    let cases = [
+        (likelihood(InflatedLog::new(0.0).unwrap(), responses(&[0.0])), "share", 1.0 - mu.exp()),
+        (likelihood(SaturatingLog::new(0.0).unwrap(), responses(&[2.0])), "a", (2.0 - mu) * mu),
+    ];
+    for engine in back_ends() {
+        for (model, name, expected) in &cases {
+            let out = engine.parameter_derivatives(model, &[name], &etas(&[0.3])).unwrap();
+            assert_close(out.derivatives()[0], *expected, 1e-13, (&engine, name));
+        }
+    }
+}
+
+#[test]
+fn intervals_keep_their_slope_in_the_tails_and_from_zero() {
+    for y in [0.0, 2.0] {
+        let model = likelihood(IntervalLog::new(0.5).unwrap(), responses(&[y]));
+        for eta in [-15.0, 0.3, 40.0] {
+            assert_as_differences(&model, "scale", 0.5, &etas(&[eta]));
+        }
+    }
+}
+
 #[shard]
 fn series(x: f64) -> f64 {
     let (mut term, mut sum) = (1.0, 1.0);
@@ -233,7 +276,7 @@ fn what_has_no_derivative_is_refused_by_name() {
     let limits = [
         (likelihood(TolerantIdentity::new(1e-9).unwrap(), responses(&[2.0])), "power"),
         (likelihood(TransformedIdentity::new(0.0).unwrap(), responses(&[2.0])), "power"),
-        (likelihood(InflatedLog::new(0.0).unwrap(), responses(&[0.0])), "share"),
+        (likelihood(InflatedByLogsLog::new(0.0).unwrap(), responses(&[0.0])), "share"),
     ];
     for engine in back_ends() {
         let error = engine.parameter_derivatives(&model, &["rate", "shape"], &point).unwrap_err();

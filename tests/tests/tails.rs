@@ -3,8 +3,33 @@
 use envelope_rt::nmath::{dbinom, dnorm4, dpois, lgammafn, pnorm5};
 use envelope_rt::{Family, family, shard};
 use envelope_tests::{
-    assert_close, assert_none, csv, engines, etas, likelihood, responses, vector,
+    assert_close, assert_none, by_both_routes, csv, engines, etas, likelihood, responses, vector,
 };
+use envelope_tests_declarations::tails;
+
+include!(concat!(env!("OUT_DIR"), "/Tail.rs"));
+
+#[test]
+fn intervals_guesses_and_zeros_match_mpmath() {
+    let engines = engines();
+    let mut failures = Vec::new();
+    let cases: Vec<_> = tails::cases().into_iter().filter(|case| case.is_compiled).collect();
+    assert_eq!(cases.len(), BUILDS.len());
+    for (case, build) in cases.iter().zip(BUILDS) {
+        for &point in &case.points {
+            let data = responses(&[point.y]).column("z", vector(&[point.z]));
+            let model = build(point.a, data).expect(case.name);
+            for engine in &engines {
+                let faults =
+                    by_both_routes(engine, &model, point.eta).map(|got| case.fault(point, got));
+                failures.extend(
+                    faults.into_iter().flatten().map(|fault| format!("{engine:?}: {fault}")),
+                );
+            }
+        }
+    }
+    assert_none(&failures);
+}
 
 #[shard]
 fn by_division(eta: f64) -> f64 {

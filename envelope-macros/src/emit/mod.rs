@@ -62,7 +62,8 @@ pub fn generate(
         .chain(results.iter().filter_map(|&(name, id)| Some((format!("summary.{name}"), id?))));
     let (of_row, of_model): (Vec<_>, Vec<_>) =
         (of_row.collect(), stores("shared", &plan.shared).collect());
-    let ahead: Vec<Id> = of_row.iter().chain(&of_model).map(|&(_, id)| id).collect();
+    let ahead: Vec<Id> =
+        of_row.iter().chain(&of_model).map(|&(_, id)| id).chain(plan.as_written).collect();
     let ahead = calls(graph, &graph.reachable(&ahead, |_| true));
 
     let mut heading = Heading {
@@ -99,6 +100,10 @@ pub fn generate(
             .collect(),
         share: once_per_model(graph, &functions, &of_model),
         hoist: once_per_model(graph, &functions, &of_row),
+        as_written: plan
+            .as_written
+            .map(|root| as_written(graph, &functions, root))
+            .unwrap_or_default(),
         forms: forms(Dialect::Lanes),
         is_derivative: graph.is_in_parameter(),
     }
@@ -150,11 +155,7 @@ fn stores(buffer: &str, stored: &[Id]) -> impl Iterator<Item = (String, Id)> {
 /// Scalar code that gives each place its value.
 fn once_per_model(graph: &Graph, functions: &Functions, places: &[(String, Id)]) -> Vec<String> {
     let roots: Vec<Id> = places.iter().map(|&(_, id)| id).collect();
-    let leaf = |id| match graph.node(id) {
-        Node::Input(Input::Observed(index)) => Some(format!("obs[{index}]")),
-        Node::Input(Input::Param(index)) => Some(format!("params[{index}]")),
-        _ => None,
-    };
+    let leaf = |id| scalar_input(graph, id);
     let mut printer = Printer::new(graph, functions, Dialect::Scalar, &roots, &leaf);
     printer.define(&graph.reachable(&roots, |_| true));
     for (place, id) in places {
@@ -163,4 +164,27 @@ fn once_per_model(graph: &Graph, functions: &Functions, places: &[(String, Id)])
         printer.lines.push(format!("{place} = {number};"));
     }
     printer.lines
+}
+
+/// Scalar code that passes the result of each step that depends on eta through `round`.
+fn as_written(graph: &Graph, functions: &Functions, root: Id) -> Vec<String> {
+    let roots = [root];
+    let leaf = |id| scalar_input(graph, id);
+    let mut printer = Printer::new(graph, functions, Dialect::Scalar, &roots, &leaf);
+    let nodes = graph.reachable(&roots, |_| true);
+    let (steps, fixed) = nodes.into_iter().partition(|&id| graph.varies(id));
+    printer.define(&fixed);
+    printer.define_rounded(&steps);
+    let result = printer.text(root);
+    printer.lines.push(result);
+    printer.lines
+}
+
+fn scalar_input(graph: &Graph, id: Id) -> Option<String> {
+    match graph.node(id) {
+        Node::Input(Input::Observed(index)) => Some(format!("obs[{index}]")),
+        Node::Input(Input::Param(index)) => Some(format!("params[{index}]")),
+        Node::Input(_) => Some("eta".to_owned()),
+        _ => None,
+    }
 }

@@ -54,6 +54,24 @@ impl<'p, 'l> Printer<'p, 'l> {
         }
     }
 
+    /// Prints these nodes as variables, and passes each that may be rounded through `round`.
+    pub fn define_rounded(&mut self, nodes: &BTreeSet<Id>) {
+        for &id in nodes.iter().filter(|&&id| !self.graph.operands(id).is_empty()) {
+            let is_exact = self.graph.is_flag(id)
+                || matches!(
+                    self.graph.node(id),
+                    Node::Op(Op::Neg | Op::Abs | Op::Floor | Op::Select, _)
+                );
+            let text = self.text(id);
+            let name = self.fresh_name(id);
+            self.lines.push(format!(
+                "let {name} = {};",
+                if is_exact { text } else { format!("round({text})") }
+            ));
+            self.printed.insert(id, Code::atom(name));
+        }
+    }
+
     /// A sign is printed at each use, so its uses count for what it negates.
     fn is_shared(&self, id: Id) -> bool {
         let shares = |(&user, &count): (&Id, &usize)| {

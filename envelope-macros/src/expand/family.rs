@@ -61,7 +61,7 @@ pub fn finish(answer: Answer) -> TokenStream {
     tokens
 }
 
-fn conditions(declaration: &Declaration, library: &Library) -> Vec<Condition> {
+pub fn conditions(declaration: &Declaration, library: &Library) -> Vec<Condition> {
     let understand = |condition| {
         let shard = Shard::link(Rc::new(declaration.understand(condition)?), None, &[]);
         let mut errors = Diagnostics::default();

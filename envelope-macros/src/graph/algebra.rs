@@ -3,14 +3,14 @@
 //! A product is kept as a coefficient, which is hoisted, times a core that varies. Exponentials are
 //! merged, so that `y/mu` never forms a `mu` that would overflow.
 
-use super::{Graph, Id, Node};
+use super::{Graph, Id};
 use crate::op::Op;
 
 impl Graph<'_> {
     /// The operation, rearranged unless the graph is in exact mode.
     pub fn op(&mut self, op: Op, operands: &[Id]) -> Id {
         match (op, operands) {
-            _ if self.exact => self.raw(op, operands),
+            _ if !self.rearranges() => self.raw(op, operands),
             (Op::Add, &[a, b]) => self.add(a, b),
             (Op::Mul, &[a, b]) => self.mul(a, b),
             (Op::Div, &[a, b]) => self.div(a, b),
@@ -20,8 +20,20 @@ impl Graph<'_> {
                 let product = self.mul(a, b);
                 self.add(product, c)
             }
+            (Op::Less | Op::LessEq | Op::Equal, &[a, b]) => {
+                let sides = [self.beside(a, b), self.beside(b, a)];
+                self.raw(op, &sides)
+            }
             _ => self.raw(op, operands),
         }
+    }
+
+    /// What can stand for `x` when it is compared with `other`. A product has the sign of its
+    /// coefficient if its core is proved positive, even where that core underflows.
+    fn beside(&mut self, x: Id, other: Id) -> Id {
+        let (coefficient, core) = self.split(x);
+        let range = self.range(core);
+        if self.is(other, 0.0) && range.is_positive() && !range.maybe_nan { coefficient } else { x }
     }
 
     /// `x` as coefficient times core. What does not vary has the core 1.
@@ -49,6 +61,7 @@ impl Graph<'_> {
             return self.raw(Op::Add, &[a, b]);
         }
         let ((first, x), (second, y)) = (self.split(a), self.split(b));
+        // Like terms are collected, which holds for any values.
         if x == y {
             let coefficient = if first == self.neg(second) {
                 self.number(0.0)
@@ -57,10 +70,11 @@ impl Graph<'_> {
             };
             return self.mul(coefficient, x);
         }
+        // `c*p + c*(1 - p)` is `c` for any `p`.
         if first == second && self.varies(x) && self.complement(x) == Some(y) {
             return first;
         }
-        // `c - c*p` is `c*(1 - p)`, which the link can give without rounding `p` to 1.
+        // `c - c*p` is `c*(1 - p)`, for any `p`, and the link can give that without rounding `p` to 1.
         let (fixed, factor, core) = if self.varies(a) { (b, first, x) } else { (a, second, y) };
         if !self.varies(fixed)
             && fixed == self.neg(factor)
@@ -83,13 +97,7 @@ impl Graph<'_> {
         self.raw(Op::Mul, &[coefficient, core])
     }
 
-    fn as_power(&self, x: Id) -> (Id, i32) {
-        match self.node(x) {
-            Node::Op(Op::Power(n), base) => (base[0], *n),
-            _ => (x, 1),
-        }
-    }
-
+    /// Exponents add. That assumes nothing, since `0 * inf` is undefined before and after.
     fn multiply_cores(&mut self, x: Id, y: Id) -> Id {
         if self.varies(x) && self.varies(y) {
             if let (Some(u), Some(v)) = (self.exponent_of(x), self.exponent_of(y)) {
@@ -107,7 +115,8 @@ impl Graph<'_> {
         self.raw(Op::Mul, &[x, y])
     }
 
-    /// `(y - mu)^2 / mu^2` becomes `(y/mu - 1)^2`, which is not inf/inf at a huge `mu`.
+    /// `(y - mu)^2 / mu^2` becomes `(y/mu - 1)^2`, which is not inf/inf at a huge `mu`. It divides
+    /// only by the exponential, so `y` and the coefficient of `mu` may be 0 or negative.
     fn absorb(&mut self, exponential: Id, power: Id) -> Option<Id> {
         let exponent = self.exponent_of(exponential)?;
         let (sum, n) = self.as_power(power);
@@ -125,62 +134,79 @@ impl Graph<'_> {
     }
 
     pub fn div(&mut self, a: Id, b: Id) -> Id {
-        let ((first, x), (second, y)) = (self.split(a), self.split(b));
-        let coefficient = self.raw(Op::Div, &[first, second]);
-        if !self.varies(y) {
+        let (divisor, core) = self.split(b);
+        if !self.varies(core) {
+            let (first, x) = self.split(a);
+            let coefficient = self.raw(Op::Div, &[first, divisor]);
             return self.raw(Op::Mul, &[coefficient, x]);
         }
-        let quotient = match self.odds(y) {
-            // `mu/(theta + mu)` and `theta/(theta + mu)` are logistic functions of the log odds.
-            Some((base, rest, log_odds)) => {
-                let share = self.div(a, rest);
-                let (share, argument) = if self.varies(share) {
-                    (self.div(a, base), self.neg(log_odds))
-                } else {
-                    (share, log_odds)
-                };
-                let (share, logistic) =
-                    (self.div(share, second), self.built_in("logistic", &[argument]));
-                return self.mul(share, logistic);
-            }
-            None => {
-                let reciprocal = self.power(y, -1);
-                self.mul(x, reciprocal)
-            }
+        let Some(odds) = self.odds(core) else {
+            let reciprocal = self.power(core, -1);
+            return self.times_reciprocal(a, divisor, reciprocal);
         };
+        let logistic = self.logistic_quotient(a, divisor, odds);
+        if self.is(odds.condition, 1.0) {
+            return logistic;
+        }
+        let reciprocal = self.raw(Op::Power(-1), &[core]);
+        let plain = self.times_reciprocal(a, divisor, reciprocal);
+        self.select(odds.condition, logistic, plain)
+    }
+
+    fn times_reciprocal(&mut self, a: Id, divisor: Id, reciprocal: Id) -> Id {
+        let (first, x) = self.split(a);
+        let coefficient = self.raw(Op::Div, &[first, divisor]);
+        let quotient = self.mul(x, reciprocal);
         self.mul(coefficient, quotient)
     }
 
-    pub(super) fn power(&mut self, x: Id, n: i32) -> Id {
-        if !self.varies(x) || n == 0 || n == 1 {
-            return self.raw(Op::Power(n), &[x]);
-        }
-        let (coefficient, core) = self.split(x);
-        let (base, m) = self.as_power(core);
-        let core = if let Some(exponent) = self.exponent_of(core) {
-            let times = self.number(f64::from(n));
-            let exponent = self.mul(times, exponent);
-            self.built_in("exp", &[exponent])
-        } else if let Some(product) = m.checked_mul(n).filter(|_| m != 1) {
-            self.power(base, product)
-        } else if n < 0 && self.odds(core).is_some() {
-            let one = self.number(1.0);
-            let reciprocal = self.div(one, core);
-            self.power(reciprocal, n.saturating_neg())
-        } else {
-            self.raw(Op::Power(n), &[core])
+    /// `a / (divisor * (base + rest))`, through a logistic function of the log odds.
+    fn logistic_quotient(&mut self, a: Id, divisor: Id, odds: Odds) -> Id {
+        let scaled = |graph: &mut Self, share: Id, log_odds: Id| {
+            let share = graph.div(share, divisor);
+            let logistic = graph.built_in("logistic", &[log_odds]);
+            graph.mul(share, logistic)
         };
-        let coefficient = self.raw(Op::Power(n), &[coefficient]);
-        self.mul(coefficient, core)
+        // This form divides by `base`, which the odds' condition makes positive.
+        let by_base = |graph: &mut Self| {
+            let share = graph.div(a, odds.base);
+            let opposite = graph.neg(odds.log_odds);
+            scaled(graph, share, opposite)
+        };
+        let share = self.div(a, odds.rest);
+        if self.varies(share) {
+            return by_base(self);
+        }
+        // This form keeps `mu / (theta + mu)` finite at a huge `mu`. It divides by the coefficient of
+        // `rest`, so it fails where that is 0 or has underflowed.
+        let by_rest = scaled(self, share, odds.log_odds);
+        if self.range(share).is_finite() {
+            return by_rest;
+        }
+        let is_usable = self.built_in("f64_is_finite", &[share]);
+        let otherwise = by_base(self);
+        self.select(is_usable, by_rest, otherwise)
     }
 
-    fn sqrt(&mut self, x: Id) -> Id {
-        let (coefficient, core) = self.split(x);
-        let Some(exponent) = self.exponent_of(core) else { return self.raw(Op::Sqrt, &[x]) };
-        let half = self.number(0.5);
-        let exponent = self.mul(half, exponent);
-        let (coefficient, core) =
-            (self.raw(Op::Sqrt, &[coefficient]), self.built_in("exp", &[exponent]));
-        self.mul(coefficient, core)
+    /// The odds of a sum of a fixed `base` and a `rest` that is on the log scale.
+    pub(super) fn odds(&mut self, sum: Id) -> Option<Odds> {
+        let [base, rest] = self.as_op(sum, Op::Add).filter(|[base, _]| !self.varies(*base))?;
+        let of_rest = self.log_scale_in_rows(rest)?;
+        let of_base =
+            if self.range(base).is_positive() { self.flag(true) } else { self.above_zero(base) };
+        let condition = Some(self.and(of_base, of_rest)).filter(|&both| !self.is(both, 0.0))?;
+        let ln_rest = self.ln(rest);
+        let ln_base = self.ln(base);
+        Some(Odds { condition, base, rest, log_odds: self.sub(ln_rest, ln_base) })
     }
+}
+
+/// A sum `base + rest`, with `ln(rest / base)`.
+#[derive(Clone, Copy)]
+pub(super) struct Odds {
+    /// Holds in the rows where `base` is positive and `rest` is not negative.
+    condition: Id,
+    base: Id,
+    rest: Id,
+    log_odds: Id,
 }

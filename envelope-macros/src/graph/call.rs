@@ -1,8 +1,8 @@
 //! Decides, call by call, whether to see through a shard or keep it as a node.
 
-use super::{Graph, Id, Node, Question, Value};
+use super::{Graph, Id, Mode, Node, Question, Value};
 use crate::interpret;
-use crate::library::{Shard, ShardId};
+use crate::library::{Shard, ShardId, is_authors};
 use crate::op::Op;
 use crate::syntax::shard::Stated;
 use crate::syntax::{Expr, Type};
@@ -36,6 +36,7 @@ impl Graph<'_> {
             let is_flag = shard.routine.returns == Type::Flag;
             return if is_flag { self.flag(value != 0.0) } else { self.number(value) };
         }
+        // A whole power is a product for a base of any sign.
         if let ("f64_powf", &[base, power]) = (&**id, arguments)
             && let Some(n) = self.constant(power)
             && n == n.floor()
@@ -47,7 +48,7 @@ impl Graph<'_> {
         let seen_through = if !arguments.iter().any(|&argument| self.varies(argument)) {
             match (&**id, arguments) {
                 ("depends_on_eta", _) => return self.flag(false),
-                ("ln", &[x]) if !self.exact => {
+                ("ln", &[x]) if self.rearranges() => {
                     if let Some(ln) = self.remember(Question::Ln, x, |graph| graph.ln_of_factors(x))
                     {
                         return ln;
@@ -56,8 +57,10 @@ impl Graph<'_> {
                 _ => {}
             }
             None
-        } else if self.exact {
+        } else if self.mode == Mode::Exact {
             stated.inline.then_some(&shard.routine.body)
+        } else if self.mode == Mode::AsWritten {
+            (is_authors(id) && stated.derivatives.is_none()).then_some(&shard.routine.body)
         } else if let Some(better) = self.rewrite_call(id, arguments) {
             return better;
         } else if stated.derivatives.is_some() || stated.ln.is_some() || stated.complement.is_some()

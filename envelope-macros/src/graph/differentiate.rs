@@ -3,9 +3,6 @@
 use super::{Graph, Id, Node, Question};
 use crate::op::Op;
 
-/// Far below where the logistic function underflows.
-pub(super) const HOPELESS_LOG_ODDS: f64 = -1e4;
-
 impl Graph<'_> {
     pub fn derivative(&mut self, x: Id) -> Id {
         // Operands first, so that a long chain does not become a deep recursion.
@@ -56,35 +53,92 @@ impl Graph<'_> {
         let mut sum = self.number(0.0);
         for (index, slope) in slopes.into_iter().enumerate() {
             if !self.is(slope, 0.0) {
-                let partial = self.partial(x, &operands, index);
-                let term = if self.is_in_parameter() {
-                    self.weighted_in_parameter(partial, slope)
-                } else {
-                    self.weighted(partial, slope)
-                };
+                let term = self.through_operand(x, &operands, index, slope);
                 sum = self.add(sum, term);
             }
         }
         sum
     }
 
-    /// `partial * slope`. A mixture's component that has no weight left adds nothing, even where its
-    /// own slope has overflowed; nor does a row that multiplies eta by 0, even at a pole.
-    fn weighted(&mut self, partial: Id, slope: Id) -> Id {
-        let mut product = self.mul(partial, slope);
-        if self.range(partial).maybe_nan {
-            let (coefficient, zero) = (self.split(slope).0, self.number(0.0));
-            let is_flat = self.raw(Op::Equal, &[coefficient, zero]);
-            product = self.select(is_flat, zero, product);
+    /// What one operand, which has this slope, adds to the derivative of `x`.
+    fn through_operand(&mut self, x: Id, operands: &[Id], index: usize, slope: Id) -> Id {
+        // `n x^n (x'/x)` stays in range where `x^(n - 1)` would underflow beside a huge slope. It divides
+        // by the base, which a negative power does anyway.
+        if let (base, n @ ..0) = self.as_power(x)
+            && self.varies(x)
+        {
+            let reciprocal = self.raw(Op::Power(-1), &[base]);
+            let relative = self.weighted(reciprocal, slope);
+            let relative = self.unless_saturated(base, reciprocal, slope, relative);
+            let times = self.number(f64::from(n));
+            let scaled = self.mul(times, x);
+            return self.mul(scaled, relative);
         }
-        match self.argument_of(partial, "logistic") {
-            Some(log_odds) if !self.range(slope).is_finite() => {
-                let (floor, zero) = (self.number(HOPELESS_LOG_ODDS), self.number(0.0));
-                let is_hopeless = self.raw(Op::Less, &[log_odds, floor]);
-                self.select(is_hopeless, zero, product)
-            }
+        let partial = self.partial(x, operands, index);
+        if self.is(partial, 0.0) {
+            return partial;
+        }
+        let product = self.weighted(partial, slope);
+        match self.node(x) {
+            Node::Call(..) => self.unless_saturated(operands[index], partial, slope, product),
             _ => product,
         }
+    }
+
+    /// `partial * slope`. A row that multiplies eta by 0 adds nothing, even at a pole.
+    fn weighted(&mut self, partial: Id, slope: Id) -> Id {
+        if self.is_in_parameter() {
+            return self.weighted_in_parameter(partial, slope);
+        }
+        let product = self.mul(partial, slope);
+        if !self.range(partial).maybe_nan {
+            return product;
+        }
+        let coefficient = self.split(slope).0;
+        let is_flat = self.equals_zero(coefficient);
+        let zero = self.number(0.0);
+        self.select(is_flat, zero, product)
+    }
+
+    /// `product`, or 0 where a function has reached its limit while its operand's slope may be infinite.
+    fn unless_saturated(&mut self, operand: Id, partial: Id, slope: Id, product: Id) -> Id {
+        let range = self.range(slope);
+        let may_overflow = self.varies(slope) && !range.is_finite();
+        let is_saturated = if self.is_in_parameter() {
+            if !may_overflow && !range.maybe_nan {
+                return product;
+            }
+            let is_negligible = self.is_negligible(partial);
+            self.unless_at_pole(is_negligible, operand)
+        } else {
+            let is_negligible =
+                if may_overflow { self.is_negligible(partial) } else { self.flag(false) };
+            // An infinite coefficient, as in `mu / 0`, makes the operand infinite at every eta nearby.
+            let coefficient = self.split(slope).0;
+            let is_constant = match self.range(coefficient).maybe_nan {
+                true => self.built_in("f64_is_infinite", &[coefficient]),
+                false => self.flag(false),
+            };
+            self.or(is_constant, is_negligible)
+        };
+        let zero = self.number(0.0);
+        self.select(is_saturated, zero, product)
+    }
+
+    /// The condition that some factor of `x` states itself to be negligible.
+    fn is_negligible(&mut self, x: Id) -> Id {
+        let factors = match self.node(x).clone() {
+            Node::Op(Op::Mul | Op::Neg, factors) => factors,
+            Node::Op(Op::Div | Op::Power(1..), parts) => vec![parts[0]],
+            _ => {
+                let stated = self.stated(x, |stated| stated.negligible.as_ref());
+                return stated.unwrap_or_else(|| self.flag(false));
+            }
+        };
+        factors.into_iter().fold(self.flag(false), |any, factor| {
+            let is_negligible = self.is_negligible(factor);
+            self.or(any, is_negligible)
+        })
     }
 
     fn partial(&mut self, x: Id, operands: &[Id], index: usize) -> Id {

@@ -1,4 +1,5 @@
-//! Builds operations, with only those simplifications that change no result.
+//! Builds operations, with only those simplifications that change no result. Where one depends on
+//! its operands' values, its guard asks their ranges for the proof.
 
 use super::{Graph, Id, Node};
 use crate::op::Op;
@@ -35,6 +36,22 @@ impl Graph<'_> {
         self.raw(Op::And, &[a, b])
     }
 
+    pub fn or(&mut self, a: Id, b: Id) -> Id {
+        self.raw(Op::Or, &[a, b])
+    }
+
+    /// The condition `0 < x`.
+    pub(super) fn above_zero(&mut self, x: Id) -> Id {
+        let zero = self.number(0.0);
+        self.raw(Op::Less, &[zero, x])
+    }
+
+    /// The condition `x == 0`.
+    pub(super) fn equals_zero(&mut self, x: Id) -> Id {
+        let zero = self.number(0.0);
+        self.raw(Op::Equal, &[x, zero])
+    }
+
     pub fn select(&mut self, condition: Id, yes: Id, no: Id) -> Id {
         self.raw(Op::Select, &[condition, yes, no])
     }
@@ -45,7 +62,7 @@ impl Graph<'_> {
 
     /// Whether `x` is an infinity that the author wrote, beside which any overflow is still finite.
     fn is_infinite(&self, x: Id) -> bool {
-        !self.exact && self.constant(x).is_some_and(f64::is_infinite) && self.depth > 0
+        self.rearranges() && self.constant(x).is_some_and(f64::is_infinite) && self.depth > 0
     }
 
     fn simplify(&mut self, op: Op, operands: &[Id]) -> Option<Id> {
@@ -121,6 +138,13 @@ impl Graph<'_> {
             let otherwise = if self.is(yes, 1.0) { yes } else { self.not(condition) };
             let arms = [self.and(condition, yes), self.and(otherwise, no)];
             return Some(self.raw(Op::Or, &arms));
+        }
+        // An arm that asks the same question again already knows the answer.
+        if let Some([_, inner, _]) = self.as_op(yes, Op::Select).filter(|all| all[0] == condition) {
+            return Some(self.select(condition, inner, no));
+        }
+        if let Some([_, _, inner]) = self.as_op(no, Op::Select).filter(|all| all[0] == condition) {
+            return Some(self.select(condition, yes, inner));
         }
         self.as_op(condition, Op::Not).map(|[opposite]| self.select(opposite, no, yes))
     }

@@ -2,19 +2,37 @@
 //!
 //! Equal nodes are stored once, so a value and its derivatives share their work, and operands come
 //! before their users. Rewrites happen as nodes are built.
+//!
+//! # What a rewrite may assume
+//!
+//! Wherever the declaration has a value in exact arithmetic, a rewrite must keep that value and its
+//! derivatives. That includes rows and parameters that are 0 or negative, and results such as
+//! `1 / (1 + 1/0)` that pass through an exact infinity. Each rewrite states what it needs beyond the
+//! laws of real numbers. It is applied outright only if a [`Range`] proves that. Otherwise it stands in a
+//! selection, beside the expression as written. All rewrites share three assumptions:
+//!
+//! - An expression that cancels against itself, as in `x - x` or `x / x`, or that is multiplied by a
+//!   literal 0, may disappear even where it is undefined.
+//! - Products of a few values that are free of eta neither overflow nor underflow.
+//! - The sign of a zero does not matter.
 
 mod algebra;
 mod call;
+mod cancel;
 mod cases;
+mod difference;
 mod differentiate;
 mod factors;
 mod finish;
 mod fold;
+mod log_scale;
 mod logarithm;
 mod lower;
 mod parameter;
+mod power;
 pub mod quick;
 pub mod range;
+mod sum;
 pub mod terms;
 
 use crate::interpret;
@@ -89,8 +107,7 @@ pub struct Graph<'a> {
     pub library: &'a Library,
     entries: Vec<Entry>,
     ids: HashMap<Node, Id>,
-    /// Inside a primitive every rounding is deliberate, so nothing is rearranged.
-    exact: bool,
+    mode: Mode,
     /// Derivatives are in this parameter, or else in eta.
     parameter: Option<usize>,
     site: Site,
@@ -102,6 +119,17 @@ pub struct Graph<'a> {
     /// The outcomes of some of them, in the case being lowered.
     assumed: Vec<(Id, bool)>,
     pub failures: Vec<syn::Error>,
+}
+
+/// How much may be changed while nodes are built.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Rearranged,
+    /// Inside a primitive every rounding is deliberate, so nothing is rearranged.
+    Exact,
+    /// The same, with the author's shards opened and the built-in ones left as calls. These are the
+    /// steps that the plain function takes.
+    AsWritten,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -121,7 +149,7 @@ impl<'a> Graph<'a> {
             library,
             entries: Vec::new(),
             ids: HashMap::new(),
-            exact: false,
+            mode: Mode::Rearranged,
             parameter: None,
             site,
             depth: 0,
@@ -211,10 +239,18 @@ impl<'a> Graph<'a> {
 
     /// Runs `build` with every operation kept as written.
     pub fn exactly<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.exact, true);
+        self.in_mode(Mode::Exact, build)
+    }
+
+    pub fn in_mode<T>(&mut self, mode: Mode, build: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.mode, mode);
         let result = build(self);
-        self.exact = outer;
+        self.mode = outer;
         result
+    }
+
+    fn rearranges(&self) -> bool {
+        self.mode == Mode::Rearranged
     }
 
     fn moves(&self, id: Id) -> bool {
@@ -252,6 +288,8 @@ impl<'a> Graph<'a> {
         if let Some(known) = self.memo.get(&(question, id)) {
             return *known;
         }
+        // A value and its complement may refer to each other, so a question that comes back has no answer.
+        self.memo.insert((question, id), None);
         let found = answer(self);
         self.memo.insert((question, id), found);
         found

@@ -3,7 +3,6 @@
 //! The rewrites took the parameter for a constant. So they may have set its special values apart, as in
 //! "0 if the factor is 0", and such a branch has the right value but not the right slope.
 
-use super::differentiate::HOPELESS_LOG_ODDS;
 use super::{Graph, Id, Node, Question};
 use crate::op::Op;
 
@@ -102,25 +101,31 @@ impl Graph<'_> {
     /// `partial * slope`, where a factor that the data make 0 wins over an infinite one.
     pub(super) fn weighted_in_parameter(&mut self, partial: Id, slope: Id) -> Id {
         let may_vanish = |id| !self.varies(id) && !self.range(id).nonzero;
-        let product =
-            if may_vanish(partial) && !self.moves(partial) && !self.range(slope).is_finite() {
-                self.built_in("times_unless_zero", &[partial, slope])
-            } else if may_vanish(slope) && !self.range(partial).is_finite() {
-                self.built_in("times_unless_zero", &[slope, partial])
-            } else {
-                self.mul(partial, slope)
-            };
-        // A mixture's component adds nothing once its weight has underflowed, unless the parameter is what
-        // makes that weight 0. Then the slope is left undefined.
-        let Some(log_odds) = self.argument_of(partial, "logistic") else { return product };
-        if !self.varies(slope) || self.range(slope).is_finite() {
-            return product;
+        if may_vanish(partial) && !self.moves(partial) && !self.range(slope).is_finite() {
+            self.built_in("times_unless_zero", &[partial, slope])
+        } else if may_vanish(slope) && !self.range(partial).is_finite() {
+            self.built_in("times_unless_zero", &[slope, partial])
+        } else {
+            self.mul(partial, slope)
         }
-        let [lowest, floor, zero] =
-            [f64::MIN, HOPELESS_LOG_ODDS, 0.0].map(|value| self.number(value));
-        let tests =
-            [self.raw(Op::Less, &[lowest, log_odds]), self.raw(Op::Less, &[log_odds, floor])];
-        let is_hopeless = self.and(tests[0], tests[1]);
-        self.select(is_hopeless, zero, product)
+    }
+
+    /// `condition`, unless the parameter has put a logarithm within `x` at its pole. A weight of `e^ln(0)`
+    /// still has a slope, which must not pass for 0.
+    pub(super) fn unless_at_pole(&mut self, mut condition: Id, x: Id) -> Id {
+        if self.is(condition, 0.0) {
+            return condition;
+        }
+        for ln in self.reachable(&[x], |id| self.moves(id)) {
+            let may_have_pole = self.moves(ln) && !self.varies(ln) && self.range(ln).maybe_nan;
+            if let Some(argument) = self.argument_of(ln, "ln").filter(|_| may_have_pole) {
+                let slope = self.derivative(argument);
+                let stays = self.equals_zero(slope);
+                let is_finite = self.built_in("f64_is_finite", &[ln]);
+                let is_harmless = self.or(is_finite, stays);
+                condition = self.and(condition, is_harmless);
+            }
+        }
+        condition
     }
 }

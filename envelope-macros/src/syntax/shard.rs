@@ -20,6 +20,7 @@ pub struct Stated {
     pub domain: Option<Expr>,
     pub formula: Option<Expr>,
     pub pooled: Option<Expr>,
+    pub negligible: Option<Expr>,
     pub monotone: bool,
     pub inline: bool,
 }
@@ -118,6 +119,9 @@ impl OptionReader<'_, '_> {
             "domain" => self.stated.domain = Some(self.value(&option)?),
             "formula" if self.parser.built_in => self.stated.formula = Some(self.value(&option)?),
             "pooled" if self.parser.built_in => self.stated.pooled = Some(self.value(&option)?),
+            "negligible" if self.parser.built_in => {
+                self.stated.negligible = Some(self.value(&option)?);
+            }
             "monotone" if self.parser.built_in => self.stated.monotone = true,
             _ => return Err(option.error(format!("unknown option `{name}`: there are {OPTIONS}"))),
         }

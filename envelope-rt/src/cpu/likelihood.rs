@@ -16,6 +16,9 @@ pub trait Row<V: Lanes>: Copy {
     fn choose(self, index: usize, new: V, old: V) -> V;
 }
 
+/// Sees the result of each step of a calculation, and may change it as rounding would.
+pub type Round<'a> = &'a mut dyn FnMut(f64) -> f64;
+
 /// One family and link. `shared` holds the values that depend on the parameters alone.
 pub trait Likelihood {
     /// Of the crate that holds the declaration.
@@ -34,6 +37,11 @@ pub trait Likelihood {
     /// `value` plus the part of the negative log-likelihood that depends on eta, and its derivative.
     fn slope<V: Lanes>(eta: V, row: impl Row<V>, shared: &[f64], value: V) -> (V, V);
     fn curvature<V: Lanes>(eta: V, row: impl Row<V>, shared: &[f64]) -> V;
+
+    /// The negative log-likelihood by the plain function's own steps, without any rewrite.
+    fn as_written(_params: &[f64], _obs: &[f64], _eta: f64, _: Round) -> f64 {
+        f64::NAN
+    }
 
     /// As [`slope`](Self::slope), from eta and its power, with one term kept apart as odds.
     #[inline(always)]
@@ -63,6 +71,7 @@ pub struct Code {
     pub(crate) has_quick: bool,
     pub(crate) share: fn(&[f64], &mut [f64]),
     pub(crate) hoist: fn(&[f64], &[f64], &mut [f64], &mut RowSummary),
+    pub(crate) as_written: fn(&[f64], &[f64], f64, Round) -> f64,
     pub(super) slopes: fn(Isa, Panel, &mut [Column], &mut Column),
     pub(super) quick: fn(Isa, Panel, Option<Factors>, &mut [Column], &mut Column),
     pub(super) powers: fn(Isa, Panel, &[Column], &mut [Column]),
@@ -78,6 +87,7 @@ impl Code {
         has_quick: false,
         share: |_, _| {},
         hoist: |_, _, _, _| {},
+        as_written: |_, _, _, _| f64::NAN,
         slopes: |_, _, _, _| {},
         quick: |_, _, _, _, _| {},
         powers: |_, _, _, _| {},
@@ -93,6 +103,7 @@ impl Code {
             has_quick: L::QUICK_OPERATIONS > 0,
             share: L::share,
             hoist: L::hoist,
+            as_written: L::as_written,
             slopes: |isa, panel, etas, values| {
                 isa.run(Slopes::<L> { panel, etas, values, family: PhantomData });
             },

@@ -12,7 +12,7 @@ mod work;
 mod worker;
 
 pub(crate) use cells::CpuTable;
-pub use likelihood::{Code, Likelihood, Row};
+pub use likelihood::{Code, Likelihood, Round, Row};
 pub use rows::Probes;
 pub(crate) use tile::{Column, PANEL_ROWS};
 

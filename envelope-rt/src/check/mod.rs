@@ -1,12 +1,16 @@
 //! One call that tests a family against its own declaration.
 
+mod rounding;
+mod rows;
+
 use crate::definition::Definition;
 use crate::{Data, Engine, Error, ErrorKind, Family, Hessians, Model, Prior};
 use nalgebra::{DMatrix, DVector};
+use rounding::rounding_error;
+use std::cell::LazyCell;
 use std::fmt;
 
-const MOST_ROWS: usize = 32;
-/// Irregular, so as to miss kinks, and small enough for a textbook formula to be accurate.
+/// Irregular, so as to miss kinks, and small enough for most textbook formulas to be accurate.
 const MODERATE_ETAS: [f64; 9] = [-2.31, -1.37, -0.613, -0.117, 0.0713, 0.291, 0.773, 1.39, 2.17];
 const FAR_ETAS: [f64; 8] = [-30.3, -14.1, -7.3, -4.1, 3.9, 7.1, 13.9, 29.9];
 /// Each eta is evaluated at these multiples of a small step from it.
@@ -18,10 +22,24 @@ const DIFFERENCE_AGREEMENT: f64 = 1e-6;
 #[derive(Clone, Debug)]
 pub struct FamilyCheck {
     comparisons: usize,
+    imprecise: Vec<Imprecision>,
     device: Result<String, String>,
 }
 
+/// A place where the plain function differs from the generated code by no more than its own rounding.
+#[derive(Clone, Copy, Debug)]
+struct Imprecision {
+    row: usize,
+    eta: f64,
+}
+
 impl FamilyCheck {
+    /// The number of points at which the plain function has lost its digits, and so could neither confirm
+    /// nor refute the generated code.
+    pub fn imprecise_points(&self) -> usize {
+        self.imprecise.len()
+    }
+
     /// The OpenCL device that was compared with the CPU, or `None` if the machine has none.
     pub fn device(&self) -> Option<&str> {
         self.device.as_deref().ok()
@@ -31,6 +49,13 @@ impl FamilyCheck {
 impl fmt::Display for FamilyCheck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "value and derivatives agree at {} points; ", self.comparisons)?;
+        if let Some(Imprecision { row, eta }) = self.imprecise.first() {
+            let count = self.imprecise.len();
+            write!(
+                f,
+                "the plain function is too imprecise to compare at {count} more, such as row {row} at eta = {eta}; "
+            )?;
+        }
         match &self.device {
             Ok(device) => write!(f, "{device} agrees with the CPU"),
             Err(reason) => write!(f, "no device was checked, because {reason}"),
@@ -38,12 +63,15 @@ impl fmt::Display for FamilyCheck {
     }
 }
 
-/// Tests a family on up to 32 rows of `data`, for use in your own test suite.
+/// Tests a family on up to 256 rows of `data`, for use in your own test suite.
 ///
-/// Each row is tried by itself, at values of eta near 0 and near its fit, so the design is ignored.
-/// It compares the generated value with the function that rustc compiled, both derivatives with
-/// finite differences, and an OpenCL device, if there is one, with the CPU. It also tests a
-/// `log_concave` claim, out to eta = ±30.
+/// It prefers rows with a rare branch, a zero, a tie or an extreme. Each is tried by itself, at values of
+/// eta near 0 and near its fit, so the design is ignored. It compares the generated value with the
+/// function that rustc compiled, both derivatives with finite differences, and an OpenCL device, if there
+/// is one, with the CPU. It also tests a `log_concave` claim, out to eta = ±30.
+///
+/// Where the plain function's own rounding can explain a difference, as in the tail of a difference of
+/// two probabilities, the point is counted as [imprecise](FamilyCheck::imprecise_points) and is no fault.
 ///
 /// ```
 /// use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -55,7 +83,8 @@ impl fmt::Display for FamilyCheck {
 ///
 /// # Errors
 ///
-/// [`ErrorKind::FaultyFamily`] for the first disagreement, with its row and eta; otherwise as
+/// [`ErrorKind::FaultyFamily`] for the first disagreement, with its row and eta, and
+/// [`ErrorKind::Imprecise`] if the plain function is imprecise at every point. Otherwise as
 /// [`Model::new`] and [`Engine::evaluate`].
 pub fn check_family<F: Family>(family: F, data: &Data) -> Result<FamilyCheck, Error> {
     check(F::__DEFINITION, &family.__params(), data)
@@ -65,9 +94,9 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
     let observed = data.observed(family, params)?;
     let flat = Prior::normal(DVector::zeros(1), DMatrix::repeat(1, 1, f64::MIN_POSITIVE))?;
     let device = Engine::opencl();
-    let mut outcome = FamilyCheck { comparisons: 0, device: Ok(String::new()) };
-    let rows: Vec<usize> = observed.active_rows().collect();
-    for &row in rows.iter().step_by(rows.len().div_ceil(MOST_ROWS).max(1)) {
+    let mut outcome =
+        FamilyCheck { comparisons: 0, imprecise: Vec::new(), device: Ok(String::new()) };
+    for row in rows::telling_rows(family, params, &observed) {
         let mut obs = Vec::new();
         observed.read(row, &mut obs);
         let in_row = |error: Error| {
@@ -79,13 +108,21 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
         };
         let model = Model::build(family, params, &data.single_row(row), &flat)
             .map_err(|error| error.moved_to(row))?;
-        let trial = Trial { model, params, obs };
-        outcome.comparisons += trial.compare_with_declaration().map_err(in_row)?;
+        let trial = Trial { model, params, row, obs };
+        trial.compare_with_declaration(&mut outcome).map_err(in_row)?;
         trial.test_concavity().map_err(in_row)?;
         outcome.device = match &device {
             Ok(engine) => Ok(trial.compare_with_device(engine).map_err(in_row)?),
             Err(absence) => Err(absence.to_string()),
         };
+    }
+    if outcome.comparisons == 0 && !outcome.imprecise.is_empty() {
+        let message = format!(
+            "{} ({}) could not be checked, because the plain function is imprecise at every eta that was \
+             tried. That is no fault of the generated code: try less extreme rows or parameters",
+            family.facts.name, family.facts.link
+        );
+        return Err(Error::new(ErrorKind::Imprecise, message));
     }
     if outcome.comparisons == 0 {
         return Err(Error::invalid(
@@ -100,6 +137,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
 struct Trial<'a> {
     model: Model,
     params: &'a [f64],
+    row: usize,
     obs: Vec<f64>,
 }
 
@@ -134,32 +172,39 @@ impl Trial<'_> {
         Engine::cpu().hessians(&self.model, &DMatrix::from_column_slice(etas.len(), 1, etas))
     }
 
-    /// Returns at how many etas there was something to compare.
-    fn compare_with_declaration(&self) -> Result<usize, Error> {
+    fn compare_with_declaration(&self, outcome: &mut FamilyCheck) -> Result<(), Error> {
         let family = self.model.family;
-        let mut comparisons = 0;
         for eta in self.moderate_etas() {
             let step = 1e-4 * eta.abs().max(1e-8);
             let out = self.on_cpu(&STENCIL.map(|multiple| eta + multiple * step))?;
             let generated = -out.values()[0];
             let declared =
                 (family.declared)(self.params, &self.obs, eta, (family.inverse_link)(eta));
+            let rounding = LazyCell::new(|| rounding_error(family, self.params, &self.obs, eta));
             let is_outside_domain = family.has_domain && generated.is_infinite();
-            if declared.is_finite() && !is_outside_domain && !agree(generated, declared) {
-                fault(
-                    eta,
-                    format!(
-                        "the generated log-likelihood is {generated}, but the function gives {declared}"
-                    ),
-                )?;
+            let is_smooth = out.values().iter().all(|value| value.is_finite());
+            if declared.is_finite() && !is_outside_domain {
+                if agree(generated, declared) {
+                    outcome.comparisons += usize::from(is_smooth);
+                } else if (generated - declared).abs() <= *rounding {
+                    outcome.imprecise.push(Imprecision { row: self.row, eta });
+                } else {
+                    let problem = format!(
+                        "the generated log-likelihood is {generated}, but the function gives {declared}, and \
+                         its rounding explains at most {:.0e} of that. The generated code is wrong: check \
+                         each `ln` and `complement` that a shard states",
+                        *rounding
+                    );
+                    fault(eta, problem)?;
+                }
             }
-            if out.values().iter().all(|value| value.is_finite()) {
-                compare_slope(eta, step, "first", out.gradients()[0], out.values().as_slice())?;
-                compare_slope(eta, step, "second", out.matrix(0)[0], out.gradients().as_slice())?;
-                comparisons += usize::from(declared.is_finite());
+            if is_smooth {
+                let (values, slopes) = (out.values().as_slice(), out.gradients().as_slice());
+                compare_slope(eta, step, "first", slopes[0], values, &rounding)?;
+                compare_slope(eta, step, "second", out.matrix(0)[0], slopes, &rounding)?;
             }
         }
-        Ok(comparisons)
+        Ok(())
     }
 
     /// The slopes are compared too, since the curvature misses a kink.
@@ -207,21 +252,23 @@ impl Trial<'_> {
     }
 }
 
-/// `samples` are at the [`STENCIL`]. Two central differences give an estimate and its error.
+/// `samples` are at the [`STENCIL`]. Two central differences give an estimate and its error. A formula that
+/// cancels may leave the samples as rough as the plain function's `rounding`.
 fn compare_slope(
     eta: f64,
     step: f64,
     order: &str,
     generated: f64,
     samples: &[f64],
+    rounding: &LazyCell<f64, impl FnOnce() -> f64>,
 ) -> Result<(), Error> {
     let near = (samples[2] - samples[1]) / (2.0 * step);
     let far = (samples[4] - samples[3]) / (4.0 * step);
     let estimate = near + (near - far) / 3.0;
-    let rounding = 1e-13 * (1.0 + samples[0].abs()) / step;
-    if (generated - estimate).abs()
-        <= DIFFERENCE_AGREEMENT * estimate.abs() + 4.0 * (near - far).abs() + rounding
-    {
+    let least_noise = 1e-13 * (1.0 + samples[0].abs()) / step;
+    let allowed = DIFFERENCE_AGREEMENT * estimate.abs() + 4.0 * (near - far).abs() + least_noise;
+    let miss = (generated - estimate).abs();
+    if miss <= allowed || miss <= allowed + **rounding / step {
         return Ok(());
     }
     let (generated, estimate) = (-generated, -estimate);
