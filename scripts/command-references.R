@@ -86,6 +86,21 @@ fits <- list(
 )
 fits[[1]]$formula <- "outcome ~ x*h + g + log(z)"
 
+quasi <- function(formula, options, family, weights = rep(1, n)) {
+  formula_in_r <- as.formula(formula, env = environment())
+  model <- summary(glm(formula_in_r, family, d, weights = weights, control = tight))
+  list(formula = formula, options = options, dispersion = model$dispersion, freedom = model$df.residual,
+       modes = I(unname(coef(model)[, 1])), errors = I(unname(coef(model)[, 2])))
+}
+quasi_fits <- list(
+  quasi("count ~ x + g + offset(log(n))", "--family quasipoisson", quasipoisson),
+  quasi("I(count/n) ~ x", "--family quasipoisson --weights n*seen", quasipoisson, d$n * d$seen),
+  quasi("cbind(hits, n - hits) ~ h + z", "--family quasibinomial", quasibinomial),
+  quasi("cbind(hits, n - hits) ~ h", "--family quasibinomial --link cloglog", quasibinomial("cloglog")),
+  quasi("cbind(hits, n - hits) ~ h", "--family quasibinomial --link cauchit --method nuts", quasibinomial("cauchit")),
+  quasi("share ~ x", "--family quasibinomial --link probit", quasibinomial("probit"))
+)
+
 # Chains that the test can make again: sines, with and without drift and unequal spreads.
 chains <- function(speed, shift, spread) {
   draws <- outer(1:201, 1:3, function(i, j) sin(speed * i^1.5 + j) * spread^j + shift * j)
@@ -93,7 +108,7 @@ chains <- function(speed, shift, spread) {
        ess_bulk = posterior::ess_bulk(draws), ess_tail = posterior::ess_tail(draws))
 }
 answers <- list(
-  designs = lapply(formulas, design), fits = fits,
+  designs = lapply(formulas, design), fits = fits, quasi = quasi_fits,
   least_squares = list(errors = coef(summary(weighted))[, 2], variance = sigma(weighted)^2, freedom = weighted$df.residual),
   chains = list(chains(7, 0, 1), chains(0.02, 0, 1), chains(0.3, 0.4, 1), chains(0.05, 0, 2))
 )

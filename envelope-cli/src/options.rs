@@ -2,10 +2,11 @@
 
 use crate::sheet::Mark;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use encoding_rs::Encoding;
 use std::path::PathBuf;
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 a file could not be read or written, 2 a mistake in the options or the \
-                          formula, 3 a fault in the data, 4 the sampler refused, 5 no such device, 130 stopped.";
+                          formula, 3 a fault in the data, 4 the sampler refused or memory ran short, 5 no such device, 130 stopped.";
 
 /// Bayesian GLMs with exact, independent posterior draws
 #[derive(Parser)]
@@ -72,7 +73,10 @@ pub struct Fit {
 
     /// The decimal mark, for a file that leaves it in doubt
     #[arg(long, value_name = "MARK", help_heading = "Input")]
-    pub decimal: Option<Mark>,
+    pub decimal: Option<Decimal>,
+    /// The file's encoding, such as windows-1251 or shift_jis [default: detected]
+    #[arg(long, value_name = "LABEL", value_parser = encoding, help_heading = "Input")]
+    pub encoding: Option<&'static Encoding>,
     /// Another word that means missing, beside NA and the empty cell
     #[arg(long, value_name = "WORD", allow_hyphen_values = true, help_heading = "Input")]
     pub na: Vec<String>,
@@ -123,6 +127,28 @@ pub enum Method {
     Exact,
     /// Markov chains, for any family and width
     Nuts,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Decimal {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+impl From<Decimal> for Mark {
+    fn from(decimal: Decimal) -> Mark {
+        match decimal {
+            Decimal::Point => Mark::Point,
+            Decimal::Comma => Mark::Comma,
+        }
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("it must be a WHATWG label, such as utf-8, windows-1251, latin2, macintosh or gbk")
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

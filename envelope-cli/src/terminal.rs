@@ -1,6 +1,6 @@
-//! Standard error and the keyboard: messages, the progress bar, the question and Ctrl-C.
+//! The standard streams and signals: messages, the progress bar, the question, and Ctrl-C with its like.
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Cause, Failure, Outcome};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use std::io::{self, IsTerminal, Write};
 use std::ops::ControlFlow;
@@ -47,12 +47,31 @@ pub fn install() {
             std::process::exit(report(&Failure::interrupted()).into());
         }
     };
-    // Without the handler, Ctrl-C still ends the process, and leaves no file half written.
+    // Under `nohup`, a hang-up is ignored and must stay so.
+    #[cfg(unix)]
+    let ignores_hang_up = ignore(libc::SIGHUP);
+    // This takes SIGTERM and SIGHUP too. Without the handler, they still end the process.
     ctrlc::set_handler(stop).ok();
+    #[cfg(unix)]
+    {
+        if ignores_hang_up {
+            ignore(libc::SIGHUP);
+        }
+        // A file past `ulimit -f` then gives an error, and its draft is removed.
+        ignore(libc::SIGXFSZ);
+    }
+}
+
+/// Returns whether the signal was already ignored.
+#[cfg(unix)]
+fn ignore(signal: libc::c_int) -> bool {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(signal, libc::SIG_IGN) == libc::SIG_IGN }
 }
 
 pub fn check_interruption() -> Outcome<()> {
-    if IS_INTERRUPTED.load(Relaxed) { Err(Failure::interrupted()) } else { Ok(()) }
+    let must_stop = IS_INTERRUPTED.load(Relaxed) && !IS_SAVED.load(Relaxed);
+    if must_stop { Err(Failure::interrupted()) } else { Ok(()) }
 }
 
 /// The same, as the answer of an engine's hook.
@@ -68,6 +87,18 @@ pub fn hold_exit() -> MutexGuard<'static, ()> {
 /// Files have been replaced, so it is too late for Ctrl-C.
 pub fn mark_saved() {
     IS_SAVED.store(true, Relaxed);
+}
+
+/// Writes to standard output, and ends the last line.
+pub fn print(text: &str) -> Outcome<()> {
+    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    match write!(io::stdout(), "{text}{end}") {
+        // A reader such as `head` has had enough.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::new(Cause::File, format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Prints the failure, and gives its exit code.
@@ -98,7 +129,11 @@ pub fn begin(stage: &'static str) {
     set_style("{spinner} {msg} ({elapsed})");
     BAR.unset_length();
     BAR.set_message(stage);
-    BAR.enable_steady_tick(Duration::from_millis(200));
+    // Each call starts a thread, and panics if there is no memory left for one.
+    static TICKING: Once = Once::new();
+    if !BAR.is_hidden() {
+        TICKING.call_once(|| BAR.enable_steady_tick(Duration::from_millis(200)));
+    }
 }
 
 pub fn advance(done: u64, total: u64) {

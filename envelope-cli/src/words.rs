@@ -1,7 +1,15 @@
-//! A user's text and numbers, made fit for messages.
+//! A user's text and numbers, made fit for messages and for comparison.
+
+use std::borrow::Cow;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 const LONGEST_QUOTE: usize = 60;
 const LONGEST_LIST: usize = 20;
+
+/// In Unicode's form NFC, so that `é` is one text whether it was typed as one character or two.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
+}
 
 /// Text that stays on its line, and cannot steer a terminal or break an SVG file.
 pub fn plain(text: &str) -> String {

@@ -9,15 +9,20 @@ use std::collections::BTreeSet;
 pub struct Factor {
     /// Only those that occur: in byte order, or ascending if they are numbers.
     pub levels: Vec<String>,
-    pub codes: Vec<usize>,
+    /// Each row's level. Half-sized numbers keep many factors smaller than their design.
+    codes: Vec<u32>,
     /// Whether the formula says `factor()` or `relevel()`.
     pub is_explicit: bool,
 }
 
 impl Factor {
-    pub fn of_text(cells: &[&str]) -> Factor {
-        let levels = Vec::from_iter(BTreeSet::from_iter(cells.iter().copied()));
-        let codes = cells.iter().map(|cell| levels.partition_point(|level| level < cell)).collect();
+    pub fn of_text<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Factor {
+        let mut distinct = BTreeSet::new();
+        distinct.extend(cells.clone());
+        let levels = Vec::from_iter(distinct);
+        let mut codes: Vec<_> =
+            cells.map(|cell| levels.partition_point(|level| *level < cell) as u32).collect();
+        codes.shrink_to_fit();
         Factor {
             levels: levels.into_iter().map(str::to_owned).collect(),
             codes,
@@ -26,9 +31,7 @@ impl Factor {
     }
 
     pub fn of_truths(values: &[f64]) -> Factor {
-        Factor::of_text(&Vec::from_iter(
-            values.iter().map(|&x| if x == 0.0 { "FALSE" } else { "TRUE" }),
-        ))
+        Factor::of_text(values.iter().map(|&x| if x == 0.0 { "FALSE" } else { "TRUE" }))
     }
 
     /// As in R, numbers that agree to 15 digits are one level, and a column of integers has no exponents.
@@ -42,13 +45,22 @@ impl Factor {
         distinct.sort_by(f64::total_cmp);
         distinct.dedup();
         let mut levels = IndexSet::new();
-        let of_distinct: Vec<usize> =
-            distinct.iter().map(|&value| levels.insert_full(name(value)).0).collect();
+        let of_distinct: Vec<u32> =
+            distinct.iter().map(|&value| levels.insert_full(name(value)).0 as u32).collect();
         let codes = values
             .iter()
             .map(|value| of_distinct[distinct.partition_point(|other| other < value)])
             .collect();
         Factor { levels: levels.into_iter().collect(), codes, is_explicit: true }
+    }
+
+    /// Each row's position among the levels.
+    pub fn codes(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.codes.iter().map(|&code| code as usize)
+    }
+
+    pub fn level_in(&self, row: usize) -> &str {
+        &self.levels[self.codes[row] as usize]
     }
 
     /// As 0 and 1, or else the first row that is neither `FALSE` nor `TRUE`.
@@ -57,8 +69,8 @@ impl Factor {
             ["false", "true"].iter().position(|word| level.eq_ignore_ascii_case(word))
         };
         let of_levels: Vec<_> = self.levels.iter().map(truth).collect();
-        let rows = self.codes.iter().enumerate();
-        rows.map(|(row, &code)| of_levels[code].map(|truth| truth as f64).ok_or(row)).collect()
+        let rows = self.codes().enumerate();
+        rows.map(|(row, code)| of_levels[code].map(|truth| truth as f64).ok_or(row)).collect()
     }
 
     /// The level that a formula names.
@@ -75,8 +87,9 @@ impl Factor {
     pub fn put_first(&mut self, level: usize) {
         self.is_explicit = true;
         self.levels[..=level].rotate_right(1);
+        let level = level as u32;
         for code in &mut self.codes {
-            *code = if *code == level { 0 } else { *code + usize::from(*code < level) };
+            *code = if *code == level { 0 } else { *code + u32::from(*code < level) };
         }
     }
 }

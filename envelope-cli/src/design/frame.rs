@@ -27,14 +27,14 @@ pub enum Values {
     Factor(Factor),
 }
 
-pub struct Frame<'a> {
-    pub sheet: &'a Sheet,
+pub struct Frame {
+    pub sheet: Sheet,
     /// The sheet's rows that have a value in every column that is used.
     pub rows: Vec<usize>,
 }
 
-impl<'a> Frame<'a> {
-    pub fn new(sheet: &'a Sheet, used: &BTreeSet<usize>) -> Outcome<Self> {
+impl Frame {
+    pub fn new(mut sheet: Sheet, used: &BTreeSet<usize>) -> Outcome<Self> {
         let mut is_complete = vec![true; sheet.rows()];
         for &column in used {
             is_complete
@@ -50,14 +50,16 @@ impl<'a> Frame<'a> {
                 ));
             }
         }
-        Ok(Frame { sheet, rows: (0..sheet.rows()).filter(|&row| is_complete[row]).collect() })
+        sheet.keep(used);
+        let rows = (0..sheet.rows()).filter(|&row| is_complete[row]).collect();
+        Ok(Frame { sheet, rows })
     }
 
     pub fn values(&self, variable: &Expression) -> Outcome<Values> {
         if let Some([inner]) =
             variable.arguments_of("factor")?.or(variable.arguments_of("as.factor")?)
         {
-            let factor = match &inner.node {
+            let mut factor = match &inner.node {
                 // This is how a user says that a mixture of words and numbers is meant.
                 Node::Name(name) => match self.sheet.numbers(self.column(name)?) {
                     Ok(Some(_)) => Factor::of_numbers(&self.numbers(inner)?),
@@ -68,7 +70,8 @@ impl<'a> Frame<'a> {
                     Values::Factor(factor) => factor,
                 },
             };
-            return Ok(Values::Factor(Factor { is_explicit: true, ..factor }));
+            factor.is_explicit = true;
+            return Ok(Values::Factor(factor));
         }
         if let Some([inner]) = variable.arguments_of("I")? {
             return self.values(inner);
@@ -110,9 +113,8 @@ impl<'a> Frame<'a> {
         {
             let level = factor.level(right)?;
             return Ok(factor
-                .codes
-                .iter()
-                .map(|&code| f64::from((code == level) == (sign == '≡')))
+                .codes()
+                .map(|code| f64::from((code == level) == (sign == '≡')))
                 .collect());
         }
         let holds = |(a, b): (f64, f64)| match sign {
@@ -237,7 +239,7 @@ impl<'a> Frame<'a> {
         }
         let factor = self.text_factor(column);
         factor.truths().map_err(|row| {
-            let text = quoted(&factor.levels[factor.codes[row]]);
+            let text = quoted(factor.level_in(row));
             self.sheet.fault(
                 self.rows[row],
                 column,
@@ -248,10 +250,10 @@ impl<'a> Frame<'a> {
 
     fn text_factor(&self, column: usize) -> Factor {
         let cells: Vec<_> = self.sheet.cells(column).map(Option::unwrap_or_default).collect();
-        Factor::of_text(&self.kept(&cells))
+        Factor::of_text(self.rows.iter().map(|&row| cells[row]))
     }
 
-    fn kept<T: Copy>(&self, all: &[T]) -> Vec<T> {
+    fn kept(&self, all: &[f64]) -> Vec<f64> {
         self.rows.iter().map(|&row| all[row]).collect()
     }
 

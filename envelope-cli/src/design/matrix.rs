@@ -1,69 +1,95 @@
 //! The design matrix of a formula's terms, with R's contrasts, order and names.
 
-use super::Remarks;
 use super::factor::Factor;
 use super::frame::{Frame, Values};
+use super::{Remarks, spellings};
 use crate::failure::{Failure, Outcome};
 use crate::formula::{Expression, MOST_COEFFICIENTS, Terms};
 use crate::sheet::resembles_number;
 use crate::words::{listed, plain, quoted};
 use envelope_rt::nalgebra::DMatrix;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
-/// Rows times coefficients: 1 GiB, of which a fit holds several copies.
+/// Rows times coefficients: 1 GiB, of which a fit holds up to three copies.
 const MOST_ENTRIES: usize = 1 << 27;
 const WORDS_FOR_MISSING: [&str; 10] =
     ["na", "n/a", "#n/a", "n.a.", "nan", "null", "?", ".", "-", "--"];
 
+pub struct Matrix {
+    pub names: Vec<String>,
+    pub x: DMatrix<f64>,
+    /// For each column, the variables in it that do more than pick out rows. `x` and `g:x` have the same.
+    pub covariates: Vec<Vec<usize>>,
+}
+
+/// Numbers are computed again for each column, since keeping them would take another copy of the design.
+enum Coding {
+    Numbers { has_one_nonzero_value: bool },
+    Factor(Factor),
+}
+
 /// A variable's part in one term, and for a factor the levels that get a column.
 struct Part<'a> {
-    variable: &'a Expression,
-    values: &'a Values,
+    index: usize,
+    coding: &'a Coding,
     levels: Range<usize>,
 }
 
-/// The coefficients' names, and the matrix.
-pub fn build(
-    frame: &Frame,
-    terms: &Terms,
-    remarks: &mut Remarks,
-) -> Outcome<(Vec<String>, DMatrix<f64>)> {
-    let (rows, mut values) = (frame.rows.len(), BTreeMap::new());
+pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Remarks) -> Outcome<Matrix> {
+    let rows = frame.rows.len();
     let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
     check_size(rows, used.len(), "variables")?;
+    let mut codings = BTreeMap::new();
     for index in used {
         let variable = &terms.variables[index];
-        if let Values::Factor(factor) = values.entry(index).or_insert(frame.values(variable)?) {
-            check_levels(frame, variable, factor, remarks)?;
-        }
+        let coding = match frame.values(variable)? {
+            Values::Numbers(numbers) => {
+                let mut nonzero = numbers.into_iter().filter(|&number| number != 0.0);
+                let first = nonzero.next();
+                Coding::Numbers { has_one_nonzero_value: nonzero.all(|next| Some(next) == first) }
+            }
+            Values::Factor(factor) => {
+                check_levels(frame, variable, &factor, remarks)?;
+                Coding::Factor(factor)
+            }
+        };
+        codings.insert(index, coding);
     }
-    let parts = coded(terms, &values);
+    let parts = coded(terms, &codings);
     let width_of = |term: &Vec<Part>| {
         term.iter().fold(1, |width: usize, part| width.saturating_mul(part.levels.len()))
     };
     let width = parts.iter().map(width_of).fold(0, usize::saturating_add);
     check_size(rows, width, "coefficients")?;
 
-    let (mut names, mut x) = (Vec::new(), DMatrix::repeat(rows, width, 1.0));
+    let mut x = DMatrix::repeat(rows, width, 1.0);
+    let mut names = Vec::new();
+    let mut covariates = Vec::new();
     for term in &parts {
+        let is_covariate =
+            |part: &&Part| matches!(part.coding, Coding::Numbers { has_one_nonzero_value: false });
         for mut rest in 0..width_of(term) {
-            let (mut column, mut pieces) = (x.column_mut(names.len()), Vec::new());
-            for Part { variable, values, levels } in term {
+            covariates.push(term.iter().filter(is_covariate).map(|part| part.index).collect());
+            let mut column = x.column_mut(names.len());
+            let mut pieces = Vec::new();
+            for Part { index, coding, levels } in term {
+                let variable = &terms.variables[*index];
                 // The first variable's levels vary fastest.
                 let level = levels.start + rest % levels.len();
                 rest /= levels.len();
-                match values {
-                    Values::Numbers(numbers) => {
+                match coding {
+                    Coding::Numbers { .. } => {
+                        let numbers = frame.numbers(variable)?;
                         column.iter_mut().zip(numbers).for_each(|(entry, number)| *entry *= number);
                         pieces.push(variable.to_string());
                     }
-                    Values::Factor(Factor { levels, codes, .. }) => {
+                    Coding::Factor(factor) => {
                         column
                             .iter_mut()
-                            .zip(codes)
-                            .for_each(|(entry, &code)| *entry *= f64::from(code == level));
-                        pieces.push(format!("{variable}{}", levels[level]));
+                            .zip(factor.codes())
+                            .for_each(|(entry, code)| *entry *= f64::from(code == level));
+                        pieces.push(format!("{variable}{}", factor.levels[level]));
                     }
                 }
             }
@@ -71,7 +97,7 @@ pub fn build(
             if let Some(row) = column.iter().position(|entry| !(entry * entry).is_finite()) {
                 return Err(frame.fault(
                     row,
-                    term[0].variable,
+                    &terms.variables[term[0].index],
                     format!("{} is too large: rescale it", quoted(&name)),
                 ));
             }
@@ -84,23 +110,23 @@ pub fn build(
             "two coefficients would be named {}: rename a column",
             quoted(name)
         ))),
-        None => Ok((names, x)),
+        None => Ok(Matrix { names, x, covariates }),
     }
 }
 
 /// The intercept is the term without parts. Where there is none, the first factor keeps all its levels.
-fn coded<'a>(terms: &'a Terms, values: &'a BTreeMap<usize, Values>) -> Vec<Vec<Part<'a>>> {
+fn coded<'a>(terms: &Terms, codings: &'a BTreeMap<usize, Coding>) -> Vec<Vec<Part<'a>>> {
     let mut has_constant = terms.has_intercept;
     let mut part = |term: usize, index: usize| {
-        let levels = match &values[&index] {
-            Values::Numbers(_) => 0..1,
-            Values::Factor(factor) => {
+        let levels = match &codings[&index] {
+            Coding::Numbers { .. } => 0..1,
+            Coding::Factor(factor) => {
                 let drops_first =
                     std::mem::replace(&mut has_constant, true) && terms.has_margin(term, index);
                 usize::from(drops_first)..factor.levels.len()
             }
         };
-        Part { variable: &terms.variables[index], values: &values[&index], levels }
+        Part { index, coding: &codings[&index], levels }
     };
     let others = terms
         .terms
@@ -131,7 +157,8 @@ fn check_levels(
     factor: &Factor,
     remarks: &mut Remarks,
 ) -> Outcome<()> {
-    let (name, Factor { levels, codes, is_explicit }) = (plain(&variable.to_string()), factor);
+    let name = plain(&variable.to_string());
+    let Factor { levels, is_explicit, .. } = factor;
     let count = levels.len();
     let refusal = |problem: String| Err(frame.fault(0, variable, format!("{name} {problem}")));
     if count == 1 {
@@ -153,31 +180,23 @@ fn check_levels(
         ));
     }
     // Names and dates.
-    if are_many && 3 * count > 2 * codes.len() {
+    if are_many && 3 * count > 2 * frame.rows.len() {
         return refusal(format!(
             "is text, such as {}, with {count} different values in {} rows: leave it out, or write factor({name}) if each needs a coefficient",
-            quoted(&levels[codes[0]]),
-            codes.len()
+            quoted(factor.level_in(0)),
+            frame.rows.len()
         ));
     }
     remarks.notes.push(format!("{name} has the levels {}.", listed(levels)));
-    let mut spellings = HashMap::new();
     for level in levels {
         if WORDS_FOR_MISSING.contains(&level.to_lowercase().as_str()) {
             remarks.warnings.push(format!(
                 "{0} is a level of {name}; give `--na {0}` if it means missing",
                 quoted(level)
             ));
-        } else if let Some(twin) =
-            spellings.insert(level.trim_end_matches('.').to_lowercase(), level)
-        {
-            remarks.warnings.push(format!(
-                "{} and {} are different levels of {name}",
-                quoted(twin),
-                quoted(level)
-            ));
         }
     }
+    remarks.warnings.extend(spellings::of_levels(variable, factor));
     Ok(())
 }
 

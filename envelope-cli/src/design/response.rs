@@ -1,22 +1,35 @@
 //! The left side of a formula, as a family takes it.
 
-use super::Remarks;
 use super::factor::Factor;
 use super::frame::{Frame, Values};
+use super::{Remarks, Roles, spellings};
 use crate::failure::Outcome;
 use crate::formula::{Expression, mistake};
 use crate::words::{listed, plain, quoted};
 
-/// The response. Trials multiply the weights.
+pub struct Response {
+    pub y: Vec<f64>,
+    /// The trials behind each binomial share. `None` if the rows are single outcomes.
+    pub trials: Option<Vec<f64>>,
+}
+
+/// The trials of `cbind` multiply the weights.
 pub fn read(
     frame: &Frame,
-    response: &Expression,
-    is_binomial: bool,
+    roles: &Roles,
     weights: &mut [f64],
     remarks: &mut Remarks,
-) -> Outcome<Vec<f64>> {
+) -> Outcome<Response> {
+    let response = &roles.formula.response;
+    let is_binomial = roles.is_binomial;
+    let mut trials = None;
     let y = match response.arguments_of("cbind")? {
-        Some([successes, failures]) if is_binomial => shares(frame, successes, failures, weights)?,
+        Some([successes, failures]) if is_binomial => {
+            let (shares, totals) = shares(frame, successes, failures)?;
+            weights.iter_mut().zip(&totals).for_each(|(weight, total)| *weight *= total);
+            trials = Some(totals);
+            shares
+        }
         Some(_) => {
             return Err(mistake(
                 response.place,
@@ -49,25 +62,29 @@ pub fn read(
     let is_fractional = |(share, trials): (&f64, &f64)| {
         (share * trials - (share * trials).round()).abs() > 1e-3 * trials
     };
-    if is_binomial && y.iter().zip(&*weights).any(is_fractional) {
+    if is_binomial && !roles.is_quasi && y.iter().zip(&*weights).any(is_fractional) {
         let warning = "the successes are not whole numbers; a share needs its number of trials as `--weights`";
         remarks.warnings.push(warning.to_owned());
     }
-    Ok(y)
+    // Beside nothing but 0 and 1, weights count like rows.
+    if is_binomial && trials.is_none() && y.iter().any(|y| y.fract() != 0.0) {
+        trials = Some(weights.to_vec());
+    }
+    Ok(Response { y, trials })
 }
 
+/// Each row's share of successes, and its trials.
 fn shares(
     frame: &Frame,
     successes: &Expression,
     failures: &Expression,
-    weights: &mut [f64],
-) -> Outcome<Vec<f64>> {
+) -> Outcome<(Vec<f64>, Vec<f64>)> {
     let counts = frame.counts(successes)?.into_iter().zip(frame.counts(failures)?);
-    let share = |((successes, failures), weight): ((f64, f64), &mut f64)| {
-        *weight *= successes + failures;
-        if successes > 0.0 { successes / (successes + failures) } else { 0.0 }
+    let share = |(successes, failures): (f64, f64)| {
+        let trials = successes + failures;
+        (if successes > 0.0 { successes / trials } else { 0.0 }, trials)
     };
-    Ok(counts.zip(weights).map(share).collect())
+    Ok(counts.map(share).unzip())
 }
 
 fn outcomes(
@@ -77,18 +94,19 @@ fn outcomes(
     is_binomial: bool,
     remarks: &mut Remarks,
 ) -> Outcome<Vec<f64>> {
-    let Factor { levels, codes, .. } = factor;
+    let levels = &factor.levels;
     if !is_binomial {
         let problem = format!(
             "the response is a category, {}, but only `--family binomial` takes categories, and only two",
-            quoted(&levels[codes[0]])
+            quoted(factor.level_in(0))
         );
         return Err(frame.fault(0, response, problem));
     }
+    remarks.warnings.extend(spellings::of_levels(response, factor));
     let [failure, success] = &levels[..] else {
         let mut counts = vec![0_usize; levels.len()];
-        codes.iter().for_each(|&code| counts[code] += 1);
-        let rarest = (0..codes.len()).min_by_key(|&row| counts[codes[row]]).unwrap_or(0);
+        factor.codes().for_each(|code| counts[code] += 1);
+        let rarest = factor.codes().enumerate().min_by_key(|&(_, code)| counts[code]);
         let problem = format!(
             "a text response needs two levels, but this one has {}: {}. To set one against the rest, write `{} == {}`",
             levels.len(),
@@ -96,7 +114,7 @@ fn outcomes(
             plain(&response.to_string()),
             quoted(&levels[0])
         );
-        return Err(frame.fault(rarest, response, problem));
+        return Err(frame.fault(rarest.map_or(0, |(row, _)| row), response, problem));
     };
     let name = plain(&response.to_string());
     remarks.notes.push(format!(
@@ -104,5 +122,5 @@ fn outcomes(
         quoted(success),
         quoted(failure)
     ));
-    Ok(codes.iter().map(|&code| code as f64).collect())
+    Ok(factor.codes().map(|code| code as f64).collect())
 }

@@ -8,12 +8,14 @@ fn design(text: &str, formula: &str) -> Outcome<(Vec<String>, DMatrix<f64>, Stri
     let roles = Roles {
         formula: Formula::parse(formula)?,
         is_binomial,
+        is_quasi: false,
         weights: None,
         observed: Vec::new(),
     };
-    let (sheet, mut remarks) =
-        (Sheet::new("f.csv", text, &roles.names(), Conventions::default())?, Remarks::default());
-    let design = Design::new(&sheet, &roles, &mut remarks)?;
+    let sheet = Sheet::new("f.csv", text.to_owned(), &roles.names(), Conventions::default())?;
+    let mut remarks = Remarks::default();
+    let design = Design::new(sheet, &roles, &mut remarks)?;
+    Spreads::of(&design, &mut remarks);
     Ok((design.names, design.x, remarks.warnings.join("\n")))
 }
 
@@ -92,21 +94,22 @@ fn faults_name_their_line_and_column() {
 #[test]
 fn a_columns_own_spread_is_that_of_its_residuals_on_the_others() {
     let mut random = fastrand::Rng::with_seed(1);
-    for has_intercept in [false, true].repeat(3) {
-        let weights: Vec<f64> = (0..80).map(|_| f64::from(random.u8(..4))).collect();
-        let mut x = DMatrix::from_fn(80, 36, |_, k| {
+    // The most rows make several blocks.
+    for (has_intercept, rows) in [(false, 80), (true, 80), (false, 1025), (true, 2500)] {
+        let weights: Vec<f64> = (0..rows).map(|_| f64::from(random.u8(..4))).collect();
+        let mut x = DMatrix::from_fn(rows, 36, |_, k| {
             if has_intercept && k == 0 { 1.0 } else { random.f64() + k as f64 }
         });
         x.set_column(3, &(x.column(1) - 2.0 * x.column(2)));
-        let spreads = spread::own_spreads(&x, &weights);
+        let spreads =
+            least_squares::Triangle::new(&weights, 36, |row, k| x[(row, k)]).own_lengths();
         assert_eq!(spreads[3], None);
         let scaled =
             x.map_with_location(|row, _, entry| entry * weights[row].sqrt()).remove_column(3);
         for (own, k) in [(1, 1), (2, 2), (3, 4), (34, 35)] {
             let basis = scaled.clone().remove_column(own).qr().q();
             let residuals = scaled.column(own) - &basis * basis.tr_mul(&scaled.column(own));
-            let expected = residuals.norm() / weights.iter().sum::<f64>().sqrt();
-            assert!((spreads[k].unwrap() / expected - 1.0).abs() < 1e-10);
+            assert!((spreads[k].unwrap() / residuals.norm() - 1.0).abs() < 1e-10);
         }
     }
 }
@@ -121,6 +124,14 @@ fn doubtful_designs_get_a_warning() {
         ),
         ("y,g\n1,a\n2,N/A\n", "y ~ g", "give `--na \"N/A\"`"),
         ("y,g\n1,male\n2,Male\n", "y ~ g", "\"Male\" and \"male\" are different levels"),
+        ("y,g\n1,A1\n2,Ａ１\n", "y ~ g", "\"A1\" and \"Ａ１\" are different levels"),
+        ("y,g\n1,ｶﾞｽ\n2,ガス\n", "y ~ g", "are different levels"),
+        ("y,g\n1,STRASSE\n2,Straße\n", "y ~ g", "are different levels"),
+        ("y,g\n1,a b\n2,a\u{a0}b\n", "y ~ g", "\"a b\" and \"a\\u{a0}b\" are different"),
+        ("y,g\n1,a b\n2,a  b\n", "y ~ factor(g)", "are different levels"),
+        ("y,g\n1,ab\n2,a\u{200b}b\n", "y ~ g", "are different levels"),
+        ("outcome\nyes\nYes\n", "outcome ~ 1", "are different levels of outcome"),
+        ("g\ncase\nCase\nnone\n", "g == 'case' ~ 1", "\"case\" and \"Case\" are different"),
         ("outcome\n0.25\n1\n", "outcome ~ 1", "not whole numbers"),
     ] {
         assert!(design(text, formula).unwrap().2.contains(expected), "{expected}");

@@ -18,9 +18,23 @@ impl PrecisionPrior {
     }
 
     /// Whether the residuals are too few or too small to outweigh it.
-    pub fn prevails(&self, design: &Design, median: f64) -> bool {
-        let freedom = design.weighted_rows().saturating_sub(design.rank());
+    pub fn prevails(&self, freedom: usize, median: f64) -> bool {
         2.0 * self.rate > 0.01 * freedom as f64 * median
+    }
+}
+
+/// All that the dispersion's likelihood needs of the rows that have any weight.
+#[derive(Clone, Copy)]
+pub struct Weights {
+    count: f64,
+    mean_log: f64,
+}
+
+impl Weights {
+    pub fn of(design: &Design) -> Self {
+        let count = design.weighted_rows() as f64;
+        let logs = design.weights.iter().filter(|&&weight| weight > 0.0).map(|weight| weight.ln());
+        Weights { count, mean_log: logs.sum::<f64>() / count }
     }
 }
 
@@ -37,17 +51,18 @@ pub struct Rescaling<'a> {
 
 impl<'a> Rescaling<'a> {
     pub fn new(
-        design: &Design,
+        weights: Weights,
         normals: &'a Normals,
         prior: PrecisionPrior,
         built_with: f64,
     ) -> Self {
-        let weights = design.weights.iter().filter(|&&weight| weight > 0.0);
         Rescaling {
             normals,
             built_with,
-            constant: weights.map(|w| 0.5 * (std::f64::consts::TAU * built_with / w).ln()).sum(),
-            shape: prior.shape + 0.5 * design.weighted_rows() as f64,
+            constant: 0.5
+                * weights.count
+                * ((std::f64::consts::TAU * built_with).ln() - weights.mean_log),
+            shape: prior.shape + 0.5 * weights.count,
             rate: prior.rate / built_with,
         }
     }

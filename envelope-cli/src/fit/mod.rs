@@ -4,34 +4,40 @@ mod diagnostics;
 mod dispersion;
 mod nuts;
 mod parameters;
+mod pearson;
 mod prior;
 mod problem;
 mod request;
 pub mod result;
+mod scoring;
+mod size;
+mod sway;
 
-use crate::design::{Design, Remarks};
+use crate::design::{Design, Remarks, Spreads};
 use crate::failure::{Failure, Outcome};
 use crate::options::{Fit, Method};
 use crate::output::{self, Targets};
-use crate::sheet::{self, Conventions, Sheet};
-use crate::{terminal, words};
+use crate::sheet::{self, Conventions, Mark, Sheet, Text};
+use crate::{memory, terminal, words};
 use diagnostics::Mixing;
+use encoding_rs::{Encoding, UTF_8};
 use envelope_rt::Summary;
 use envelope_rt::nalgebra::DMatrix;
 use prior::Normals;
 use problem::{Drawn, Problem};
 use rayon::prelude::*;
 use request::Request;
-use result::{Fitted, Priors, Quantity};
+use result::{Fitted, Parameter, Priors, Quantity};
 use std::hash::{BuildHasher, RandomState};
+use sway::Sway;
 
-/// Under the weak default prior, exact draws of more coefficients than this need more cells than can be counted.
-const MOST_EXACT: usize = 64;
-/// Draws times coefficients: 2 GiB, which exist up to three times over.
-const MOST_VALUES: usize = 1 << 28;
-
-/// The text for standard output.
-pub fn run(options: &Fit) -> Outcome<String> {
+/// Fits the model, saves the files and prints the summary.
+pub fn run(options: &Fit) -> Outcome<()> {
+    memory::limit_to_available();
+    // Left to start on its first use, the pool would panic if memory were short by then.
+    rayon::ThreadPoolBuilder::new().build_global().map_err(|error| {
+        Failure::refused(format!("out of memory, or of threads: none could be started: {error}"))
+    })?;
     let request = Request::new(options)?;
     let targets = Targets::new(options)?;
     let is_piped = options.data == *"-";
@@ -40,58 +46,79 @@ pub fn run(options: &Fit) -> Outcome<String> {
     } else {
         words::plain(&options.data.to_string_lossy())
     };
-    let text = sheet::read(&options.data, &file)?;
+    let Text { content, encoding, doubt } = sheet::read(&options.data, &file, options.encoding)?;
     terminal::begin("Reading");
-    let conventions = Conventions { decimal: options.decimal, missing: options.na.clone() };
-    let sheet = Sheet::new(&file, &text, &request.roles.names(), conventions)?;
-    drop(text);
-
-    sheet.notes().iter().for_each(|note| terminal::note(note));
     let mut remarks = Remarks::default();
-    if options.family.starts_with("quasi") {
-        let plain = request.family.name();
-        remarks.warnings.push(format!(
-            "{} is fitted as {plain}: its dispersion is 1, and is not estimated",
-            options.family
-        ));
+    remarks.warnings.extend(doubt);
+    if encoding != UTF_8 {
+        remarks.notes.push(format!("The file was read as {}.", encoding.name()));
     }
-    let fitted = fit(options, &request, &sheet, &mut remarks);
+    let conventions =
+        Conventions { decimal: options.decimal.map(Mark::from), missing: options.na.clone() };
+    let fitted =
+        Sheet::new(&file, content, &request.roles.names(), conventions).and_then(|sheet| {
+            sheet.notes().iter().for_each(|note| terminal::note(note));
+            fit(options, &request, sheet, encoding, &mut remarks)
+        });
+    // A wrong encoding may be the cause, and there will be no summary to name it.
+    if fitted.is_err() && encoding != UTF_8 {
+        terminal::note(&format!("{file} was read as {}", encoding.name()));
+    }
     remarks.warnings.iter().for_each(|warning| terminal::warn(warning));
     let fitted = fitted?;
+
     terminal::begin("Saving");
-    targets.save(&fitted)?;
+    let summary = if options.json { output::json(&fitted)? } else { output::table(&fitted) };
+    let saved = targets.save(&fitted);
+    terminal::check_interruption()?;
     terminal::hide_progress();
-    if options.json { output::json(&fitted) } else { Ok(output::table(&fitted)) }
+    // The summary is worth having even if a file could not be written.
+    let printed = terminal::print(&summary);
+    saved.and(printed)
 }
 
-fn fit(options: &Fit, request: &Request, sheet: &Sheet, remarks: &mut Remarks) -> Outcome<Fitted> {
-    let design = Design::new(sheet, &request.roles, remarks)?;
-    check_size(options, request, &design)?;
-    output::check_names(&design.names)?;
-    let normals = match options.prior_sd {
-        Some(sd) => Normals::raw(sd, design.names.len()),
-        None => Normals::scaled(&design, &request.family)?,
-    };
+fn fit(
+    options: &Fit,
+    request: &Request,
+    sheet: Sheet,
+    encoding: &'static Encoding,
+    remarks: &mut Remarks,
+) -> Outcome<Fitted> {
+    let family = &request.family;
+    let rows_read = sheet.rows();
+    let mut design = Design::new(sheet, &request.roles, remarks)?;
+    let rows_used = design.y.len();
+    let mut names = design.names.clone();
+    size::check_draws(options.draws as usize, names.len())?;
+    output::check_names(&names)?;
+    if options.method == Method::Exact {
+        size::check_exact(&design, family, options.prior_sd)?;
+    }
+
     terminal::begin("Finding the mode");
-    let problem = Problem::new(request, &design, &normals, remarks)?;
+    let spreads = Spreads::of(&design, remarks);
+    let rank = spreads.rank;
+    let freedom = design.weighted_rows().saturating_sub(rank);
+    let normals = match options.prior_sd {
+        Some(sd) => Normals::raw(sd, names.len()),
+        None => Normals::scaled(&design, spreads, family)?,
+    };
+    let pearson = match request.roles.is_quasi {
+        true => pearson::rescale(&mut design, family, rank)?,
+        false => pearson::check(&design, family, rank, remarks),
+    };
+    let mut problem = Problem::new(request, design, rank, &normals, remarks)?;
     // A fresh seed is short, so that every reader of JSON keeps its digits.
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000);
     terminal::begin("Drawing");
-    let Drawn { mode, mut values, dispersions, run } =
-        problem.draw(options, request, seed, remarks)?;
-    let swayed: Vec<_> = normals.swayed(&values).into_iter().map(|k| &design.names[k]).collect();
-    match (words::listed(&swayed), options.prior_sd) {
-        _ if swayed.is_empty() => {}
-        (names, Some(_)) => remarks.notes.push(format!("The prior has a strong say in {names}.")),
-        (names, None) => remarks.warnings.push(format!(
-            "the default prior has a strong say in {names}: compare with a wider `--prior-sd`"
-        )),
-    }
+    let drawn = problem.draw(options, request, seed, remarks)?;
+    remark_on(problem.sway(&drawn)?, &names, options.prior_sd.is_some(), remarks);
+    let Drawn { mode, mut values, dispersions, run } = drawn;
     let mut mode = DMatrix::from_row_slice(1, mode.len(), mode.as_slice());
     normals.uncentre(&mut mode);
     normals.uncentre(&mut values);
 
-    let (draws, mut names) = (values.nrows(), design.names.clone());
+    let draws = values.nrows();
     if let Some(column) = dispersions {
         let is_taken = names.iter().any(|name| name == "dispersion");
         names.push(if is_taken { "(dispersion)" } else { "dispersion" }.to_owned());
@@ -105,26 +132,45 @@ fn fit(options: &Fit, request: &Request, sheet: &Sheet, remarks: &mut Remarks) -
     let mut coefficients: Vec<_> =
         values.as_slice().par_chunks(draws).enumerate().map(quantity).collect::<Outcome<_>>()?;
     remarks.warnings.extend(run.doubts(&coefficients));
-    let (precision, mut parameters) = (problem.precision, problem.parameters);
+    let Problem { precision, mut parameters, .. } = problem;
     let dispersion = coefficients.pop_if(|_| precision.is_some());
     if let Some((prior, drawn)) = precision.zip(dispersion.as_ref()) {
         parameters.clear();
-        if prior.prevails(&design, drawn.q50) {
+        if prior.prevails(freedom, drawn.q50) {
             let warning = "the model fits the data exactly, so the priors decide the dispersion and the intervals";
             remarks.warnings.push(warning.to_owned());
         }
     }
-    let centred = normals.centres.iter().any(|&centre| centre != 0.0);
+    if let Some(pearson) = pearson.filter(|pearson| pearson.scales_likelihood) {
+        parameters.push(Parameter {
+            name: "dispersion",
+            value: pearson.dispersion,
+            estimated: true,
+        });
+        if options.method == Method::Exact {
+            let note = "The log evidence is that of a quasi-likelihood, which is no probability of the data, so it cannot compare models.";
+            remarks.notes.push(note.to_owned());
+        }
+    }
+    let prior = Priors {
+        centred: normals.centres.iter().any(|&centre| centre != 0.0),
+        centred_by_level: !normals.imbalances.is_empty(),
+        means: normals.means,
+        sds: normals.sds,
+        precision,
+    };
     Ok(Fitted {
         formula: options.formula.clone(),
-        family: request.family.name(),
-        link: request.family.link(),
-        rows_used: design.y.len(),
-        rows_dropped: sheet.rows() - design.y.len(),
+        family: family.name(),
+        link: family.link(),
+        encoding: encoding.name(),
+        rows_used,
+        rows_dropped: rows_read - rows_used,
         coefficients,
         dispersion,
         parameters,
-        prior: Priors { centred, means: normals.means, sds: normals.sds, precision },
+        pearson,
+        prior,
         method: options.method,
         draws,
         seed,
@@ -135,19 +181,25 @@ fn fit(options: &Fit, request: &Request, sheet: &Sheet, remarks: &mut Remarks) -
     })
 }
 
-fn check_size(options: &Fit, request: &Request, design: &Design) -> Outcome<()> {
-    let width = design.names.len();
-    if (options.draws as usize).saturating_mul(width) > MOST_VALUES {
-        let most = MOST_VALUES / width;
-        return Err(Failure::usage(format!(
-            "with {width} coefficients, `--draws` may be at most {most}"
-        )));
+fn remark_on(sway: Sway, names: &[String], is_prior_given: bool, remarks: &mut Remarks) {
+    let listed = |mut coefficients: Vec<usize>| {
+        coefficients.sort_unstable();
+        let names: Vec<_> = coefficients.into_iter().map(|k| &names[k]).collect();
+        (!names.is_empty()).then(|| words::listed(&names))
+    };
+    if !is_prior_given {
+        remarks.warnings.extend(listed([sway.moved, sway.narrowed].concat()).map(|names| {
+            format!(
+                "the default prior has a strong say in {names}: compare with a wider `--prior-sd`"
+            )
+        }));
+        return;
     }
-    let needs_grid = options.method == Method::Exact && request.family.name() != "gaussian";
-    if needs_grid && options.prior_sd.is_none() && design.rank() > MOST_EXACT {
-        return Err(Failure::refused(format!(
-            "{width} coefficients are too many for exact draws, whose cost doubles with each: use `--method nuts`"
-        )));
-    }
-    Ok(())
+    remarks.warnings.extend(listed(sway.moved).map(|names| {
+        format!(
+            "the prior moves {names} by over half a standard deviation. `--prior-sd` holds for the intercept too, with every column at 0: widen it, centre the columns, or leave it out"
+        )
+    }));
+    let narrowed = listed(sway.narrowed);
+    remarks.notes.extend(narrowed.map(|names| format!("The prior has a strong say in {names}.")));
 }

@@ -3,7 +3,7 @@
 //! Each built-in parameter is positive, so Newton's method runs on their logarithms. At the mode the
 //! gradient in the coefficients is 0, so the profile's slope is the plain derivative in the parameter.
 
-use super::prior::{Moments, response_spread};
+use super::prior::response_spread;
 use crate::design::{Design, Remarks};
 use crate::failure::{Failure, Outcome};
 use crate::terminal;
@@ -24,7 +24,7 @@ const FLAT: f64 = 1e-3;
 
 /// Where the search starts: at errors wide enough that no row is an outlier.
 pub fn start(design: &Design, family: &FamilyInfo, name: &str) -> f64 {
-    let mean = || Moments::of(design, design.y.iter().copied()).mean;
+    let mean = || design.moments(design.y.iter().copied()).mean;
     match (family.name(), name) {
         ("gaussian", _) => response_spread(design).powi(2),
         ("inverse_gaussian", _) if mean() > 0.0 => 1.0 / mean(),

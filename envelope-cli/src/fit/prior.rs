@@ -1,44 +1,54 @@
 //! The priors of a fit. The default needs only the data's means and spreads.
 
-use crate::design::Design;
+use crate::design::{Design, Imbalance, Spreads};
 use crate::failure::{Failure, Outcome};
 use crate::words::quoted;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{FamilyInfo, Prior, ToVector};
 
-/// Prior standard deviations, in units of the linear predictor's scale: of the change that a column's own
-/// spread makes, and of the linear predictor at the columns' means.
+/// Prior standard deviations, in units of the linear predictor's scale: of the change that an indicator's
+/// range or a covariate's own spread makes, and of the linear predictor at the columns' means.
 const EFFECT_SD: f64 = 2.5;
 const CENTRE_SD: f64 = 10.0;
-/// Fewer draws than this are too few to tell what the prior did.
-const FEWEST_DRAWS: usize = 100;
 
-/// Independent normals, on the coefficients of the columns less their `centres`. Only the intercept
-/// differs from its raw coefficient. Fitting in those terms keeps the digits of columns far from 0.
+/// Independent normals, on the coefficients of centred columns. Fitting in those terms keeps the digits of
+/// columns far from 0.
 pub struct Normals {
     pub means: Vec<f64>,
     pub sds: Vec<f64>,
+    /// What is taken from each column, so that the intercept's prior holds at the columns' means.
     pub centres: Vec<f64>,
+    /// What is then taken from the covariates, so that an indicator's prior holds at their means in each
+    /// level. Beside `g:year`, a prior on the raw coefficient of `g` would be about the year 0.
+    pub imbalances: Vec<Imbalance>,
 }
 
 impl Normals {
     pub fn raw(sd: f64, width: usize) -> Self {
-        Normals { means: vec![0.0; width], sds: vec![sd; width], centres: vec![0.0; width] }
+        let zeros = vec![0.0; width];
+        Normals {
+            means: zeros.clone(),
+            sds: vec![sd; width],
+            centres: zeros,
+            imbalances: Vec::new(),
+        }
     }
 
-    pub fn scaled(design: &Design, family: &FamilyInfo) -> Outcome<Self> {
+    pub fn scaled(design: &Design, spreads: Spreads, family: &FamilyInfo) -> Outcome<Self> {
         let (typical, scale) = linear_predictor(design, family);
         let mut prior = Normals::raw(1.0, design.names.len());
-        for (k, column) in design.x.column_iter().enumerate() {
-            let column = Moments::of(design, column.iter().copied());
-            // Its whole spread would be too much for `year^2` beside `year`, and would shrink both to nothing.
-            let spread = design.spreads[k].unwrap_or(column.spread());
-            (prior.means[k], prior.sds[k], prior.centres[k]) = match design.has_intercept {
-                true if k == 0 => (typical, CENTRE_SD * scale, 0.0),
-                true => (0.0, EFFECT_SD * scale / spread, column.mean),
+        prior.imbalances = spreads.imbalances;
+        for (k, spread) in spreads.sizes.into_iter().enumerate() {
+            if !design.has_intercept {
                 // Any column may have to carry the response's level.
-                false => (0.0, EFFECT_SD * scale.hypot(typical) / spread, 0.0),
-            };
+                prior.sds[k] = EFFECT_SD * scale.hypot(typical) / spread;
+            } else if k == 0 {
+                prior.means[k] = typical;
+                prior.sds[k] = CENTRE_SD * scale;
+            } else {
+                prior.centres[k] = design.moments(design.column(k).iter().copied()).mean;
+                prior.sds[k] = EFFECT_SD * scale / spread;
+            }
             if !(1e-140..1e140).contains(&prior.sds[k]) {
                 let name = quoted(&design.names[k]);
                 return Err(Failure::data(format!(
@@ -61,62 +71,39 @@ impl Normals {
         (0.5 * scores.norm_squared(), scores.component_div(&sds))
     }
 
-    /// The coefficients that owe a quarter of their precision to the prior, or that it moves by half their
-    /// standard deviation. To first order, that shift is their covariance with the prior's pull.
-    pub fn swayed(&self, draws: &DMatrix<f64>) -> Vec<usize> {
-        let (count, means) = (draws.nrows(), draws.row_mean_tr());
-        let mut pulls = draws * self.at(&means).1;
-        pulls.add_scalar_mut(-pulls.mean());
-        let is_swayed = |&k: &usize| {
-            let deviations = draws.column(k).add_scalar(-means[k]);
-            let sd = deviations.norm() / (count as f64).sqrt();
-            sd > 0.5 * self.sds[k] || deviations.dot(&pulls).abs() / count as f64 > 0.5 * sd
-        };
-        (0..means.len()).filter(|_| count >= FEWEST_DRAWS).filter(is_swayed).collect()
+    /// Turns raw columns into those whose coefficients have this prior.
+    pub fn centre(&self, x: &mut DMatrix<f64>) {
+        for (mut column, centre) in x.column_iter_mut().zip(&self.centres) {
+            column.add_scalar_mut(-centre);
+        }
+        for &Imbalance { indicator, covariate, slope } in &self.imbalances {
+            let (mut target, source) = x.columns_range_pair_mut(covariate, indicator);
+            target.axpy(-slope, &source, 1.0);
+        }
     }
 
     /// Turns coefficients of the centred columns, one set per row, into raw ones.
     pub fn uncentre(&self, coefficients: &mut DMatrix<f64>) {
+        for &Imbalance { indicator, covariate, slope } in &self.imbalances {
+            let (mut target, source) = coefficients.columns_range_pair_mut(indicator, covariate);
+            target.axpy(-slope, &source, 1.0);
+        }
         let shifts = &*coefficients * self.centres.to_vector();
         coefficients.column_mut(0).axpy(-1.0, &shifts, 1.0);
     }
 }
 
-/// Weighted by the rows' weights.
-pub struct Moments {
-    pub mean: f64,
-    sd: f64,
-}
-
-impl Moments {
-    pub fn of(design: &Design, values: impl Iterator<Item = f64>) -> Self {
-        // Welford's updates leave a constant column a spread of exactly 0.
-        let (mut total, mut mean, mut squares) = (0.0, 0.0, 0.0);
-        for (value, &weight) in values.zip(&design.weights).filter(|(_, weight)| **weight > 0.0) {
-            total += weight;
-            let distance = value - mean;
-            mean += weight / total * distance;
-            squares += weight * distance * (value - mean);
-        }
-        Moments { mean, sd: (squares / total).sqrt() }
-    }
-
-    fn spread(&self) -> f64 {
-        [self.sd, self.mean.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
-    }
-}
-
 /// The spread of the response less the offset.
 pub fn response_spread(design: &Design) -> f64 {
-    Moments::of(design, design.y.iter().zip(&design.offset).map(|(y, offset)| y - offset)).spread()
+    design.moments(design.y.iter().zip(&design.offset).map(|(y, offset)| y - offset)).spread()
 }
 
 /// A typical value of the linear predictor less the offset, and a scale for its changes.
-fn linear_predictor(design: &Design, family: &FamilyInfo) -> (f64, f64) {
+pub fn linear_predictor(design: &Design, family: &FamilyInfo) -> (f64, f64) {
     let of_response =
-        |function: &dyn Fn(f64) -> f64| Moments::of(design, design.y.iter().map(|&y| function(y)));
-    let (mean, offset) =
-        (of_response(&|y| y).mean, Moments::of(design, design.offset.iter().copied()).mean);
+        |function: &dyn Fn(f64) -> f64| design.moments(design.y.iter().map(|&y| function(y)));
+    let mean = of_response(&|y| y).mean;
+    let offset = design.moments(design.offset.iter().copied()).mean;
     let (typical, scale) = match family.link() {
         "identity" => (mean, response_spread(design)),
         "log" if mean > 0.0 => {

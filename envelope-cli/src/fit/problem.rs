@@ -1,9 +1,10 @@
 //! A model whose parameters are settled, and its draws.
 
-use super::dispersion::{PrecisionPrior, Rescaling};
+use super::dispersion::{PrecisionPrior, Rescaling, Weights};
 use super::prior::Normals;
 use super::request::Request;
 use super::result::{Parameter, Run};
+use super::sway::Sway;
 use super::{nuts, parameters};
 use crate::design::{Design, Remarks};
 use crate::failure::{Failure, Outcome};
@@ -11,19 +12,19 @@ use crate::options::Fit;
 use crate::terminal;
 use envelope_rt::families::TABLE;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{DispersionPrior, Engine, Mode, Model, Sampler};
+use envelope_rt::{DispersionPrior, Engine, Mode, Model, Sampler, Summary};
 
 /// With fewer rows than this for each coefficient, an estimate of spread is more than a tenth too low.
 const AMPLE_ROWS: usize = 10;
 
 pub struct Problem<'a> {
-    design: &'a Design<'a>,
     normals: &'a Normals,
     model: Model,
+    weights: Weights,
     pub parameters: Vec<Parameter>,
     /// If the dispersion is drawn along with the coefficients.
     pub precision: Option<PrecisionPrior>,
-    /// If estimating parameters has found it.
+    /// If estimating parameters or starting chains has found it.
     mode: Option<Mode>,
 }
 
@@ -36,42 +37,44 @@ pub struct Drawn {
 }
 
 impl<'a> Problem<'a> {
+    /// The design is freed once the model has its copy.
     pub fn new(
         request: &Request,
-        design: &'a Design<'a>,
+        mut design: Design,
+        rank: usize,
         normals: &'a Normals,
         remarks: &mut Remarks,
     ) -> Outcome<Self> {
         let family = &request.family;
         let first_value = |&(name, given): &(&'static str, Option<f64>)| Parameter {
             name,
-            value: given.unwrap_or_else(|| parameters::start(design, family, name)),
+            value: given.unwrap_or_else(|| parameters::start(&design, family, name)),
             estimated: given.is_none(),
         };
         let mut parameters: Vec<_> = request.parameters.iter().map(first_value).collect();
         let values: Vec<_> =
             parameters.iter().map(|parameter| (parameter.name, parameter.value)).collect();
-        let model = TABLE.model(
-            family.name(),
-            family.link(),
-            &values,
-            design.data(&normals.centres),
-            normals.prior()?,
-        );
+        let is_drawn = family.name() == "gaussian" && parameters.iter().any(|own| own.estimated);
+        let precision = is_drawn.then(|| PrecisionPrior::vague(&design));
+        let weights = Weights::of(&design);
+        let has_few_rows = design.weighted_rows() < AMPLE_ROWS * rank;
+
+        normals.centre(&mut design.x);
+        let (data, origin) = design.into_data();
+        let model = TABLE.model(family.name(), family.link(), &values, data, normals.prior()?);
         let mut model = model.map_err(|error| {
             match parameters
                 .iter()
                 .any(|given| !given.estimated && error.argument() == Some(given.name))
             {
                 true => Failure::usage(format!("for `--param`, {error}")),
-                false => design.located(error),
+                false => origin.located(error),
             }
         })?;
+        drop(origin);
 
         let mut open: Vec<_> =
             parameters.iter_mut().filter(|parameter| parameter.estimated).collect();
-        let precision = (family.name() == "gaussian" && !open.is_empty())
-            .then(|| PrecisionPrior::vague(design));
         let mut mode = None;
         // NUTS starts from the estimate even of a dispersion that it draws.
         if !open.is_empty() && (precision.is_none() || request.chains.is_some()) {
@@ -83,18 +86,18 @@ impl<'a> Problem<'a> {
                 .zip(estimates)
                 .for_each(|(parameter, estimate)| parameter.value = estimate);
             mode = Some(found);
-            if precision.is_none() && design.weighted_rows() < AMPLE_ROWS * design.rank() {
+            if precision.is_none() && has_few_rows {
                 remarks.warnings.push(format!(
                     "with so few rows for each coefficient, the estimate of {} tends to make the intervals too narrow",
                     starts[starts.len() - 1].0
                 ));
             }
         }
-        Ok(Problem { design, normals, model, parameters, precision, mode })
+        Ok(Problem { normals, model, weights, parameters, precision, mode })
     }
 
     pub fn draw(
-        &self,
+        &mut self,
         options: &Fit,
         request: &Request,
         seed: u64,
@@ -102,6 +105,7 @@ impl<'a> Problem<'a> {
     ) -> Outcome<Drawn> {
         if let Some(plan) = request.chains {
             let mode = self.mode.clone().map_or_else(|| request.engine.mode(&self.model), Ok)?;
+            let mode = &*self.mode.insert(mode);
             if !mode.has_converged() {
                 remarks.warnings.push(
                     "the search for the mode did not converge, so the modes are approximate"
@@ -109,10 +113,10 @@ impl<'a> Problem<'a> {
                 );
             }
             let rescaling =
-                |prior| Rescaling::new(self.design, self.normals, prior, self.parameters[0].value);
+                |prior| Rescaling::new(self.weights, self.normals, prior, self.parameters[0].value);
             let target = nuts::Target {
                 model: &self.model,
-                mode: &mode,
+                mode,
                 dispersion: self.precision.map(rescaling),
             };
             return nuts::run(&target, plan, seed, request.ask_above);
@@ -130,6 +134,18 @@ impl<'a> Problem<'a> {
             values: posterior.draws().clone(),
             dispersions: posterior.dispersions().map(|column| column.as_slice().to_vec()),
             run: Run::of(&posterior),
+        })
+    }
+
+    pub fn sway(&mut self, drawn: &Drawn) -> Outcome<Sway> {
+        Sway::of(self.normals, &drawn.values, || {
+            if let Some(dispersions) = &drawn.dispersions {
+                self.model.set_parameter("dispersion", Summary::of(dispersions)?.q50)?;
+            } else if let Some(mode) = self.mode.take() {
+                return Ok(mode);
+            }
+            let engine = Engine::cpu().on_progress(|_| terminal::heed());
+            Ok(engine.mode_near(&self.model, drawn.mode.as_slice())?)
         })
     }
 }

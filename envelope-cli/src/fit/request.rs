@@ -35,6 +35,7 @@ impl Request {
         let roles = Roles {
             formula: Formula::parse(&options.formula)?,
             is_binomial: family.name() == "binomial",
+            is_quasi: options.family.starts_with("quasi"),
             weights: options.weights.clone(),
             observed: observed
                 .into_iter()

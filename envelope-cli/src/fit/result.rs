@@ -3,6 +3,7 @@
 use super::diagnostics::Mixing;
 use super::dispersion::PrecisionPrior;
 use super::nuts::{Plan, Troubles};
+use super::pearson::Pearson;
 use crate::options::Method;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Posterior, Report, Summary};
@@ -13,11 +14,13 @@ pub struct Fitted {
     pub formula: String,
     pub family: &'static str,
     pub link: &'static str,
+    pub encoding: &'static str,
     pub rows_used: usize,
     pub rows_dropped: usize,
     pub coefficients: Vec<Quantity>,
     pub dispersion: Option<Quantity>,
     pub parameters: Vec<Parameter>,
+    pub pearson: Option<Pearson>,
     pub prior: Priors,
     pub method: Method,
     pub draws: usize,
@@ -69,6 +72,8 @@ pub struct Parameter {
 pub struct Priors {
     /// Whether the intercept's is about the linear predictor at the columns' means.
     pub centred: bool,
+    /// Whether the indicators' are about the linear predictor at the covariates' means in each level.
+    pub centred_by_level: bool,
     pub means: Vec<f64>,
     pub sds: Vec<f64>,
     pub precision: Option<PrecisionPrior>,

@@ -37,14 +37,19 @@ impl Expression {
     pub fn names(&self) -> Vec<(&str, usize)> {
         match &self.node {
             Node::Name(name) => vec![(name, self.place)],
-            Node::Number(_) | Node::Text(_) | Node::Dot => Vec::new(),
-            Node::Call(_, arguments) => arguments.iter().flat_map(Expression::names).collect(),
-            Node::Brackets(inner) | Node::Signed(_, inner) | Node::Named(_, inner) => inner.names(),
-            Node::Chain(first, rest) => first
-                .names()
-                .into_iter()
-                .chain(rest.iter().flat_map(|(_, next)| next.names()))
-                .collect(),
+            _ => self.operands().into_iter().flat_map(Expression::names).collect(),
+        }
+    }
+
+    /// The expressions directly inside this one.
+    pub fn operands(&self) -> Vec<&Expression> {
+        match &self.node {
+            Node::Name(_) | Node::Number(_) | Node::Text(_) | Node::Dot => Vec::new(),
+            Node::Call(_, arguments) => arguments.iter().collect(),
+            Node::Brackets(inner) | Node::Signed(_, inner) | Node::Named(_, inner) => vec![inner],
+            Node::Chain(first, rest) => {
+                [&**first].into_iter().chain(rest.iter().map(|(_, next)| next)).collect()
+            }
         }
     }
 

@@ -2,7 +2,8 @@
 
 use super::mistake;
 use crate::failure::{Failure, Outcome};
-use crate::words::quoted;
+use crate::words::{composed, quoted};
+use unicode_normalization::char::is_combining_mark;
 
 const MOST_CHARACTERS: usize = 100_000;
 
@@ -19,6 +20,10 @@ pub enum Token {
 }
 
 fn is_in_name(c: char) -> bool {
+    is_plain(c) || is_combining_mark(c)
+}
+
+fn is_plain(c: char) -> bool {
     c.is_alphanumeric() || c == '.' || c == '_'
 }
 
@@ -34,7 +39,7 @@ pub fn spelt(name: &str) -> String {
     ];
     let start: Vec<char> = name.chars().take(2).collect();
     let is_bare = name.starts_with(|c: char| c.is_alphabetic() || c == '.')
-        && name.chars().all(is_in_name)
+        && name.chars().all(is_plain)
         && !(name == "." || starts_number(&start) || RESERVED.contains(&name));
     if is_bare {
         name.to_owned()
@@ -50,7 +55,7 @@ pub fn typed(sign: char) -> String {
 
 /// The tokens with their places. The last is `End`.
 pub fn split(text: &str) -> Outcome<Vec<(Token, usize)>> {
-    let text: Vec<char> = text.chars().collect();
+    let text: Vec<char> = composed(text).chars().collect();
     if text.len() > MOST_CHARACTERS {
         return Err(Failure::usage(format!(
             "a formula may have at most {MOST_CHARACTERS} characters"

@@ -4,9 +4,10 @@ use super::{draws, plot};
 use crate::failure::{Cause, Failure, Outcome};
 use crate::fit::result::Fitted;
 use crate::options::Fit;
-use crate::terminal;
 use crate::words::plain;
+use crate::{memory, terminal};
 use same_file::Handle;
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -19,6 +20,8 @@ struct Target {
     name: String,
     /// Past any links, so that those stay.
     path: PathBuf,
+    /// For a file that stands in for it.
+    ending: &'static str,
     write: Writer,
 }
 
@@ -36,13 +39,19 @@ impl Targets {
             return Err(Failure::usage("`--plot` writes SVG, so its file must end in .svg"));
         }
         let mut taken = vec![("the data", resolved(&options.data))];
-        let wanted: [(_, _, Writer); 2] =
-            [("`--out`", &options.out, draws::write), ("`--plot`", &options.plot, plot::write)];
+        let wanted: [(_, _, _, Writer); 2] = [
+            ("`--out`", &options.out, ".csv", draws::write),
+            ("`--plot`", &options.plot, ".svg", plot::write),
+        ];
         let mut targets = Vec::new();
-        for (option, given, write) in wanted {
+        for (option, given, ending, write) in wanted {
             let Some(given) = given else { continue };
-            let target =
-                Target { name: plain(&given.to_string_lossy()), path: resolved(given), write };
+            let target = Target {
+                name: plain(&given.to_string_lossy()),
+                path: resolved(given),
+                ending,
+                write,
+            };
             if given == "-" {
                 return Err(Failure::usage(format!(
                     "{option} needs a file, since standard output has the summary"
@@ -61,41 +70,59 @@ impl Targets {
                 )));
             }
             let _exit = terminal::hold_exit();
-            target.draft().map_err(|error| target.failure(error))?;
+            if !target.is_stream() {
+                target
+                    .draft()
+                    .map_err(|error| Failure::new(Cause::File, target.complaint(&error)))?;
+                memory::forget_drafts();
+            }
             taken.push((option, target.path.clone()));
             targets.push(target);
         }
         Ok(Targets(targets))
     }
 
-    /// No file is replaced until all are written.
+    /// No file is replaced until all are written. What cannot go where it should is kept under another name.
     pub fn save(&self, fitted: &Fitted) -> Outcome<()> {
         let (streams, files): (Vec<_>, Vec<_>) =
             self.0.iter().partition(|target| target.is_stream());
+        let mut failures = Vec::new();
         for target in streams {
             let written = File::create(&target.path)
                 .and_then(|mut stream| (target.write)(fitted, &mut stream));
-            written.map_err(|error| target.failure(error))?;
+            failures.extend(written.err().map(|error| (target, error)));
         }
         let _exit = terminal::hold_exit();
-        let filled = |target: &Target| {
-            let Some(mut draft) = target.draft()? else { return Ok(None) };
-            (target.write)(fitted, draft.as_file_mut())?;
-            draft.as_file().sync_all().map(|()| Some(draft))
-        };
-        let drafts: Vec<_> = files
-            .iter()
-            .map(|target| filled(target).map_err(|error| target.failure(error)))
-            .collect::<Outcome<_>>()?;
+        let drafts: Vec<_> =
+            files.iter().map(|target| target.fill(target.draft()?, fitted)).collect();
         terminal::check_interruption()?;
         for (target, draft) in files.into_iter().zip(drafts) {
-            draft
-                .map(|draft| draft.persist(&target.path))
-                .transpose()
-                .map_err(|error| target.failure(error.error))?;
-            terminal::mark_saved();
+            match draft.and_then(|draft| draft.persist(&target.path).map_err(|error| error.error)) {
+                Ok(_) => terminal::mark_saved(),
+                Err(error) => failures.push((target, error)),
+            }
         }
-        Ok(())
+        memory::forget_drafts();
+
+        let explained = |(target, error): (&Target, io::Error)| {
+            let complaint = target.complaint(&error);
+            // A reader such as `head` wanted no more.
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                return complaint;
+            }
+            match target.keep_elsewhere(fitted) {
+                Some(path) => {
+                    format!("{complaint}; it is kept as {}", plain(&path.to_string_lossy()))
+                }
+                None => format!("{complaint}; no other folder could take it"),
+            }
+        };
+        let messages: Vec<_> = failures.into_iter().map(explained).collect();
+        if messages.is_empty() {
+            Ok(())
+        } else {
+            Err(Failure::new(Cause::File, messages.join("\n")))
+        }
     }
 }
 
@@ -113,17 +140,11 @@ impl Target {
     }
 
     /// A temporary file beside the target, with the permissions that the target has or would get.
-    fn draft(&self) -> io::Result<Option<NamedTempFile>> {
-        if self.is_stream() {
-            return Ok(None);
-        }
+    fn draft(&self) -> io::Result<NamedTempFile> {
         if self.path.is_dir() || self.name.ends_with(std::path::is_separator) {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        let folder = self.path.parent().unwrap_or(&self.path);
-        let draft = tempfile::Builder::new()
-            .prefix(".envelope-")
-            .make_in(folder, |path| File::create_new(path))?;
+        let draft = temporary(self.folder(), ".envelope-", "")?;
         match self.path.metadata() {
             Ok(old) if old.permissions().readonly() => {
                 return Err(io::ErrorKind::PermissionDenied.into());
@@ -131,13 +152,42 @@ impl Target {
             Ok(old) => draft.as_file().set_permissions(old.permissions())?,
             Err(_) => {}
         }
-        Ok(Some(draft))
+        Ok(draft)
     }
 
-    fn failure(&self, error: io::Error) -> Failure {
-        let failure = || Failure::new(Cause::File, format!("cannot write {}: {error}", self.name));
-        terminal::check_interruption().err().unwrap_or_else(failure)
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
     }
+
+    fn fill(&self, mut draft: NamedTempFile, fitted: &Fitted) -> io::Result<NamedTempFile> {
+        (self.write)(fitted, draft.as_file_mut())?;
+        draft.as_file().sync_all().map(|()| draft)
+    }
+
+    /// Under a new name: beside the target, or else in the working folder, or else in the temporary one.
+    fn keep_elsewhere(&self, fitted: &Fitted) -> Option<PathBuf> {
+        let beside = (!self.is_stream()).then(|| self.folder().to_owned());
+        let folders = beside.into_iter().chain(env::current_dir()).chain([env::temp_dir()]);
+        let keep_in = |folder: PathBuf| {
+            let draft = temporary(&folder, "envelope-", self.ending).ok()?;
+            let path = self.fill(draft, fitted).ok()?.into_temp_path().keep().ok()?;
+            terminal::mark_saved();
+            Some(path)
+        };
+        folders.map(keep_in).inspect(|_| memory::forget_drafts()).flatten().next()
+    }
+
+    fn complaint(&self, error: &io::Error) -> String {
+        format!("cannot write {}: {error}", self.name)
+    }
+}
+
+/// A file with a fresh name, which is removed when it is dropped or memory runs short.
+fn temporary(folder: &Path, prefix: &str, suffix: &str) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(prefix).suffix(suffix).make_in(folder, |path| {
+        memory::note_draft(path);
+        File::create_new(path)
+    })
 }
 
 fn resolved(path: &Path) -> PathBuf {

@@ -21,14 +21,21 @@ pub fn aligned(rows: &[Vec<String>], on_left: usize) -> String {
 
 pub fn table(fitted: &Fitted) -> String {
     let Fitted { formula, family, link, rows_used, rows_dropped, .. } = fitted;
+    let quasi = fitted.pearson.filter(|pearson| pearson.scales_likelihood);
+    let prefix = if quasi.is_some() { "quasi" } else { "" };
     let mut lines = vec![
-        format!("{family} ({link}): {}", plain(formula)),
+        format!("{prefix}{family} ({link}): {}", plain(formula)),
         format!("{} used, {rows_dropped} dropped for missing values.", counted(*rows_used, "row")),
     ];
     lines.extend(fitted.notes.iter().cloned());
     lines.push(format!("\n{}", aligned(&rows(fitted), 1)));
     lines.extend(priors(&fitted.prior));
     lines.extend(fitted.parameters.iter().map(|Parameter { name, value, estimated }| match estimated {
+        true if let Some(pearson) = quasi => format!(
+            "{name} = {}, Pearson's estimate on {} of freedom, divides the log-likelihood; the intervals leave out its uncertainty.",
+            significant(*value, 6),
+            counted(pearson.degrees_of_freedom, "degree")
+        ),
         true => format!(
             "{name} = {}, set to its estimate at the mode; the intervals leave out its uncertainty.",
             significant(*value, 6)
@@ -85,12 +92,16 @@ fn priors(prior: &Priors) -> Vec<String> {
     } else {
         ""
     };
+    let by_level = prior.centred_by_level.then_some(
+        "Each indicator's prior holds with the covariates at their means in each level.",
+    );
     let precision = prior.precision.map(|precision| {
         let [shape, rate] = [precision.shape, precision.rate].map(|x| significant(x, 3));
         format!("The dispersion is estimated along with them, under 1/dispersion ~ Gamma({shape}, rate {rate}).")
     });
     [format!("The coefficients' priors are independent N(mean, sd){centring}.")]
         .into_iter()
+        .chain(by_level.map(str::to_owned))
         .chain(precision)
         .collect()
 }

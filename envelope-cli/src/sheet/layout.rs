@@ -1,7 +1,9 @@
 //! Finds a file's delimiter and its header.
 
 use super::numbers::resembles_number;
+use super::pieces;
 use super::quotes::{is_blank, tidied};
+use crate::words::composed;
 use csv::{Reader, ReaderBuilder, StringRecord};
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -80,14 +82,17 @@ struct Merit {
 impl Layout {
     /// `None` if every row is blank.
     pub fn find(text: &str, wanted: &[&str]) -> Option<Layout> {
-        let wanted: HashSet<&str> = wanted.iter().copied().collect();
-        let filled = text.split_inclusive('\n').scan(0, |end, line| {
+        let wanted: HashSet<_> = wanted.iter().map(|name| composed(name).into_owned()).collect();
+        let lines = text.split_inclusive('\n').scan(0, |end, line| {
             *end += line.len();
             Some((*end, line.contains(char::is_alphanumeric)))
         });
-        // Enough lines for the sample, even if cells have several.
-        let end =
-            filled.filter(|line| line.1).nth(20 * SAMPLE_ROWS).map_or(text.len(), |line| line.0);
+        let ends = lines.filter_map(|(end, is_filled)| is_filled.then_some(end));
+        // Enough lines for the sample, even if cells have several. Fewer will do if they are long.
+        let mut enough = ends.enumerate().filter(|&(index, end)| {
+            index >= 20 * SAMPLE_ROWS || (index >= 2 * SAMPLE_ROWS && end >= pieces::LENGTH)
+        });
+        let end = enough.next().map_or(text.len(), |(_, end)| end);
         // Of equals, the last is the maximum.
         let layouts = DELIMITERS
             .into_iter()
@@ -99,12 +104,17 @@ impl Layout {
     }
 
     /// The best header for this delimiter, with its merit and the number of rows that fit it.
-    fn with(text: &str, delimiter: u8, wanted: &HashSet<&str>) -> Option<((Merit, usize), Layout)> {
-        let (text, _) = tidied(text, delimiter);
+    fn with(
+        text: &str,
+        delimiter: u8,
+        wanted: &HashSet<String>,
+    ) -> Option<((Merit, usize), Layout)> {
+        let text = tidied(text, delimiter);
         let (mut reader, mut are_quoted) = (Rows::new(&text, delimiter), Vec::new());
         let owned = || {
             let (line, cells) = reader.next_row()?;
-            let cells = cells.into_iter().map(|cell| trimmed(cell).to_owned()).collect();
+            let cells =
+                cells.into_iter().map(|cell| composed(trimmed(cell)).into_owned()).collect();
             are_quoted.push(reader.began_with_quote());
             Some((line, cells))
         };

@@ -1,21 +1,23 @@
 //! A CSV file as people save it, read into named columns of text.
 
+mod column;
 mod layout;
 mod numbers;
+mod pieces;
 mod quotes;
 #[cfg(test)]
 mod tests;
 mod text;
 
 pub use numbers::{Mark, resembles_number};
-pub use text::read;
+pub use text::{Text, read};
 
 use crate::failure::{Failure, Outcome};
-use crate::words::{counted, quoted, suggestion};
-use csv::StringRecord;
+use crate::words::{composed, counted, quoted, suggestion};
+use column::Column;
 use layout::{Layout, Rows};
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
@@ -31,14 +33,15 @@ pub struct Sheet {
     pub file: String,
     /// Empty for a column without a name. The last has one.
     names: Vec<String>,
-    columns: Vec<StringRecord>,
+    columns: Vec<Column>,
     /// The line on which each row starts.
     lines: Vec<usize>,
     /// The row and column of the first value under the header's padding.
     past_last_name: Option<(usize, usize)>,
     layout: Layout,
     conventions: Conventions,
-    /// The decimal marks that some cell certainly has.
+    /// The decimal marks that some cell certainly has: of those already turned into numbers, and of all.
+    parsed_marks: HashSet<Mark>,
     marks: OnceCell<HashSet<Mark>>,
 }
 
@@ -46,12 +49,12 @@ impl Sheet {
     /// The `wanted` names tell the header from a title.
     pub fn new(
         file: &str,
-        text: &str,
+        text: String,
         wanted: &[&str],
-        conventions: Conventions,
+        mut conventions: Conventions,
     ) -> Outcome<Sheet> {
         let empty = |what| Failure::data(format!("{file} has no {what}"));
-        let layout = Layout::find(text, wanted).ok_or_else(|| empty("header and no rows"))?;
+        let layout = Layout::find(&text, wanted).ok_or_else(|| empty("header and no rows"))?;
         if layout.is_in_doubt {
             return Err(Failure::data(format!(
                 "{file}, line {}, column 1: the rows have one cell more than this header. Put a {:?} at its start if they begin with row names, or else at its end",
@@ -64,7 +67,8 @@ impl Sheet {
             names.insert(0, String::new());
         }
         names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1));
-        let columns = vec![StringRecord::new(); names.len()];
+        conventions.missing.iter_mut().for_each(|word| *word = composed(word.trim()).into_owned());
+        let columns = vec![Column::default(); names.len()];
         let mut sheet = Sheet {
             file: file.to_owned(),
             names,
@@ -73,10 +77,12 @@ impl Sheet {
             past_last_name: None,
             layout,
             conventions,
+            parsed_marks: HashSet::new(),
             marks: OnceCell::new(),
         };
+        let has_escaped_quote = text.contains("\\\"");
         sheet.fill(text).map_err(|mut failure| {
-            if text.contains("\\\"") {
+            if has_escaped_quote {
                 failure.message +=
                     ". A quote within quotes must be doubled, as R does with qmethod = \"double\"";
             }
@@ -89,16 +95,22 @@ impl Sheet {
         sheet.check_totals().map(|()| sheet)
     }
 
-    fn fill(&mut self, text: &str) -> Outcome<()> {
-        let (text, stray) = quotes::tidied(text, self.layout.delimiter);
-        if let Some(stray) = stray {
-            return Err(self.stray_quote(stray));
-        }
-        let mut rows = Rows::new(&text, self.layout.delimiter);
-        while let Some((line, cells)) = rows.next_row() {
-            if line > self.layout.line {
-                self.push(line, &cells)?;
+    fn fill(&mut self, text: String) -> Outcome<()> {
+        let delimiter = self.layout.delimiter;
+        let starts = quotes::row_starts(&text, delimiter, pieces::LENGTH)
+            .map_err(|stray| self.stray_quote(stray))?;
+        let mut lines_before = 0;
+        for piece in pieces::split(text.into_bytes(), &starts) {
+            // Nothing is lost, since each piece is whole rows of valid text.
+            let piece = String::from_utf8_lossy(&piece);
+            let piece = quotes::tidied(&piece, delimiter);
+            let mut rows = Rows::new(&piece, delimiter);
+            while let Some((line, cells)) = rows.next_row() {
+                if lines_before + line > self.layout.line {
+                    self.push(lines_before + line, &cells)?;
+                }
             }
+            lines_before += piece.matches('\n').count();
         }
         Ok(())
     }
@@ -124,7 +136,9 @@ impl Sheet {
                 layout.line
             )));
         }
-        self.columns.iter_mut().zip(&cells).for_each(|(column, cell)| column.push_field(cell));
+        for (column, cell) in self.columns.iter_mut().zip(&cells) {
+            column.cells.push(&composed(cell));
+        }
         let unnamed = (width..cells.len()).find(|&column| !cells[column].is_empty());
         self.past_last_name = self.past_last_name.or(unnamed.map(|column| (self.rows(), column)));
         self.lines.push(line);
@@ -141,7 +155,7 @@ impl Sheet {
     /// A header that is one name short means row names only if the first cells can be names.
     fn check_row_names(&self) -> Outcome<()> {
         let mut seen = HashSet::new();
-        let repeated = || self.columns[0].iter().position(|name| !seen.insert(name));
+        let repeated = || self.columns[0].cells.iter().position(|name| !seen.insert(name));
         match self.layout.lacks_first_name.then(repeated).flatten() {
             Some(row) => Err(self.fault(row, 0, format!(
                 "the rows have one cell more than the header on line {}, but their first cells repeat, so they are not row names: name every column",
@@ -156,15 +170,19 @@ impl Sheet {
         let is_label = |cell: &str| {
             TOTALS.iter().any(|label| label.eq_ignore_ascii_case(cell.trim_end_matches(':')))
         };
-        let has_number =
-            |row: &usize| self.columns.iter().any(|cells| resembles_number(&cells[*row]));
-        for row in (0..self.rows()).rev().filter(has_number).take(3) {
-            let is_summary = |cells: &StringRecord| {
-                is_label(&cells[row])
-                    && cells.iter().filter(|cell| *cell == &cells[row]).count() == 1
+        let mut upwards: Vec<_> =
+            self.columns.iter().map(|column| column.cells.iter().rev()).collect();
+        let rows = (0..self.rows())
+            .rev()
+            .map(|row| (row, Vec::from_iter(upwards.iter_mut().filter_map(Iterator::next))));
+        for (row, cells) in
+            rows.filter(|(_, cells)| cells.iter().any(|cell| resembles_number(cell))).take(3)
+        {
+            let is_summary = |(cell, column): (&&str, &Column)| {
+                is_label(cell) && column.cells.iter().filter(|other| other == cell).count() == 1
             };
-            if let Some(column) = self.columns.iter().position(is_summary) {
-                let label = quoted(&self.columns[column][row]);
+            if let Some(column) = cells.iter().zip(&self.columns).position(is_summary) {
+                let label = quoted(cells[column]);
                 let problem = format!(
                     "{label} marks a row of totals: remove it, or rename it if it is an observation"
                 );
@@ -172,6 +190,16 @@ impl Sheet {
             }
         }
         Ok(())
+    }
+
+    /// Frees all but these columns, and keeps only the numbers of those that hold numbers. Every column's
+    /// name and every row's line remain, for messages.
+    pub fn keep(&mut self, used: &BTreeSet<usize>) {
+        // A column's decimal mark may depend on the others, so they go last.
+        used.iter().for_each(|&column| self.replace_by_numbers(column));
+        for (_, column) in self.columns.iter_mut().enumerate().filter(|(k, _)| !used.contains(k)) {
+            *column = Column::default();
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -204,6 +232,7 @@ impl Sheet {
 
     /// The column of this name, or else what is wrong.
     pub fn find(&self, name: &str) -> Result<usize, String> {
+        let name = &*composed(name);
         let mut found =
             (0..self.names.len()).filter(|&column| self.names[column] == name && !name.is_empty());
         match (found.next(), found.next()) {
@@ -234,17 +263,13 @@ impl Sheet {
         }
     }
 
-    /// `None` for a missing value.
-    pub fn cells(&self, column: usize) -> impl Iterator<Item = Option<&str>> {
+    /// `None` for a missing value. A column has no cells once [`keep`](Self::keep) has made it numbers.
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = Option<&str>> + Clone {
         let is_missing = |cell: &str| {
             matches!(cell, "" | "NA")
-                || self
-                    .conventions
-                    .missing
-                    .iter()
-                    .any(|word| unpadded(word.trim()) == unpadded(cell))
+                || self.conventions.missing.iter().any(|word| unpadded(word) == unpadded(cell))
         };
-        self.columns[column].iter().map(move |cell| (!is_missing(cell)).then_some(cell))
+        self.columns[column].cells.iter().map(move |cell| (!is_missing(cell)).then_some(cell))
     }
 
     pub fn fault(&self, row: usize, column: usize, problem: impl std::fmt::Display) -> Failure {

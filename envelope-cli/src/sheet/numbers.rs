@@ -1,19 +1,17 @@
 //! Decides whether a column holds numbers, and with which decimal mark. It never guesses.
 
 use super::Sheet;
+use super::column::{Cells, Column};
 use crate::failure::{Failure, Outcome};
 use crate::words::quoted;
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 /// These can only separate thousands.
 const GAPS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mark {
-    #[value(alias = ".")]
     Point,
-    #[value(alias = ",")]
     Comma,
 }
 
@@ -60,6 +58,12 @@ enum Kind {
     Ambiguous(Mark),
 }
 
+impl Kind {
+    fn certain_mark(self) -> Option<Mark> {
+        if let Kind::Needs(mark) = self { Some(mark) } else { None }
+    }
+}
+
 fn kind(cell: &str) -> Kind {
     match (Mark::Point.read(cell), Mark::Comma.read(cell)) {
         (None, None) => Kind::Word,
@@ -79,20 +83,40 @@ pub fn resembles_number(cell: &str) -> bool {
 impl Sheet {
     /// The column's numbers, with NaN where one is missing, or `None` if it holds only text.
     pub fn numbers(&self, column: usize) -> Outcome<Option<Vec<f64>>> {
-        let cells: Vec<(usize, &str, Kind)> = self
-            .cells(column)
-            .enumerate()
-            .filter_map(|(row, cell)| Some((row, cell?, kind(cell?))))
-            .collect();
-        let (words, numbers): (Vec<_>, Vec<_>) =
-            cells.into_iter().partition(|cell| cell.2 == Kind::Word);
-        if let Some(&word) = words.first() {
-            return self.check_text(column, word, &words, &numbers).map(|()| None);
+        match &self.columns[column].numbers {
+            Some(numbers) => Ok(Some(numbers.clone())),
+            None => self.parse(column, &self.kinds(column)),
         }
-        let mark =
-            self.conventions.decimal.map_or_else(|| self.decimal_mark(column, &numbers), Ok)?;
+    }
+
+    /// Leaves a column of text as it is, and a faulty one too: the formula may make it a factor.
+    pub(super) fn replace_by_numbers(&mut self, column: usize) {
+        if self.columns[column].numbers.is_some() {
+            return;
+        }
+        let kinds = self.kinds(column);
+        if let Ok(numbers @ Some(_)) = self.parse(column, &kinds) {
+            self.parsed_marks.extend(kinds.into_iter().filter_map(Kind::certain_mark));
+            self.columns[column] = Column { cells: Cells::default(), numbers };
+        }
+    }
+
+    fn kinds(&self, column: usize) -> Vec<Kind> {
+        self.columns[column].cells.iter().map(kind).collect()
+    }
+
+    fn parse(&self, column: usize, kinds: &[Kind]) -> Outcome<Option<Vec<f64>>> {
+        let rows = self.cells(column).zip(kinds).enumerate();
+        let cells = rows.filter_map(|(row, (cell, &kind))| Some((row, cell?, kind)));
+        if let Some(word) = cells.clone().find(|cell| cell.2 == Kind::Word) {
+            return self.check_text(column, word, cells).map(|()| None);
+        }
+        let mark = self
+            .conventions
+            .decimal
+            .map_or_else(|| self.decimal_mark(column, cells.clone()), Ok)?;
         let mut values = vec![f64::NAN; self.rows()];
-        for (row, cell, _) in numbers {
+        for (row, cell, _) in cells {
             let fault =
                 |problem: &str| self.fault(row, column, format!("{} {problem}", quoted(cell)));
             values[row] = match mark.read(cell) {
@@ -109,19 +133,20 @@ impl Sheet {
         Ok(Some(values))
     }
 
-    fn check_text(
+    fn check_text<'a>(
         &self,
         column: usize,
         (row, word, _): Cell,
-        words: &[Cell],
-        numbers: &[Cell],
+        cells: impl Iterator<Item = Cell<'a>> + Clone,
     ) -> Outcome<()> {
+        let words = cells.clone().filter(|cell| cell.2 == Kind::Word);
+        let numbers = cells.filter(|cell| cell.2 != Kind::Word);
         let as_factor = format!(
             "write factor({}) if it holds categories",
             crate::words::plain(&crate::formula::spelt(&self.names[column]))
         );
-        if let Some(&(other, number, _)) = numbers.first() {
-            let (row, problem) = match numbers.len() < words.len() && !resembles_number(word) {
+        if let Some((other, number, _)) = numbers.clone().next() {
+            let (row, problem) = match numbers.count() < words.count() && !resembles_number(word) {
                 true => (
                     other,
                     format!(
@@ -147,10 +172,10 @@ impl Sheet {
             );
             return Err(self.fault(row, column, format!("{problem}: {advice}")));
         }
-        let decorated: Vec<_> = words.iter().filter(|cell| resembles_number(cell.1)).collect();
-        match decorated.first() {
-            Some((row, cell, _)) if 2 * decorated.len() > words.len() => Err(self.fault(
-                *row,
+        let decorated = words.clone().filter(|cell| resembles_number(cell.1));
+        match decorated.clone().next() {
+            Some((row, cell, _)) if 2 * decorated.count() > words.count() => Err(self.fault(
+                row,
                 column,
                 format!("{} is not a plain number: save the column without its formatting, or {as_factor}", quoted(cell)),
             )),
@@ -158,8 +183,18 @@ impl Sheet {
         }
     }
 
-    fn decimal_mark(&self, column: usize, cells: &[Cell]) -> Outcome<Mark> {
-        let first = |wanted: Kind| cells.iter().find(|cell| cell.2 == wanted);
+    fn decimal_mark<'a>(
+        &self,
+        column: usize,
+        cells: impl Iterator<Item = Cell<'a>> + Clone,
+    ) -> Outcome<Mark> {
+        let mut firsts: Vec<Cell> = Vec::new();
+        for cell in cells.clone() {
+            if firsts.iter().all(|first| first.2 != cell.2) {
+                firsts.push(cell);
+            }
+        }
+        let first = |wanted: Kind| firsts.iter().copied().find(|cell| cell.2 == wanted);
         let [point, comma] = [Mark::Point, Mark::Comma].map(|mark| first(Kind::Needs(mark)));
         let doubts = [Mark::Point, Mark::Comma].map(|mark| first(Kind::Ambiguous(mark)));
         let mark = match (point, comma, doubts) {
@@ -167,13 +202,13 @@ impl Sheet {
                 let ((row, cell, _), (earlier, example, _)) =
                     if one.0 > other.0 { (one, other) } else { (other, one) };
                 return Err(self.fault(
-                    *row,
+                    row,
                     column,
                     format!(
                         "{} has another decimal mark than {} on line {}: use one throughout",
                         quoted(cell),
                         quoted(example),
-                        self.lines[*earlier]
+                        self.lines[earlier]
                     ),
                 ));
             }
@@ -184,12 +219,14 @@ impl Sheet {
             if mark == Mark::Point { doubts } else { [doubts[1], doubts[0]] };
         let shows_thousands = || {
             cells
-                .iter()
+                .clone()
                 .any(|cell| cell.2 == Kind::Needs(mark) && cell.1.contains(mark.other().sign()))
         };
         match (with_mark, with_other) {
             (_, Some(doubt)) if !shows_thousands() => Err(self.ambiguity(column, doubt)),
-            (Some(doubt), _) if point.or(comma).is_none() && !self.is_custom(mark, cells) => {
+            (Some(doubt), _)
+                if point.or(comma).is_none() && !self.is_custom(mark, cells.clone()) =>
+            {
                 Err(self.ambiguity(column, doubt))
             }
             _ => Ok(mark),
@@ -197,13 +234,11 @@ impl Sheet {
     }
 
     /// Whether the rest of the file settles a column whose own cells do not.
-    fn is_custom(&self, mark: Mark, cells: &[Cell]) -> bool {
+    fn is_custom<'a>(&self, mark: Mark, mut cells: impl Iterator<Item = Cell<'a>>) -> bool {
         let delimiter = self.layout.delimiter;
         let marks = self.marks.get_or_init(|| {
-            let kinds = self.columns.iter().flatten().map(kind);
-            kinds
-                .filter_map(|kind| if let Kind::Needs(mark) = kind { Some(mark) } else { None })
-                .collect::<HashSet<_>>()
+            let kinds = self.columns.iter().flat_map(|column| column.cells.iter()).map(kind);
+            kinds.filter_map(Kind::certain_mark).chain(self.parsed_marks.iter().copied()).collect()
         });
         if !marks.is_empty() {
             return !marks.contains(&mark.other());
@@ -212,13 +247,12 @@ impl Sheet {
             return true;
         }
         // 987 beside 1,234 suggests thousands.
-        let has_hundreds = cells
-            .iter()
-            .any(|cell| cell.2 == Kind::Plain && cell.1.trim_start_matches('-').len() == 3);
+        let has_hundreds =
+            cells.any(|cell| cell.2 == Kind::Plain && cell.1.trim_start_matches('-').len() == 3);
         (delimiter == b';') == (mark == Mark::Comma) && !has_hundreds
     }
 
-    fn ambiguity(&self, column: usize, &(row, cell, _): &Cell) -> Failure {
+    fn ambiguity(&self, column: usize, (row, cell, _): Cell) -> Failure {
         let [point, comma] =
             [Mark::Point, Mark::Comma].map(|mark| mark.read(cell).unwrap_or_default());
         self.fault(row, column, format!(

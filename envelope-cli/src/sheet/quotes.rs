@@ -10,29 +10,56 @@ pub fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')
 }
 
-/// The text without blanks before opening quotes, and its first stray quote.
-pub fn tidied(text: &str, delimiter: u8) -> (Cow<'_, str>, Option<Stray>) {
-    if !text.contains('"') {
-        return (text.into(), None);
-    }
+/// A cell as it is written.
+struct Written<'a> {
+    /// From its first character that is not blank, through the delimiter or line break that ends it.
+    text: &'a str,
+    /// The position after it.
+    end: usize,
+    has_stray_quote: bool,
+}
+
+fn cells(text: &str, delimiter: u8) -> impl Iterator<Item = Written<'_>> {
     let ends = [char::from(delimiter), '\n'];
-    let (mut tidy, mut rest) = (String::with_capacity(text.len()), text);
-    let (mut column, mut stray) = (1, None);
-    while !rest.is_empty() {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        if rest.is_empty() {
+            return None;
+        }
         let bare = rest.trim_start_matches(|c| is_blank(c) && !ends.contains(&c));
-        let quoted = if bare.starts_with('"') { quoted_length(bare) } else { Some(0) };
+        let quoted = quoted_length(bare);
         let (inside, after) = bare.split_at(quoted.unwrap_or(bare.len()));
         let (tail, _) = after.split_once(ends).unwrap_or((after, ""));
-        let is_stray = quoted.is_none() || (inside.contains('\n') && !tail.chars().all(is_blank));
-        if is_stray && stray.is_none() {
-            stray = Some((tidy.matches('\n').count() + 1, column));
-        }
+        let has_stray_quote =
+            quoted.is_none() || (inside.contains('\n') && !tail.chars().all(is_blank));
         let cell;
         (cell, rest) = bare.split_at(bare.len().min(inside.len() + tail.len() + 1));
-        tidy.push_str(cell);
-        column = if cell.ends_with('\n') { 1 } else { column + 1 };
+        Some(Written { text: cell, end: text.len() - rest.len(), has_stray_quote })
+    })
+}
+
+/// The text without blanks before opening quotes.
+pub fn tidied(text: &str, delimiter: u8) -> Cow<'_, str> {
+    match text.contains('"') {
+        true => cells(text, delimiter).map(|cell| cell.text).collect(),
+        false => text.into(),
     }
-    (tidy.into(), stray)
+}
+
+/// The starts of rows that lie about `spacing` bytes apart, from 0, or else the first stray quote.
+pub fn row_starts(text: &str, delimiter: u8, spacing: usize) -> Result<Vec<usize>, Stray> {
+    let mut starts = vec![0];
+    let mut column = 1;
+    for cell in cells(text, delimiter) {
+        if cell.has_stray_quote {
+            return Err((text[..cell.end - cell.text.len()].split('\n').count(), column));
+        }
+        column = if cell.text.ends_with('\n') { 1 } else { column + 1 };
+        if column == 1 && cell.end >= starts[starts.len() - 1] + spacing {
+            starts.push(cell.end);
+        }
+    }
+    Ok(starts)
 }
 
 /// Through the quote that closes the one at the start.

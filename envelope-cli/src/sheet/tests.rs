@@ -1,7 +1,12 @@
 use super::*;
 
 fn sheet(bytes: &[u8], conventions: Conventions) -> Outcome<Sheet> {
-    Sheet::new("f.csv", &text::decode(bytes, "f.csv")?, &["y", "x"], conventions)
+    Sheet::new(
+        "f.csv",
+        text::decode(bytes.to_vec(), "f.csv", None)?.content,
+        &["y", "x"],
+        conventions,
+    )
 }
 
 fn column_x(text: &str, decimal: Option<Mark>) -> Outcome<Option<Vec<f64>>> {
@@ -79,7 +84,7 @@ fn any_mixture_of_habits_reads_as_the_clean_file() {
                 && sheet.cells(find("größe")?).flatten().eq(groups.iter().copied());
             Outcome::Ok(is_same)
         };
-        assert!(matches!(read(), Ok(true)), "{:?}\n{}", read(), text::decode(&bytes, "").unwrap());
+        assert!(matches!(read(), Ok(true)), "{:?}\n{}", read(), String::from_utf8_lossy(&bytes));
     }
 }
 
@@ -186,4 +191,66 @@ fn random_bytes_never_panic() {
         }
     }
     assert!(read > 1000);
+}
+
+#[test]
+fn a_few_western_accents_are_read_as_windows_1252_however_often_they_recur() {
+    let words =
+        "Zürich,España,São Paulo,Besançon,£5,5 €,µg,µg/m³,°C,Tromsø,naïve,così,œuf,18–24,½,Þór";
+    for (word, rows) in words.split(',').flat_map(|word| [(word, 1), (word, 200)]) {
+        let text = format!("y,g\n{}", format!("1,{word}\n").repeat(rows));
+        let bytes = encoding_rs::WINDOWS_1252.encode(&text).0.into_owned();
+        assert_eq!(text::decode(bytes, "f.csv", None).unwrap().content, text);
+    }
+}
+
+#[test]
+fn an_encoding_that_is_as_likely_is_offered() {
+    let bytes = encoding_rs::WINDOWS_1250.encode("y,g\n1,Łódź\n2,Kraków\n3,Gdańsk\n").0;
+    let doubt = text::decode(bytes.into_owned(), "f.csv", None).unwrap().doubt.unwrap();
+    assert!(doubt.contains("should read \"Łódź\", give `--encoding windows-1250`"), "{doubt}");
+}
+
+#[test]
+fn utf16_needs_no_mark() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = "y,g\r\n1,Омск\r\n".encode_utf16().flat_map(order).collect();
+        assert_eq!(text::decode(bytes, "f.csv", None).unwrap().content, "y,g\n1,Омск\n");
+    }
+}
+
+#[test]
+fn a_stray_byte_in_utf8_is_refused_with_its_line() {
+    for (bytes, line) in [
+        (&b"y,g\n1,caf\xc3\xa9\n2,caf\xe9\n"[..], "line 3"),
+        (b"y,g\r\xa01,a\r2,caf\xc3\xa9\r", "line 2"),
+        (b"y,g\r\n1,caf\xc3\xa9\r\n2,b\r\n3,caf\xc3", "line 4"),
+        (b"\xef\xbb\xbfy,g\n1,\xff\n", "line 2"),
+    ] {
+        let message = text::decode(bytes.to_vec(), "f.csv", None).err().unwrap().message;
+        assert!(message.contains(&format!("{line}: this is not valid UTF-8")), "{message}");
+        assert!(message.contains("--encoding"));
+    }
+}
+
+#[test]
+fn no_character_row_or_line_is_lost_between_pieces() {
+    let note = "é".repeat(500);
+    let row = format!("1,2, \"{note}\r\n\"\"b\"\r\n");
+    let rows = pieces::LENGTH / row.len() + 3;
+    // The first cut falls in a character, in a line break within quotes, and in one between rows.
+    for place in [8, row.find('\n').unwrap(), row.len() - 1] {
+        let padding = (pieces::LENGTH - "y,x,n\r\n".len() - place) % row.len();
+        let text = format!("y,x,n{}\r\n{}", " ".repeat(padding), row.repeat(rows));
+        let sheet = sheet(text.as_bytes(), Conventions::default()).unwrap();
+        assert!(sheet.lines.iter().copied().eq((1..=rows).map(|row| 2 * row)));
+        assert!(sheet.cells(2).all(|cell| cell == Some(&format!("{note}\n\"b"))));
+    }
+}
+
+#[test]
+fn a_column_that_is_already_numbers_still_shows_the_decimal_mark() {
+    let mut sheet = sheet(b"y;x\n0.5;1.234\n1;2.345\n", Conventions::default()).unwrap();
+    sheet.keep(&BTreeSet::from([0, 1]));
+    assert_eq!(sheet.numbers(1).unwrap().unwrap(), [1.234, 2.345]);
 }

@@ -9,11 +9,11 @@ fn skip(reason: &str) {
     writeln!(std::io::stderr(), "SKIPPED: a test of the command, since {reason}").ok();
 }
 
-fn answers() -> Value {
+pub fn answers() -> Value {
     serde_json::from_str(include_str!("../data/answers.json")).unwrap()
 }
 
-fn assert_near(
+pub fn assert_near(
     got: &[f64],
     expected: &[f64],
     tolerances: impl IntoIterator<Item = f64>,
@@ -24,11 +24,11 @@ fn assert_near(
     assert!(is_near && got.len() == expected.len(), "{what}: {got:?}, not {expected:?}");
 }
 
-fn numbers(list: &Value) -> Vec<f64> {
+pub fn numbers(list: &Value) -> Vec<f64> {
     serde_json::from_value(list.clone()).unwrap()
 }
 
-fn sds(result: &Value, multiple: f64) -> Vec<f64> {
+pub fn sds(result: &Value, multiple: f64) -> Vec<f64> {
     column(result, "sd").iter().map(|sd| multiple * sd).collect()
 }
 
@@ -166,7 +166,7 @@ fn the_default_prior_spares_products_of_columns_far_from_zero() {
     for (formula, options) in [
         ("I(level + 2*x^2) ~ I(x + 2000) + I((x + 2000)^2)", ""),
         ("cbind(hits, n - hits) ~ I(x + 2000) * g", "--family binomial"),
-        ("count ~ I(x + 2000) + g - 1", "--family poisson"),
+        ("count ~ I(x + 2000) + g - 1", "--family quasipoisson"),
     ] {
         let [default, flat] =
             ["", "--prior-sd 1e9"].map(|prior| json(TRIAL, formula, &format!("{options} {prior}")));
@@ -180,7 +180,7 @@ fn the_default_prior_spares_products_of_columns_far_from_zero() {
 fn a_prior_that_matters_is_pointed_out() {
     for (formula, options, key, words) in [
         ("x > 0 ~ I(x + 0)", "--family binomial", "warnings", "strong say in"),
-        ("I(1e9*level) ~ x", "--prior-sd 1e6", "notes", "strong say in"),
+        ("I(1e9*level) ~ x", "--prior-sd 1e6", "warnings", "the prior moves"),
         ("I(2*x) ~ x", "", "warnings", "fits the data exactly"),
         ("time ~ x*g*h", "--family gamma --link log", "warnings", "too narrow"),
     ] {

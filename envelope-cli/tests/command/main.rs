@@ -1,8 +1,11 @@
 //! The command, as a process.
 
 mod answers;
+mod counts;
 mod outputs;
+mod priors;
 mod refusals;
+mod texts;
 
 use serde_json::Value;
 use std::process::{Command, Output};

@@ -2,6 +2,8 @@
 
 use crate::{TRIAL, column, fit, json, printed, saved};
 use std::fs;
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
 
 #[test]
 fn the_table_says_what_was_assumed() {
@@ -119,12 +121,28 @@ fn a_title_changes_nothing_on_standard_output() {
 #[cfg(unix)]
 #[test]
 fn an_interruption_while_saving_leaves_the_old_file() {
-    use std::process::{Command, Stdio};
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter().for_each(interrupt_while_saving);
+}
+
+#[cfg(unix)]
+fn send(signal: libc::c_int, child: &Child) {
+    let script = format!("kill -{signal} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+}
+
+#[cfg(unix)]
+fn interrupt_while_saving(signal: libc::c_int) {
+    use std::os::unix::process::CommandExt;
     let (folder, old) = saved("earlier");
-    let mut child = fit(TRIAL, "level ~ x", &format!("--draws 1000000 --out {old}"))
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut command = fit(TRIAL, "level ~ x", &format!("--draws 1000000 --out {old}"));
+    // SAFETY: `signal` may be called after a fork. It undoes `nohup`, under which the tests may run.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGHUP, libc::SIG_DFL);
+            Ok(())
+        })
+    };
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
     let is_draft = |entry: fs::DirEntry| {
         entry.file_name() != "data.csv" && entry.metadata().is_ok_and(|facts| facts.len() > 0)
     };
@@ -132,7 +150,7 @@ fn an_interruption_while_saving_leaves_the_old_file() {
         assert!(child.try_wait().unwrap().is_none());
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    send(signal, &child);
     let output = child.wait_with_output().unwrap();
     assert_eq!(
         (output.status.code(), &output.stderr[..]),
@@ -142,4 +160,50 @@ fn an_interruption_while_saving_leaves_the_old_file() {
         (fs::read_to_string(old).unwrap().as_str(), fs::read_dir(folder.path()).unwrap().count()),
         ("earlier", 1)
     );
+}
+
+/// Returns once the command is reading its data, which end when its standard input is closed.
+fn reading(command: &mut Command) -> Child {
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // This is more than a pipe holds.
+    let text = format!("y,x\n1,1\n3,2\n2,4\n{}", "\n".repeat(1 << 21));
+    child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    child
+}
+
+#[cfg(unix)]
+#[test]
+fn a_hang_up_is_ignored_under_nohup() {
+    let arguments = [env!("CARGO_BIN_EXE_envelope"), "fit", "-", "--formula", "y ~ x"];
+    let child = reading(Command::new("nohup").args(arguments));
+    send(libc::SIGHUP, &child);
+    assert!(child.wait_with_output().unwrap().status.success());
+}
+
+#[test]
+fn a_fit_whose_file_cannot_be_replaced_is_kept_under_another_name() {
+    for is_folder_gone in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let results = folder.path().join("results");
+        fs::create_dir(&results).unwrap();
+        let options = "--out results/draws.csv --plot plot.svg --draws 100 --json";
+        let child = reading(fit("-", "y ~ x", options).current_dir(folder.path()));
+        match is_folder_gone {
+            true => fs::remove_dir(&results).unwrap(),
+            false => fs::create_dir(results.join("draws.csv")).unwrap(),
+        }
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+
+        let message = String::from_utf8(output.stderr).unwrap();
+        let kept = message.split_once("it is kept as ").unwrap().1.trim_end();
+        let rows = csv::Reader::from_path(kept).unwrap().into_records();
+        let sum: f64 = rows.map(|row| row.unwrap()[4].parse::<f64>().unwrap()).sum();
+        let summary = serde_json::from_slice(&output.stdout).unwrap();
+        assert!((sum / 100.0 - column(&summary, "mean")[1]).abs() < 1e-12);
+        assert!(folder.path().join("plot.svg").is_file());
+        let beside = std::path::Path::new(kept).parent().unwrap();
+        assert_eq!(fs::read_dir(beside).unwrap().count(), 2);
+    }
 }
