@@ -92,7 +92,7 @@ fn fit(
     size::check_draws(options.draws as usize, names.len())?;
     output::check_names(&names)?;
     if options.method == Method::Exact {
-        size::check_exact(&design, family, options.prior_sd)?;
+        size::check_exact(&design, family, options)?;
     }
 
     terminal::begin("Finding the mode");

@@ -4,6 +4,7 @@ use super::prior::linear_predictor;
 use crate::design::Design;
 use crate::design::least_squares::Triangle;
 use crate::failure::{Failure, Outcome};
+use crate::options::Fit;
 use envelope_rt::FamilyInfo;
 use envelope_rt::nalgebra::DMatrix;
 
@@ -11,8 +12,10 @@ use envelope_rt::nalgebra::DMatrix;
 const MOST_VALUES: usize = 1 << 28;
 /// Under the weak default prior, exact draws of more coefficients than this need more cells than can be counted.
 const MOST_EXACT: usize = 64;
-/// The sampler's 2^42 cells and a GPU's 2^37 candidates reach 79 doublings. The rest allows for a rough count.
-const MOST_DOUBLINGS: f64 = 100.0;
+/// The sampler has at most 2^42 cells, so no more axes than this can have a second tangent.
+const MOST_SPLIT_AXES: usize = 42;
+/// The sampler's default budget on a GPU, in rows evaluated. That on the CPU is smaller.
+const LARGEST_BUDGET: f64 = 1e13;
 /// This many columns usually show that a model is too wide.
 const FIRST_COLUMNS: usize = 128;
 
@@ -27,18 +30,22 @@ pub fn check_draws(draws: usize, width: usize) -> Outcome<()> {
 }
 
 /// A model that passes may still be over the sampler's budget.
-pub fn check_exact(design: &Design, family: &FamilyInfo, prior_sd: Option<f64>) -> Outcome<()> {
+pub fn check_exact(design: &Design, family: &FamilyInfo, options: &Fit) -> Outcome<()> {
     let width = design.names.len();
     if family.name() == "gaussian" || width <= MOST_EXACT {
         return Ok(());
     }
+    let default_budget = LARGEST_BUDGET / design.weighted_rows() as f64;
+    let budget = options.budget.map_or(default_budget, |given| default_budget.max(given as f64));
+    // The count of doublings is rough, so it must be twice what the budget allows.
+    let most_doublings = 2.0 * (budget / options.draws as f64).log2().max(1.0);
     // More columns never make a model cheaper, so the first few that are too many settle it.
     let is_too_wide = |count: usize| {
         let triangle = Triangle::new(&design.weights, count, |row, k| design.x[(row, k)]);
-        match prior_sd {
+        match options.prior_sd {
             None => triangle.rank() > MOST_EXACT,
             Some(sd) => {
-                doublings(&triangle, sd * curvature(design, family).sqrt()) > MOST_DOUBLINGS
+                doublings(&triangle, sd * curvature(design, family).sqrt()) > most_doublings
             }
         }
     };
@@ -52,15 +59,17 @@ pub fn check_exact(design: &Design, family: &FamilyInfo, prior_sd: Option<f64>) 
     Ok(())
 }
 
-/// Each axis multiplies the candidates by the prior's sd over the posterior's, or else doubles the cells.
-/// A tight prior can thus leave a wide model cheap. `strength` is that ratio for a column of length 1.
+/// How often the candidates for each draw double, at least. An axis with one tangent multiplies them by the
+/// prior's sd over the posterior's, so a tight prior can leave a wide model cheap. `strength` is about that
+/// ratio for a column of length 1.
 fn doublings(triangle: &Triangle, strength: f64) -> f64 {
     let width = triangle.matrix().ncols();
     let mut stacked = DMatrix::zeros(2 * width, width);
     stacked.rows_mut(0, width).copy_from(&(triangle.matrix() * strength));
     stacked.rows_mut(width, width).fill_diagonal(1.0);
-    let ratios = Triangle::of(stacked).matrix().diagonal();
-    ratios.iter().map(|ratio| ratio.log2().clamp(0.0, 1.0)).sum()
+    let mut ratios = Vec::from_iter(Triangle::of(stacked).matrix().diagonal().iter().copied());
+    ratios.sort_by(|a, b| b.total_cmp(a));
+    ratios.iter().skip(MOST_SPLIT_AXES).map(|ratio| ratio.log2().clamp(0.0, 1.0)).sum()
 }
 
 /// About that of a typical row's log-likelihood, for each unit of weight.

@@ -26,6 +26,12 @@ impl Mark {
 
     /// Thousands may be separated, in groups of exactly three.
     fn read(self, cell: &str) -> Option<f64> {
+        // Nearly every cell is this simple.
+        let is_simple =
+            |byte: u8| matches!((byte, self), (b'0'..=b'9' | b'-', _) | (b'.', Mark::Point));
+        if cell.bytes().all(is_simple) {
+            return cell.parse().ok();
+        }
         let is_separator = |c: char| c == self.other().sign() || GAPS.contains(&c);
         let mut text = Cow::from(cell);
         if cell.contains(is_separator) {
@@ -65,6 +71,9 @@ impl Kind {
 }
 
 fn kind(cell: &str) -> Kind {
+    if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
+        return Kind::Word;
+    }
     match (Mark::Point.read(cell), Mark::Comma.read(cell)) {
         (None, None) => Kind::Word,
         (Some(_), None) => Kind::Needs(Mark::Point),
