@@ -1,33 +1,41 @@
 //! Refuses what would not fit, where plain allocation would abort or bring on the out-of-memory killer.
 
-use std::fs::read_to_string;
-
 /// The most numbers in one matrix: 32 GiB of them.
 const MOST_NUMBERS: u64 = 1 << 32;
+const MIB: f64 = (1 << 20) as f64;
 const GIB: f64 = (1 << 30) as f64;
 /// Asking the system takes longer than filling fewer bytes than this.
-const TRIVIAL_BYTES: f64 = (64 << 20) as f64;
+const TRIVIAL_BYTES: f64 = (16 << 20) as f64;
 
-/// What Linux says this process can still have: the machine's memory and swap, within its container's limit.
+/// What this process can still have: the machine's memory and swap, within the limits of its cgroup and
+/// of that group's ancestors.
+#[cfg(target_os = "linux")]
 fn available_bytes() -> Option<f64> {
-    let number = |text: &str, key: &str| {
-        let line = text.lines().find_map(|line| line.strip_prefix(key))?;
-        line.split_whitespace().next()?.parse::<f64>().ok()
-    };
-    let machine = read_to_string("/proc/meminfo").ok()?;
-    let free = 1024.0
-        * (number(&machine, "MemAvailable:")? + number(&machine, "SwapFree:").unwrap_or(0.0));
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    Some(
-        limits
-            .iter()
-            .filter_map(|path| number(&read_to_string(path).ok()?, ""))
-            .fold(free, f64::min),
-    )
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let on_machine = system.available_memory() + system.free_swap();
+    let own = sysinfo::get_current_pid().ok()?;
+    let nothing = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, nothing);
+    let limits = system.process(own).and_then(sysinfo::Process::cgroup_limits);
+    // A group's free memory leaves out its cache of files, which soon fills it but is given up on demand.
+    let in_group = limits.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    (system.total_memory() > 0).then_some(on_machine.min(in_group) as f64)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn available_bytes() -> Option<f64> {
+    None
 }
 
 fn shortage(count: u64, width: usize, limit: &str) -> String {
-    format!("{:.1} GiB, more than {limit}", count as f64 * width as f64 * 8.0 / GIB)
+    format!("{}, more than {limit}", spoken(count as f64 * width as f64 * 8.0))
+}
+
+fn spoken(bytes: f64) -> String {
+    if bytes < GIB { format!("{:.0} MiB", bytes / MIB) } else { format!("{:.1} GiB", bytes / GIB) }
 }
 
 /// The error says what is needed, and which limit that passes.
@@ -35,7 +43,7 @@ pub fn check(count: u64, width: usize) -> Result<(), String> {
     let bytes = 8.0 * count as f64 * width as f64;
     match (bytes >= TRIVIAL_BYTES).then(available_bytes).flatten() {
         Some(free) if bytes > free => {
-            Err(shortage(count, width, &format!("the {:.1} GiB that are available", free / GIB)))
+            Err(shortage(count, width, &format!("the {} that are available", spoken(free))))
         }
         _ => Ok(()),
     }

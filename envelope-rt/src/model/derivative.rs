@@ -33,7 +33,7 @@ impl Model {
             copies: ModelCopies { design, offsets, spans, ..ModelCopies::default() },
         };
         model.hoist(self.params.clone(), self.observed.clone()).map_err(|error| {
-            let row = error.row().unwrap_or_default();
+            let Some(row) = error.row() else { return error };
             let message = format!("the derivative in `{parameter}` is not finite at row {row} of the data, for any coefficients: the parameter may be at the edge of its range, or at a value that has a branch of its own");
             Error::new(ErrorKind::Undefined, message).about(parameter, Some(row))
         })?;

@@ -1,5 +1,6 @@
 //! A family, data and a prior, checked and packed for the back ends.
 
+mod blocks;
 mod derivative;
 mod records;
 mod scalars;
@@ -12,7 +13,7 @@ use crate::data::Observed;
 use crate::definition::Definition;
 use crate::error::require_finite;
 use crate::opencl::resident::ModelCopies;
-use crate::{Data, Error, ErrorKind, Family, Prior};
+use crate::{Data, Error, ErrorKind, Family, Prior, memory};
 use std::fmt;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use std::sync::Arc;
 const LIKELIHOOD_COST: usize = 32;
 
 /// A posterior to evaluate. Building it does all the work that does not depend on the coefficients.
+/// Clones share the data until one of them is changed.
 /// Once a device has it, it stays there until the model and its clones are dropped.
 #[derive(Clone)]
 pub struct Model {
@@ -80,12 +82,12 @@ impl Model {
             return Err(Error::invalid("prior", problem));
         }
         let observed = Arc::new(data.observed(family, params)?);
-        let active: Vec<usize> = observed.active_rows().collect();
-        let mut records = Records::zeros(active.len(), l2, family.code.row_width)?;
+        let mut records =
+            Records::zeros(observed.active_rows().count(), l2, family.code.row_width)?;
         for (k, column) in data.x.column_iter().enumerate() {
-            records.set_column(k, active.iter().map(|&row| column[row]));
+            records.set_column(k, observed.active_rows().map(|row| column[row]));
         }
-        records.set_column(l2, active.iter().map(|&row| data.offset[row]));
+        records.set_column(l2, observed.active_rows().map(|row| data.offset[row]));
         let mut model = Model {
             family,
             l2,
@@ -104,7 +106,8 @@ impl Model {
     fn hoist(&mut self, params: Vec<f64>, observed: Arc<Observed>) -> Result<(), Error> {
         let (name, code) = (self.family.facts.name, &self.family.code);
         let (mut scalars, mut values) = (Scalars::default(), Vec::new());
-        let mut hoisted = vec![0.0; self.active_rows() * code.row_width];
+        let mut hoisted = memory::zeros::<f64>(self.active_rows() as u64, code.row_width)
+            .map_err(records::no_room)?;
         for (index, row) in observed.active_rows().enumerate() {
             observed.read(row, &mut values);
             let mut summary = RowSummary::default();
@@ -119,6 +122,7 @@ impl Model {
                 return Err(Error::invalid_row("y", row, problem));
             }
         }
+        self.records.unshare()?;
         for j in 0..code.row_width {
             let column = hoisted.iter().skip(j).step_by(code.row_width).copied();
             if self.records.set_column(self.l2 + 1 + j, column) {

@@ -42,6 +42,7 @@ impl Model {
     /// If it has the wrong length, or is not finite.
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
+        self.records.unshare()?;
         self.records.set_column(self.l2, self.observed.active_rows().map(|row| offset[row]));
         (self.copies.offsets, self.copies.spans) = Default::default();
         Ok(())

@@ -135,14 +135,14 @@ impl Envelope {
             Method::Gaussian(gaussian) => gaussian.draw(draws),
             Method::Grid(process) => {
                 let draws = process.draw(draws, start)?;
-                let standard = &process.plan().standard;
+                let standard = &process.sweeper.standard;
                 let mut report =
                     process.sweeper.site.report(&standard.model, process.watch().count());
                 report.estimate = process.watch().progress().estimate();
                 Ok(Posterior {
                     draws,
                     dispersions: None,
-                    mode: standard.fit.mode.clone(),
+                    mode: standard.scaling.fit.mode.clone(),
                     evidence: process.evidence(),
                     cells,
                     candidates: process.tally.candidates,

@@ -30,15 +30,14 @@ use crate::engine::{self, Site, Watch};
 use crate::{Engine, Error, ErrorKind, Model, Precision};
 use cost::Budget;
 use envelope::Method;
-use fit::Fit;
 use fit::rows::Rows;
-use fit::standard::Standard;
 use gaussian::Gaussian;
 use grid::choice::choose;
 use grid::plan::Request;
 use grid::process::{Process, is_kept};
 use grid::sizing::MOST_TANGENTS;
 use grid::sweep::Sweeper;
+use grid::workspace::Workspace;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use tuning::Tuning;
@@ -154,10 +153,12 @@ impl Sampler {
         let budget = Budget::new(self.budget, &site, model);
         let request =
             Request { draws: self.draws, seed, tangents: tangents.as_deref(), budget: budget.all };
-        let (cost, plan) = choose(standardise(engine, model.clone(), watch.clone())?, request)?;
+        let mut workspace = Workspace::new(Rows::new(engine.cpu, model.clone(), watch.clone())?);
+        let (cost, plan) = choose(&mut workspace, request)?;
         budget.allow(&cost)?;
         let mut plan = plan.ok_or_else(|| budget.refusal(&cost))?;
         plan.mass.log += self.tuning.mass_factor.ln();
+        let standard = workspace.standard(&plan.scaling)?.clone();
 
         let work = (cost.evaluations() as u64).saturating_sub(watch.count());
         site.keep_if_small(model, work as f64);
@@ -167,10 +168,10 @@ impl Sampler {
             && !site.devices.is_empty()
             && engine.hooks.wants_pilot(model, work)
         {
-            engine::race(&mut site, &watch, &plan.standard.model, work)?;
+            engine::race(&mut site, &watch, &standard.model, work)?;
         }
         let weighing = if is_kept(&plan) { plan.partition.cells } else { 0 };
-        let sweeper = Sweeper::new(plan, site, seed, self.budget, self.tuning)?;
+        let sweeper = Sweeper::new(plan, standard, site, seed, self.budget, self.tuning)?;
         watch.forecast(model, if will_draw { work } else { weighing });
         let process = Process::new(sweeper, self.draws)?;
         Ok(Envelope::new(Method::Grid(Box::new(process)), seed))
@@ -196,7 +197,8 @@ impl Sampler {
             budget: f64::INFINITY,
         };
         let watch = Arc::new(Watch::new(engine.hooks.clone()));
-        Ok(choose(standardise(engine, model.clone(), watch)?, request)?.0)
+        let mut workspace = Workspace::new(Rows::new(engine.cpu, model.clone(), watch)?);
+        Ok(choose(&mut workspace, request)?.0)
     }
 
     fn has_closed_form(&self, model: &Model) -> bool {
@@ -245,10 +247,4 @@ impl Sampler {
         }
         Ok((tangents, self.seed.unwrap_or_else(|| RandomState::new().hash_one(()))))
     }
-}
-
-fn standardise(engine: &Engine, model: Model, watch: Arc<Watch>) -> Result<Standard, Error> {
-    let rows = Arc::new(Rows::new(engine.cpu, model, watch)?);
-    let fit = Fit::new(&rows)?;
-    Standard::new(rows, fit)
 }

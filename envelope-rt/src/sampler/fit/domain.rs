@@ -8,6 +8,7 @@ use super::rows::Rows;
 use crate::cpu::Probes;
 use crate::{Error, ErrorKind};
 use nalgebra::DVector;
+use std::ops::Range;
 
 /// With both signs, the linear predictors among which one should be inside.
 const LADDER: [f64; 11] = [0.0, 1e-6, 1e-3, 0.03, 0.25, 0.5, 1.0, 3.0, 30.0, 1e3, 1e6];
@@ -27,16 +28,23 @@ pub struct Edge {
 }
 
 impl Edge {
-    pub fn distance(&self, etas: &DVector<f64>) -> f64 {
-        self.inwards * (etas[self.row] - self.at)
+    pub fn distance(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {
+        self.inwards * (etas[self.row - block.start] - self.at)
     }
 }
 
+/// The edges of a block of rows.
+pub fn within<'a>(edges: &'a [Edge], block: &Range<usize>) -> &'a [Edge] {
+    let before = |row| edges.partition_point(|edge| edge.row < row);
+    &edges[before(block.start)..before(block.end)]
+}
+
+/// They come in the order of the rows.
 pub fn edges(rows: &Rows) -> Result<Vec<Edge>, Error> {
     let (mut edges, mut probes) = (Vec::new(), 0);
     // Rows tend to share their edges, so each first tries those of the row before.
     let mut last = [-REACH, REACH];
-    for row in 0..rows.offset.len() {
+    for row in 0..rows.model.active_rows() {
         if row.is_multiple_of(1024) {
             rows.watch.poll()?;
         }
@@ -65,7 +73,7 @@ pub fn edges(rows: &Rows) -> Result<Vec<Edge>, Error> {
             }
         }
     }
-    rows.count(probes / rows.offset.len().max(1));
+    rows.count(probes / rows.model.active_rows().max(1));
     Ok(edges)
 }
 
@@ -122,16 +130,16 @@ pub struct Pull<'a> {
 }
 
 impl Terms for Pull<'_> {
-    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
+    fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
         let (mut slopes, mut curvatures) = (DVector::zeros(etas.len()), DVector::zeros(etas.len()));
         let mut value = 0.0;
-        for edge in self.edges {
+        for edge in within(self.edges, block) {
             let scale = edge.comfort;
-            let shortfall = self.margin - edge.distance(etas) / scale;
+            let shortfall = self.margin - edge.distance(block, etas) / scale;
             if shortfall > 0.0 {
                 value += 0.5 * self.strength * shortfall * shortfall;
-                slopes[edge.row] -= edge.inwards * self.strength * shortfall / scale;
-                curvatures[edge.row] += self.strength / (scale * scale);
+                slopes[edge.row - block.start] -= edge.inwards * self.strength * shortfall / scale;
+                curvatures[edge.row - block.start] += self.strength / (scale * scale);
             }
         }
         RowTerms { value, floor: value, slopes, curvatures }

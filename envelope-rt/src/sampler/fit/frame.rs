@@ -1,7 +1,7 @@
 //! A change of coordinates.
 
 use crate::{Error, memory};
-use nalgebra::{DMatrix, DVector};
+use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 use rayon::prelude::*;
 
 /// A thread converts this many points at a time, in tiles that stay in the first-level cache.
@@ -17,6 +17,14 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Rescales the axes so that the Hessian with this factor becomes the identity.
+    pub fn whiten(&mut self, factor: &Cholesky<f64, Dyn>) {
+        let mut transposed = self.basis.transpose();
+        factor.l_dirty().solve_lower_triangular_mut(&mut transposed);
+        self.basis = transposed.transpose();
+        self.log_determinant -= 0.5 * factor.ln_determinant();
+    }
+
     /// The coefficients, one set per row, of those `points` that `order` lists.
     pub fn coefficients(&self, points: &[f64], order: &[usize]) -> Result<DMatrix<f64>, Error> {
         let l2 = self.centre.len();

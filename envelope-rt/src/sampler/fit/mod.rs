@@ -1,7 +1,7 @@
 //! Finds a centre and a scale for the posterior. A poor fit costs candidates, never exactness.
 
 mod domain;
-mod frame;
+pub mod frame;
 pub mod mode;
 mod moments;
 pub mod newton;
@@ -14,6 +14,7 @@ use frame::Frame;
 use nalgebra::{DMatrix, DVector};
 use newton::{RowTerms, Terms, View};
 use rows::{Likelihood, Rows};
+use std::ops::Range;
 
 const NEWTON_STEPS: usize = 80;
 /// Newton's decrement that counts as converged once rounding keeps it from falling further.
@@ -104,16 +105,19 @@ impl Fit {
     /// normal variational fit, which finds the scale of a posterior that is made of kinks.
     pub fn smoothed(&self, rows: &Rows) -> Result<Fit, Error> {
         let (mut frame, sharp) = (self.frame.clone(), self.likelihood(rows)?);
-        let mut view = View::new(rows, &frame);
+        let view = View::new(rows, &frame);
+        let mut etas = view.all_offsets();
         let mut blur = view.spreads();
         for _ in 0..SMOOTHING_ROUNDS {
             rows.watch.check()?;
-            shrink_until_moderate(sharp, &view.offset, &mut blur);
+            shrink_until_moderate(sharp, &etas, &mut blur);
             descend(rows, &Likelihood { blur: Some(&blur), ..sharp }, &mut frame, 12);
-            let before = std::mem::replace(&mut view, View::new(rows, &frame)).offset;
+            let view = View::new(rows, &frame);
+            let before = std::mem::replace(&mut etas, view.all_offsets());
             let spreads = view.spreads();
-            let changes = (&view.offset - before).abs() + (&blur - &spreads).abs();
-            if changes.iter().zip(&spreads).all(|(change, spread)| *change <= 0.1 * spread) {
+            let change =
+                |row: usize| (etas[row] - before[row]).abs() + (blur[row] - spreads[row]).abs();
+            if (0..etas.len()).all(|row| change(row) <= 0.1 * spreads[row]) {
                 break;
             }
             // Any faster, and the nodes lose sight of the kinks.
@@ -128,7 +132,7 @@ impl Fit {
     fn with_sharpened_mode(self, rows: &Rows) -> Result<Fit, Error> {
         let (mut frame, mut terms) = (self.frame.clone(), self.likelihood(rows)?);
         let mut blur = View::new(rows, &frame).spreads();
-        shrink_until_moderate(terms, &View::new(rows, &frame).offset, &mut blur);
+        shrink_until_moderate(terms, &View::new(rows, &frame).all_offsets(), &mut blur);
         for _ in 0..12 {
             blur /= 2.0;
             terms.barrier /= 2.0;
@@ -142,7 +146,10 @@ impl Fit {
 
 fn shrink_until_moderate(sharp: Likelihood, etas: &DVector<f64>, blur: &mut DVector<f64>) {
     for _ in 0..64 {
-        if (Likelihood { blur: Some(blur), ..sharp }).value(etas) < 1e100 {
+        let terms = Likelihood { blur: Some(blur), ..sharp };
+        let value =
+            |block: Range<usize>| terms.value(&block, &etas.rows_range(block.clone()).into());
+        if sharp.rows.model.records.blocks().map(value).sum::<f64>() < 1e100 {
             break;
         }
         *blur /= 4.0;
@@ -177,10 +184,7 @@ fn descend(rows: &Rows, terms: &impl Terms, frame: &mut Frame, steps: usize) -> 
         if let Some(step) = &step {
             frame.centre += &frame.basis * step;
         }
-        let mut transposed = frame.basis.transpose();
-        factor.l_dirty().solve_lower_triangular_mut(&mut transposed);
-        frame.basis = transposed.transpose();
-        frame.log_determinant -= 0.5 * factor.ln_determinant();
+        frame.whiten(&factor);
         if step.is_none() && (local.hessian - DMatrix::identity(l2, l2)).amax() < 0.5 {
             return is_near;
         }
@@ -191,12 +195,14 @@ fn descend(rows: &Rows, terms: &impl Terms, frame: &mut Frame, steps: usize) -> 
 /// `f` less its constant, with `+inf` for NaN.
 fn value_at(rows: &Rows, b: &DVector<f64>) -> f64 {
     let prior = 0.5 * (&rows.prior_root * (b - &rows.prior_mean)).norm_squared();
-    let value = prior + Likelihood::plain(rows).value(&(&rows.offset + &rows.design * b));
+    let records = &rows.model.records;
+    let of_block = |block| Likelihood::plain(rows).value(&block, &records.etas(&block, b));
+    let value = prior + records.blocks().map(of_block).sum::<f64>();
     if value.is_nan() { f64::INFINITY } else { value }
 }
 
 fn at_prior_mean(rows: &Rows) -> Frame {
-    let size = |k| rows.design.column(k).amax().max(rows.prior_root.column(k).amax());
+    let size = |k: usize| rows.model.records.spans[k].max(rows.prior_root.column(k).amax());
     let scales = DVector::from_fn(rows.prior_mean.len(), |k, _| 1.0 / size(k));
     Frame {
         centre: rows.prior_mean.clone(),
@@ -209,7 +215,7 @@ fn at_prior_mean(rows: &Rows) -> Frame {
 struct TowardsZero;
 
 impl Terms for TowardsZero {
-    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
+    fn derivatives(&self, _: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
         let value = 0.5 * etas.norm_squared();
         let curvatures = DVector::repeat(etas.len(), 1.0);
         RowTerms { value, floor: value, slopes: etas.clone(), curvatures }

@@ -7,6 +7,7 @@ use super::{Fit, NEWTON_STEPS, at_prior_mean, descend, start, value_at};
 use crate::engine::Watch;
 use crate::{Engine, Error, Model};
 use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The rounds of cautious steps, after each of which Newton's own are tried.
@@ -139,13 +140,14 @@ fn on_edge_or_kink(rows: &Rows) -> Result<Fit, Error> {
 struct Curved<'a>(Likelihood<'a>, fn(f64) -> f64);
 
 impl Terms for Curved<'_> {
-    fn value(&self, etas: &DVector<f64>) -> f64 {
-        self.0.value(etas)
+    fn value(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {
+        self.0.value(block, etas)
     }
 
-    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
-        let (mut terms, Rows { cpu, model, .. }) = (self.0.derivatives(etas), self.0.rows);
-        cpu.row_curvatures(model, etas.as_slice(), terms.curvatures.as_mut_slice());
+    fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
+        let Rows { cpu, model, .. } = self.0.rows;
+        let mut terms = self.0.derivatives(block, etas);
+        cpu.curvatures_from(model, block.start, etas.as_slice(), terms.curvatures.as_mut_slice());
         terms.curvatures.apply(|c| *c = if c.is_finite() { self.1(*c) } else { 0.0 });
         terms
     }

@@ -7,6 +7,7 @@ use crate::engine::Watch;
 use crate::sampler::OTHER_SAMPLER;
 use crate::{Error, ErrorKind, Model};
 use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 /// Averages over a normal use one node per lane, this many standard deviations apart: ±4.5 in all.
@@ -14,12 +15,10 @@ pub const SPACING: f64 = 0.29;
 /// A fall in a row's slope refutes log-concavity if it is worth this much of the log-likelihood.
 const REAL_FALL: f64 = 1e-6;
 
-/// A model unpacked for linear algebra, with a count of the evaluations spent on it.
+/// A model with its prior unpacked for linear algebra, with a count of the evaluations spent on it.
 pub struct Rows {
     pub cpu: Cpu,
     pub model: Model,
-    pub design: DMatrix<f64>,
-    pub offset: DVector<f64>,
     pub prior_mean: DVector<f64>,
     /// The upper triangular `R` whose `R'R` is the prior's precision.
     pub prior_root: DMatrix<f64>,
@@ -29,15 +28,12 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(cpu: Cpu, model: Model, watch: Arc<Watch>) -> Result<Self, Error> {
-        let (l2, rows) = (model.l2, model.active_rows());
-        let entry = |row: usize, k: usize| model.records.get(row, k);
+        let l2 = model.l2;
         let (mean, precision) = model.prior.split_at(l2);
         let factor = DMatrix::from_column_slice(l2, l2, precision).cholesky();
         let factor =
             factor.ok_or_else(|| Error::invalid("precision", "is not positive definite"))?;
         Ok(Rows {
-            design: DMatrix::from_fn(rows, l2, entry),
-            offset: DVector::from_fn(rows, |row, _| entry(row, l2)),
             prior_mean: DVector::from_column_slice(mean),
             prior_root: factor.l().transpose(),
             edges: OnceLock::new(),
@@ -49,6 +45,13 @@ impl Rows {
 
     pub fn count(&self, evaluations: usize) {
         self.watch.add(evaluations);
+    }
+
+    /// Counts passes over all rows, once the first block has its turn.
+    pub fn count_at(&self, block: &Range<usize>, evaluations: usize) {
+        if block.start == 0 {
+            self.count(evaluations);
+        }
     }
 
     pub fn evaluations(&self) -> u64 {
@@ -68,15 +71,14 @@ impl Rows {
     /// Checks that each row's slope rises through six of its `spreads` either side of its eta.
     pub fn check_concavity(
         &self,
+        block: &Range<usize>,
         etas: &DVector<f64>,
         spreads: &DVector<f64>,
     ) -> Result<(), Error> {
         let lanes = Probes::default().len();
-        self.count(lanes);
-        for (row, (eta, spread)) in etas.iter().zip(spreads).enumerate() {
-            if row.is_multiple_of(4096) {
-                self.watch.poll()?;
-            }
+        self.count_at(block, lanes);
+        self.watch.poll()?;
+        for (row, (eta, spread)) in block.clone().zip(etas.iter().zip(spreads)) {
             let step = 12.0 * spread / (lanes - 1) as f64;
             let at: Probes = std::array::from_fn(|lane| eta - 6.0 * spread + step * lane as f64);
             let (values, slopes) = self.cpu.probe(&self.model, row, at);
@@ -122,23 +124,32 @@ impl<'a> Likelihood<'a> {
         Likelihood { rows, blur: None, edges: &[], barrier: 0.0 }
     }
 
-    fn run(&self, etas: &DVector<f64>, each: impl FnMut(usize, &[f64])) -> f64 {
+    fn run(
+        &self,
+        block: &Range<usize>,
+        etas: &DVector<f64>,
+        each: impl FnMut(usize, &[f64]),
+    ) -> f64 {
         let Rows { cpu, model, .. } = self.rows;
         let weights = if self.blur.is_some() { &WEIGHTS[..] } else { &[1.0] };
         // Once the call is cancelled, every search fails at once, and its caller reports why.
         if self.rows.watch.poll().is_err() {
             return f64::NAN;
         }
-        self.rows.count(weights.len());
+        self.rows.count_at(block, weights.len());
         let at = |row: usize| match self.blur {
-            Some(blur) => std::array::from_fn(|lane| etas[row] + blur[row] * node(lane)),
+            Some(blur) => {
+                std::array::from_fn(|lane| etas[row] + blur[block.start + row] * node(lane))
+            }
             None => [etas[row]; _],
         };
-        cpu.row_slopes(model, weights, at, each)
+        cpu.row_slopes(model, block.clone(), weights, at, each)
     }
 
-    fn barrier_at(&self, etas: &DVector<f64>) -> f64 {
-        -self.barrier * self.edges.iter().map(|edge| edge.distance(etas).ln()).sum::<f64>()
+    fn barrier_at(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {
+        let distances =
+            domain::within(self.edges, block).iter().map(|edge| edge.distance(block, etas));
+        -self.barrier * distances.map(f64::ln).sum::<f64>()
     }
 }
 
@@ -157,17 +168,17 @@ impl Terms for Likelihood<'_> {
         if self.blur.is_some() { 1e-3 } else { EXACT }
     }
 
-    fn value(&self, etas: &DVector<f64>) -> f64 {
-        self.run(etas, |_, _| {}) + self.barrier_at(etas)
+    fn value(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {
+        self.run(block, etas, |_, _| {}) + self.barrier_at(block, etas)
     }
 
-    fn derivatives(&self, etas: &DVector<f64>) -> RowTerms {
+    fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
         let (mut slopes, mut curvatures) = (DVector::zeros(etas.len()), DVector::zeros(etas.len()));
         // The mean of the nodes' tangents lies this far below the mean of their values.
         let mut sag = 0.0;
-        let value = self.run(etas, |row, lanes| {
+        let value = self.run(block, etas, |row, lanes| {
             slopes[row] = lanes[0];
-            if let Some(spread) = self.blur.map(|blur| blur[row]) {
+            if let Some(spread) = self.blur.map(|blur| blur[block.start + row]) {
                 let weighted = || lanes.iter().zip(*WEIGHTS).map(|(slope, weight)| slope * weight);
                 slopes[row] = weighted().sum();
                 // Stein's lemma gives the mean curvature from slopes alone, kinks included.
@@ -179,18 +190,19 @@ impl Terms for Likelihood<'_> {
         });
         if self.blur.is_none() {
             let Rows { cpu, model, .. } = self.rows;
-            cpu.row_curvatures(model, etas.as_slice(), curvatures.as_mut_slice());
+            cpu.curvatures_from(model, block.start, etas.as_slice(), curvatures.as_mut_slice());
         }
         // Curvature only steers, so what is unusable can be dropped.
         curvatures.apply(|c: &mut f64| *c = if c.is_finite() { c.max(0.0) } else { 0.0 });
-        for edge in self.edges {
-            let distance = edge.distance(etas);
-            slopes[edge.row] -= edge.inwards * self.barrier / distance;
-            curvatures[edge.row] += self.barrier / (distance * distance);
+        let edges = domain::within(self.edges, block);
+        for edge in edges {
+            let distance = edge.distance(block, etas);
+            slopes[edge.row - block.start] -= edge.inwards * self.barrier / distance;
+            curvatures[edge.row - block.start] += self.barrier / (distance * distance);
         }
         // A barrier's slope times the distance to its edge is negative throughout the domain, so
         // the plane that includes it is still a bound there.
-        let floor = value - sag - self.barrier * self.edges.len() as f64;
-        RowTerms { value: value + self.barrier_at(etas), floor, slopes, curvatures }
+        let floor = value - sag - self.barrier * edges.len() as f64;
+        RowTerms { value: value + self.barrier_at(block, etas), floor, slopes, curvatures }
     }
 }

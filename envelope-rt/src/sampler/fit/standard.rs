@@ -1,6 +1,6 @@
 //! The posterior in coordinates where it is about standard normal and the prior's axes are independent.
 
-use super::newton::{Terms, View};
+use super::newton::{Terms, View, spreads};
 use super::rows::{Likelihood, Rows, false_claim};
 use super::{Fit, Scale};
 use crate::sampler::grid::table::Tally;
@@ -10,82 +10,101 @@ use nalgebra::{DMatrix, DVector};
 use std::sync::Arc;
 
 /// The most rounding error in `f` under which draws still count as exact.
-const MOST_NOISE: f64 = 1e-3;
+pub const MOST_NOISE: f64 = 1e-3;
 /// The most that the prior's precision may have off its diagonal, where the posterior's is 1.
 const MOST_COUPLING: f64 = 1e-13;
 /// Beyond this many of the fit's standard deviations, that coupling would show.
 const FURTHEST_DRAW: f64 = 1e5;
 
-pub struct Standard {
-    pub rows: Arc<Rows>,
-    pub fit: Fit,
+/// The standard coordinates of one fit. It holds nothing for each row, so several can be kept.
+pub struct Scaling {
     /// Its axes run from the one that the data inform most to the one that they inform least.
-    pub view: View,
+    pub fit: Fit,
     /// The prior's precision on each axis, between 0 and about 1.
     pub precisions: Vec<f64>,
-    /// The model whose `f` is the negative log-likelihood at `z`, less that at the centre.
-    pub model: Model,
-    /// The slopes of that at the centre.
+    /// The slopes of the negative log-likelihood at the centre.
     pub slopes: DVector<f64>,
     /// The mode, if it is off centre among walls. Only there does the Hessian know of them all.
     pub corner: Option<DVector<f64>>,
     /// The log evidence, less the log of the integral over `z` of the density that is 1 at the centre.
     pub log_scale: f64,
+    /// The negative log-likelihood at the centre, less its constant.
+    value: f64,
     /// About the rounding error of `f`.
     noise: f64,
 }
 
-impl Standard {
-    pub fn new(rows: Arc<Rows>, mut fit: Fit) -> Result<Self, Error> {
-        rows.watch.check()?;
-        let view = rotate(&rows, &mut fit)?;
-        let terms = Likelihood::plain(&rows).derivatives(&view.offset);
-        rows.watch.check()?;
-        rows.check_concavity(&view.offset, &view.spreads())?;
-        let (l2, constant) = (rows.model.l2, rows.model.scalars.constant());
+/// A model in those coordinates, which takes a copy of its records.
+pub struct Standard {
+    pub rows: Arc<Rows>,
+    pub scaling: Arc<Scaling>,
+    /// It shares its records with `model`.
+    pub view: View,
+    /// The model whose `f` is the negative log-likelihood at `z`, less that at the centre.
+    pub model: Model,
+}
 
+impl Scaling {
+    pub fn new(rows: &Rows, mut fit: Fit) -> Result<Self, Error> {
+        rows.watch.check()?;
+        let view = rotate(rows, &mut fit)?;
+        let Model { records, scalars, .. } = &rows.model;
         let reach = fit.frame.centre.abs() + fit.frame.basis.abs().column_sum();
-        let eta_sizes = rows.offset.abs() + rows.design.abs() * reach;
-        let sensitivities = terms.slopes.abs() + terms.curvatures.map(f64::sqrt);
-        let from_etas = eta_sizes.component_mul(&sensitivities).norm();
-        let noise = f64::EPSILON * (terms.value.abs() + from_etas);
+        let mut value = 0.0;
+        let mut slopes = DVector::zeros(reach.len());
+        let mut squares_from_etas = 0.0;
+        for block in records.blocks() {
+            let design = view.design(&block);
+            let etas = view.offsets(&block);
+            let terms = Likelihood::plain(rows).derivatives(&block, &etas);
+            rows.check_concavity(&block, &etas, &spreads(&design))?;
+            value += terms.value;
+            slopes.gemv_tr(1.0, &design, &terms.slopes, 1.0);
+            let sensitivities = terms.slopes.abs() + terms.curvatures.map(f64::sqrt);
+            squares_from_etas +=
+                records.eta_sizes(&block, &reach).component_mul(&sensitivities).norm_squared();
+        }
+        let noise = f64::EPSILON * (value.abs() + squares_from_etas.sqrt());
         if noise.is_nan() || noise > MOST_NOISE {
             return Err(imprecise(&format!("f has a rounding error of about {noise:.1e}")));
         }
 
-        let mut model = rows.model.detached();
-        for (k, column) in view.design.column_iter().enumerate() {
-            model.records.set_column(k, column.iter().copied());
-        }
-        model.records.set_column(l2, view.offset.iter().copied());
-        model.scalars.set_constant(-terms.value);
-        model.prior.fill(0.0);
-        let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum() - l2 as f64 * M_LN_SQRT_2PI;
-        let at_centre = terms.value + constant + view.prior_value;
+        let prior_scale =
+            rows.prior_root.diagonal().map(f64::ln).sum() - reach.len() as f64 * M_LN_SQRT_2PI;
+        let at_centre = value + scalars.constant() + view.prior_value;
         let is_walled = fit.scale == Scale::Moments && !fit.has_edges && !fit.has_kinks;
         let locate =
             || fit.frame.basis.clone().full_piv_lu().solve(&(&fit.mode - &fit.frame.centre));
-        Ok(Standard {
+        Ok(Scaling {
             corner: is_walled.then(locate).flatten(),
             precisions: view.prior_precision.diagonal().iter().map(|p| p.max(1e-300)).collect(),
-            slopes: view.design.tr_mul(&terms.slopes),
             log_scale: prior_scale + fit.frame.log_determinant - at_centre,
-            rows,
+            slopes,
             fit,
-            view,
-            model,
+            value,
             noise,
         })
     }
+}
 
-    /// The logarithm of that integral if the posterior is normal.
+impl Standard {
+    pub fn new(rows: Arc<Rows>, scaling: Arc<Scaling>) -> Result<Self, Error> {
+        let view = View::new(&rows, &scaling.fit.frame).converted(&rows.watch)?;
+        let mut model = rows.model.detached();
+        model.records = view.records().clone();
+        model.scalars.set_constant(-scaling.value);
+        model.prior.fill(0.0);
+        Ok(Standard { rows, scaling, view, model })
+    }
+
+    /// The logarithm of the integral over `z` of the density that is 1 at the centre, if the posterior is normal.
     pub fn log_normal_mass(&self) -> f64 {
         self.model.l2 as f64 * M_LN_SQRT_2PI
     }
 
     /// How far a candidate may be above the envelope by rounding alone.
     pub fn tolerance(&self) -> f64 {
-        1e-6 + self.noise * (16.0 + 0.25 * (self.model.active_rows() as f64).sqrt())
+        1e-6 + self.scaling.noise * (16.0 + 0.25 * (self.model.active_rows() as f64).sqrt())
     }
 
     pub fn check_tally(&self, tally: &Tally) -> Result<(), Error> {
@@ -99,7 +118,7 @@ impl Standard {
 
     /// Rounding grows with the distance from the centre, and a posterior can reach far beyond its fit.
     pub fn check_reach(&self, points: &[f64]) -> Result<(), Error> {
-        let limit = FURTHEST_DRAW.min(100.0 * MOST_NOISE / self.noise);
+        let limit = FURTHEST_DRAW.min(100.0 * MOST_NOISE / self.scaling.noise);
         if points.iter().fold(false, |is_far, z| is_far | (z.abs() > limit)) {
             return Err(imprecise("the posterior is far wider than its curvature at the mode"));
         }

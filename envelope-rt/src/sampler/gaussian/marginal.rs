@@ -1,34 +1,50 @@
 //! The posterior of a Gaussian model's precision, with the coefficients integrated out.
 //!
-//! Let `r` be the precision over the one at which the model was standardised. Then `x = ln r` has the
-//! density `exp(power x - C(r))`, where `C` is concave, and rises at least as fast as `rate * r`. Chords
-//! of `C` bound the density on each piece of the line, and exponentials bound both tails whole.
+//! Let `r` be the precision over the mode of its gamma kernel. Then `x = ln r` has the log density
+//! `power (x - r + 1) - C(r)`. Each axis adds to `C` two terms that rise with `r` and are concave, and none
+//! cancels another. Chords of `C` bound the density on each piece of the line, and exponentials bound both
+//! tails whole, so no mode is missed, however far it is from the others.
 
 use crate::Error;
-use crate::sampler::fit::standard::imprecise;
+use crate::sampler::fit::standard::{MOST_NOISE, imprecise};
 use crate::sampler::random::Stream;
 
 /// A piece whose bound is this far below the mode needs no refining, and a tail may start there.
 const NEGLIGIBLE: f64 = 45.0;
 /// Pieces are halved until the density varies by less than this much, in logarithms, on each.
 const SLACK: f64 = 0.1;
+/// An axis bends the density over a range of about 1, so quadrature needs pieces no wider than this.
+const WIDEST: f64 = 0.25;
 const MOST_PIECES: usize = 1 << 16;
+/// The search for each tail's start takes at most this many steps, which grow from `WIDEST` to past 1e18.
+const MOST_STEPS: i32 = 200;
 /// `exp` of more than this is out of range.
 const REACH: f64 = 700.0;
+/// The relative rounding error of the log density.
+const ROUNDING: f64 = 1e-14;
+/// The positive nodes of the five-point rule, with their weights.
+const GAUSS_LEGENDRE: [(f64, f64); 2] =
+    [(0.5384693101056831, 0.4786286704993663), (0.906179845938664, 0.23692688505618928)];
 
-/// One standardised axis: the curvature of the data and of the prior, and the data's slope at the centre.
+/// An axis on which the posterior has variance 1 at `r = 1`.
 #[derive(Clone, Copy)]
 pub struct Axis {
+    /// The data's share of the curvature there.
     pub data: f64,
+    /// The prior's share.
     pub prior: f64,
-    pub slope: f64,
+    /// The squared gap between the places that they favour, over the sum of their variances.
+    pub conflict: f64,
+}
+
+impl Axis {
+    pub fn curvature(&self, ratio: f64) -> f64 {
+        ratio * self.data + self.prior
+    }
 }
 
 struct Density {
     power: f64,
-    rate: f64,
-    /// Half the sum of the squared, standardised residuals at the centre.
-    squares: f64,
     axes: Vec<Axis>,
 }
 
@@ -42,126 +58,177 @@ struct Piece {
 
 #[derive(Clone, Copy)]
 enum Shape {
-    Flat {
-        width: f64,
-    },
-    /// Negative for the lower tail.
-    Tail {
-        decay: f64,
-    },
+    /// `middle` is the log density halfway along.
+    Flat { width: f64, middle: f64 },
+    /// `decay` is negative for the lower tail.
+    Tail { decay: f64 },
 }
 
 pub struct Marginal {
     density: Density,
+    /// They run from left to right.
     pieces: Vec<Piece>,
     /// Running sums of the pieces' masses, over the density at the mode.
     sums: Vec<f64>,
+    /// How far the density may pass its bound by rounding alone.
+    tolerance: f64,
     pub mode: f64,
-    /// Of the density that is 1 at `x = 0`.
     pub log_mass: f64,
 }
 
+fn too_wide() -> Error {
+    imprecise("the dispersion's posterior spans too wide a range")
+}
+
 impl Density {
-    /// `C(r) - C(1)` at `r = e^x`.
+    /// `C(r)` at `r = e^x`.
     fn concave_part(&self, x: f64) -> f64 {
-        let (r, rise) = (x.exp(), x.exp_m1());
+        let ratio = x.exp();
         let of_axis = |axis: &Axis| {
-            let curvature = r * axis.data + axis.prior;
-            let shift = axis.slope * rise;
-            0.5 * ((curvature / (axis.data + axis.prior)).ln() - shift * (shift / curvature))
+            let curvature = axis.curvature(ratio);
+            curvature.ln() + axis.conflict * (ratio / curvature)
         };
-        (self.rate + self.squares) * rise + self.axes.iter().map(of_axis).sum::<f64>()
+        0.5 * self.axes.iter().map(of_axis).sum::<f64>()
+    }
+
+    fn kernel(&self, x: f64) -> f64 {
+        self.power * (x - x.exp_m1())
     }
 
     fn log(&self, x: f64) -> f64 {
-        self.power * x - self.concave_part(x)
+        self.kernel(x) - self.concave_part(x)
     }
 
     /// The largest value of the bound that the chord gives.
     fn height(&self, low: f64, high: f64) -> f64 {
-        let (start, span) = (self.concave_part(low), (high - low).exp_m1());
-        let gradient = ((self.concave_part(high) - start) / span).max(f64::MIN_POSITIVE);
-        let peak = (self.power / gradient).ln().clamp(0.0, high - low);
-        self.power * (low + peak) - start - gradient * peak.exp_m1()
-    }
-
-    /// Below `x`: the quadratic part of `C` is least at `r = 0`, and so is the logarithm of an axis that
-    /// has a prior. One without is linear in `x`.
-    fn lower_tail(&self, x: f64) -> Piece {
-        let (mut decay, mut least) = (self.power, -self.rate - self.squares);
-        for axis in &self.axes {
-            if axis.prior > 0.0 {
-                let ratio = axis.prior / (axis.data + axis.prior);
-                least += 0.5 * (ratio.ln() - axis.slope * (axis.slope / axis.prior));
-            } else {
-                decay -= 0.5;
-            }
+        let start = self.concave_part(low);
+        // `C` rises, which serves where a chord would be out of range.
+        if high - low > REACH || low < -REACH {
+            return self.kernel(0.0_f64.clamp(low, high)) - start;
         }
-        Piece { start: x, height: decay * x - least, shape: Shape::Tail { decay: -decay } }
+        let gradient = (self.concave_part(high) - start).max(0.0) / (high - low).exp_m1();
+        let peak = (self.power / (gradient + self.power * low.exp())).ln().clamp(0.0, high - low);
+        self.kernel(low + peak) - start - gradient * peak.exp_m1()
     }
 
-    /// Above `x`, if the rate alone makes the density fall from there on.
-    fn upper_tail(&self, x: f64) -> Option<Piece> {
-        let decay = self.rate * x.exp() - self.power;
-        (decay >= 1.0).then(|| Piece {
+    /// Below `x`, the kernel is under a line and `C` is above its value at `r = 0`.
+    fn lower_tail(&self, x: f64) -> Piece {
+        let height = self.power * (x + 1.0) - self.concave_part(f64::NEG_INFINITY);
+        Piece { start: x, height, shape: Shape::Tail { decay: -self.power } }
+    }
+
+    /// Above a positive `x`, the kernel is under its tangent and `C` rises.
+    fn upper_tail(&self, x: f64) -> Piece {
+        Piece {
             start: x,
             height: self.log(x),
-            shape: Shape::Tail { decay },
-        })
+            shape: Shape::Tail { decay: self.power * x.exp_m1() },
+        }
     }
 
-    /// By three-point Gauss-Legendre quadrature, over `exp(unit)`.
-    fn integral(&self, low: f64, width: f64, unit: f64) -> f64 {
-        let at = |node: f64| (self.log(low + 0.5 * width * (1.0 + node)) - unit).exp();
-        width * (8.0 * at(0.0) + 5.0 * (at(0.6_f64.sqrt()) + at(-0.6_f64.sqrt()))) / 18.0
+    /// Steps outwards until a tail is negligible beside the highest density on the way.
+    fn slight_tail(&self, tail: impl Fn(f64) -> Piece) -> Result<Piece, Error> {
+        let mut top = self.log(0.0);
+        let is_slight = |piece: &Piece| {
+            top = top.max(self.log(piece.start));
+            piece.height < top - NEGLIGIBLE
+        };
+        let mut tails = (0..MOST_STEPS).map(|step| tail(WIDEST * 1.25_f64.powi(step)));
+        tails.find(is_slight).ok_or_else(too_wide)
     }
-}
 
-impl Marginal {
-    pub fn new(power: f64, rate: f64, squares: f64, axes: Vec<Axis>) -> Result<Self, Error> {
-        let density = Density { power, rate, squares, axes };
-        let failure = || imprecise("the dispersion's posterior spans too wide a range");
-        let steps = || (0..).map(|step| 0.25 * 1.25_f64.powi(step)).take_while(|x| *x < REACH);
-        let is_slight = |piece: &Piece| piece.height < -NEGLIGIBLE;
-        // The lower tail's bound is loose where prior and data conflict, and needs no `exp`.
-        let mut lower = (0..200).map(|step| density.lower_tail(-0.25 * 1.25_f64.powi(step)));
-        let lower = lower.find(is_slight).ok_or_else(failure)?;
-        let upper =
-            steps().filter_map(|x| density.upper_tail(x)).find(is_slight).ok_or_else(failure)?;
-
-        let mut pieces = vec![lower, upper];
+    /// Pieces that cover the whole line in order, and the highest log density that was seen.
+    fn cover(&self) -> Result<(Vec<Piece>, f64), Error> {
+        let lower = self.slight_tail(|distance| self.lower_tail(-distance))?;
+        let upper = self.slight_tail(|distance| self.upper_tail(distance))?;
+        let mut pieces = vec![lower];
         let mut open = vec![(lower.start, 0.0), (0.0, upper.start)];
-        let (mut mode, mut top) = (0.0, 0.0);
+        let mut top = self.log(0.0);
         while !open.is_empty() {
+            let middles: Vec<f64> =
+                open.iter().map(|(low, high)| self.log(0.5 * (low + high))).collect();
+            top = middles.iter().copied().fold(top, f64::max);
             let mut halves = Vec::new();
-            for (low, high) in open {
-                // `C` rises, which serves where a chord would be out of range.
-                let plain = power * high - density.concave_part(low);
-                let height = if high - low > REACH { plain } else { density.height(low, high) };
-                let (middle, width) = (0.5 * (low + high), high - low);
-                let values = [low, middle, high].map(|x| density.log(x));
-                if values[1] > top {
-                    (mode, top) = (middle, values[1]);
-                }
+            for ((low, high), middle) in open.into_iter().zip(middles) {
+                let height = self.height(low, high);
+                let width = high - low;
                 // Far pieces matter less to the integral, so they may be rougher.
                 let slack = SLACK * (1.0 + 0.25 * (top - height).max(0.0));
-                if height < top - NEGLIGIBLE || values.iter().all(|value| height - value < slack) {
-                    pieces.push(Piece { start: low, height, shape: Shape::Flat { width } });
+                let is_level = || {
+                    [middle, self.log(low), self.log(high)].iter().all(|log| height - log < slack)
+                };
+                if height < top - NEGLIGIBLE || (width <= WIDEST && is_level()) {
+                    pieces.push(Piece { start: low, height, shape: Shape::Flat { width, middle } });
                 } else {
-                    halves.extend([(low, middle), (middle, high)]);
+                    halves.extend([(low, 0.5 * (low + high)), (0.5 * (low + high), high)]);
                 }
             }
             open = halves;
             if pieces.len() + open.len() > MOST_PIECES {
-                return Err(failure());
+                return Err(too_wide());
             }
         }
-        let (mut sums, mut sum, mut mass) = (Vec::new(), 0.0, 0.0);
+        pieces.push(upper);
+        pieces.sort_by(|a, b| a.start.total_cmp(&b.start));
+        Ok((pieces, top))
+    }
+
+    /// By Gauss-Legendre quadrature, over `exp(unit)`.
+    fn integral(&self, low: f64, width: f64, unit: f64) -> f64 {
+        let at = |node: f64| (self.log(low + 0.5 * width * (1.0 + node)) - unit).exp();
+        let pairs = GAUSS_LEGENDRE.map(|(node, weight)| weight * (at(node) + at(-node)));
+        0.5 * width * (128.0 / 225.0 * at(0.0) + pairs[0] + pairs[1])
+    }
+
+    /// The highest of the summits of the pieces that are near the top, and above their neighbours.
+    fn mode(&self, pieces: &[Piece], top: f64) -> Option<f64> {
+        let middle = |piece: &Piece| match piece.shape {
+            Shape::Flat { middle, .. } => middle,
+            Shape::Tail { .. } => f64::NEG_INFINITY,
+        };
+        let summit = |[before, piece, after]: &[Piece; 3]| {
+            let least = middle(before).max(middle(after)).max(top - 2.0 * SLACK);
+            let climb =
+                || self.summit(0.5 * (piece.start + after.start), after.start - before.start);
+            (middle(piece) >= least).then(climb)
+        };
+        pieces
+            .array_windows()
+            .filter_map(summit)
+            .max_by(|a, b| self.log(*a).total_cmp(&self.log(*b)))
+    }
+
+    /// Climbs from `x` in ever smaller steps.
+    fn summit(&self, mut x: f64, reach: f64) -> f64 {
+        for step in (0..40).map(|halvings| reach.min(1.0) * 0.5_f64.powi(halvings)) {
+            let tries = [x + step, x - step, x].map(|x| (x, self.log(x)));
+            x = tries.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(x, |(best, _)| best);
+        }
+        x
+    }
+}
+
+impl Marginal {
+    /// Every axis must have some share of the prior.
+    pub fn new(power: f64, axes: Vec<Axis>) -> Result<Self, Error> {
+        let density = Density { power, axes };
+        let (pieces, top) = density.cover()?;
+        let mode = density.mode(&pieces, top).ok_or_else(too_wide)?;
+        let top = density.log(mode);
+        let noise = ROUNDING * (power * mode.abs() + top.abs());
+        if noise > MOST_NOISE {
+            return Err(imprecise(&format!(
+                "the dispersion's log density has a rounding error of about {noise:.1e}"
+            )));
+        }
+        let mut sums = Vec::new();
+        let mut sum = 0.0;
+        let mut mass = 0.0;
         for Piece { start, height, shape } in &pieces {
             sum += (height - top).exp()
                 * match *shape {
                     Shape::Tail { decay } => 1.0 / decay.abs(),
-                    Shape::Flat { width } => {
+                    Shape::Flat { width, .. } => {
                         mass += density.integral(*start, width, top);
                         width
                     }
@@ -169,10 +236,10 @@ impl Marginal {
             sums.push(sum);
         }
         let log_mass = top + mass.ln();
-        if !log_mass.is_finite() {
-            return Err(failure());
+        if !(log_mass.is_finite() && sum.is_finite()) {
+            return Err(too_wide());
         }
-        Ok(Marginal { mode: density.summit(mode), density, pieces, sums, log_mass })
+        Ok(Marginal { density, pieces, sums, tolerance: 1e-6 + noise, mode, log_mass })
     }
 
     pub fn candidates_per_draw(&self) -> f64 {
@@ -180,21 +247,31 @@ impl Marginal {
         (self.sums[self.sums.len() - 1] / log_mass.exp()).max(1.0)
     }
 
+    /// The piece at which the bound's mass reaches this share.
+    fn piece_at(&self, share: f64) -> Piece {
+        let target = share * self.sums[self.sums.len() - 1];
+        self.pieces[self.sums.partition_point(|&sum| sum < target)]
+    }
+
+    /// An `x` below which about this share of the mass lies.
+    pub fn rough_quantile(&self, share: f64) -> f64 {
+        self.piece_at(share).start
+    }
+
     /// `x`, and the candidates that it took.
     pub fn draw(&self, stream: &mut Stream) -> Result<(f64, u64), Error> {
-        let tolerance = 1e-6 + 1e-14 * (self.density.power + self.density.squares);
         for candidates in 1..1000 {
-            let ([choice, place], [hurdle, _]) = (stream.uniforms(), stream.uniforms());
-            let target = choice * self.sums[self.sums.len() - 1];
-            let piece = self.pieces[self.sums.partition_point(|&sum| sum < target)];
+            let [choice, place] = stream.uniforms();
+            let [hurdle, _] = stream.uniforms();
+            let piece = self.piece_at(choice);
             let (x, bound) = match piece.shape {
-                Shape::Flat { width } => (piece.start + place * width, piece.height),
+                Shape::Flat { width, .. } => (piece.start + place * width, piece.height),
                 Shape::Tail { decay } => {
                     (piece.start - place.ln() / decay, piece.height + place.ln())
                 }
             };
             let excess = self.density.log(x) - bound;
-            if excess > tolerance {
+            if excess > self.tolerance {
                 break;
             }
             if hurdle.ln() < excess {
@@ -202,27 +279,5 @@ impl Marginal {
             }
         }
         Err(imprecise("rounding breaks the bound on the dispersion's posterior"))
-    }
-
-    /// The mean and the standard deviation of each standardised coefficient, given `x`.
-    pub fn conditional(&self, x: f64) -> impl Iterator<Item = (f64, f64)> {
-        let (r, rise) = (x.exp(), x.exp_m1());
-        self.density.axes.iter().map(move |axis| {
-            let curvature = r * axis.data + axis.prior;
-            (-axis.slope * rise / curvature, 1.0 / curvature.sqrt())
-        })
-    }
-}
-
-impl Density {
-    /// Climbs from `x` in ever smaller steps.
-    fn summit(&self, mut x: f64) -> f64 {
-        for step in (0..40).map(|halvings| 0.5_f64.powi(halvings)) {
-            let best = [x + step, x - step, x]
-                .into_iter()
-                .max_by(|a, b| self.log(*a).total_cmp(&self.log(*b)));
-            x = best.unwrap_or(x);
-        }
-        x
     }
 }

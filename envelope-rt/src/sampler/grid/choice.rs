@@ -2,8 +2,9 @@
 
 use super::plan::{Plan, Request};
 use super::sizing::{self, MOST_CELLS};
+use super::workspace::Workspace;
 use crate::sampler::fit::Fit;
-use crate::sampler::fit::standard::Standard;
+use crate::sampler::fit::standard::Scaling;
 use crate::{Cost, Error, ErrorKind};
 use std::sync::Arc;
 
@@ -14,9 +15,11 @@ const POOR: f64 = 3.0;
 const PRIOR_LED: f64 = 0.01;
 
 /// The cost, and the plan unless a normal posterior of this shape would already be out of reach.
-pub fn choose(standard: Standard, request: Request) -> Result<(Cost, Option<Plan>), Error> {
-    let (standard, draws) = (Arc::new(standard), request.draws as f64);
-    let (rows, precisions) = (&standard.rows, &standard.precisions);
+pub fn choose(workspace: &mut Workspace, request: Request) -> Result<(Cost, Option<Plan>), Error> {
+    let rows = workspace.rows.clone();
+    let scaling = Arc::new(Scaling::new(&rows, Fit::new(&rows)?)?);
+    let precisions = &scaling.precisions;
+    let draws = request.draws as f64;
     let cheapest = || sizing::cheapest(precisions, precisions.len(), draws);
     let tangents = request.tangents.map_or_else(cheapest, <[usize]>::to_vec);
     let (cells, ideal) = (sizing::cells(&tangents), sizing::log_ideal(precisions, &tangents).exp());
@@ -25,21 +28,23 @@ pub fn choose(standard: Standard, request: Request) -> Result<(Cost, Option<Plan
         let evaluations = rows.evaluations() as f64 + in_theory;
         return Ok((Cost::new(request.draws, tangents, ideal, evaluations), None));
     }
-    let mut plans = vec![Plan::new(&standard, &tangents, request)?];
+    let mut plans = vec![Plan::new(workspace.standard(&scaling)?, &tangents, request)?];
     for remedy in [Remedy::Resize, Remedy::Edges, Remedy::Moments, Remedy::Smooth] {
         plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
         let is_poor = |plan: &Plan| {
             let spent = rows.evaluations() as f64;
             plan.effort(draws) > POOR * in_theory + 2.0 * spent && 4.0 * spent < request.budget
         };
-        if !plans.last().is_some_and(is_poor) && !is_poor(confirm_cheapest(&mut plans, request)?) {
+        if !plans.last().is_some_and(is_poor)
+            && !is_poor(confirm_cheapest(&mut plans, workspace, request)?)
+        {
             break;
         }
         // Smoothing is dear, and only finds a scale.
         if matches!(remedy, Remedy::Smooth) && plans.iter().any(Plan::fits_well) {
             break;
         }
-        match remedy.plans(&plans[plans.len() - 1], request) {
+        match remedy.plans(&plans[plans.len() - 1], workspace, request) {
             Ok(more) => plans.extend(more),
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotLogConcave | ErrorKind::Cancelled) =>
@@ -50,19 +55,24 @@ pub fn choose(standard: Standard, request: Request) -> Result<(Cost, Option<Plan
             Err(_) => {}
         }
     }
-    let cost = confirm_cheapest(&mut plans, request)?.cost(request.draws);
+    let cost =
+        confirm_cheapest(&mut plans, workspace, request)?.cost(request.draws, rows.evaluations());
     Ok((cost, plans.pop()))
 }
 
 /// Surveys the cheapest plan closely, and then the next if that one turns out dearer. The winner is last.
-fn confirm_cheapest<'a>(plans: &'a mut [Plan], request: Request) -> Result<&'a Plan, Error> {
+fn confirm_cheapest<'a>(
+    plans: &'a mut [Plan],
+    workspace: &mut Workspace,
+    request: Request,
+) -> Result<&'a Plan, Error> {
     let (draws, last) = (request.draws as f64, plans.len() - 1);
     loop {
         plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
         if std::mem::replace(&mut plans[last].is_confirmed, true) {
             return Ok(&plans[last]);
         }
-        plans[last].confirm(request)?;
+        plans[last].confirm(workspace, request)?;
     }
 }
 
@@ -75,10 +85,19 @@ enum Remedy {
 }
 
 impl Remedy {
-    fn plans(self, best: &Plan, request: Request) -> Result<Vec<Plan>, Error> {
-        let Standard { rows, fit, .. } = &*best.standard;
+    fn plans(
+        self,
+        best: &Plan,
+        workspace: &mut Workspace,
+        request: Request,
+    ) -> Result<Vec<Plan>, Error> {
+        if matches!(self, Remedy::Resize) {
+            return self.grids(&best.scaling, best, workspace, request);
+        }
+        workspace.clear();
+        let rows = &workspace.rows.clone();
+        let fit = &best.scaling.fit;
         let fits = match self {
-            Remedy::Resize => return self.grids(&best.standard, best, request),
             Remedy::Edges if !fit.has_edges && !rows.edges()?.is_empty() => {
                 vec![Fit::within_edges(rows)?]
             }
@@ -91,22 +110,20 @@ impl Remedy {
         };
         let mut plans = Vec::new();
         for fit in fits {
-            plans.extend(self.grids(
-                &Arc::new(Standard::new(rows.clone(), fit)?),
-                best,
-                request,
-            )?);
+            let scaling = Arc::new(Scaling::new(rows, fit)?);
+            plans.extend(self.grids(&scaling, best, workspace, request)?);
         }
         Ok(plans)
     }
 
     fn grids(
         self,
-        standard: &Arc<Standard>,
+        scaling: &Arc<Scaling>,
         best: &Plan,
+        workspace: &mut Workspace,
         request: Request,
     ) -> Result<Vec<Plan>, Error> {
-        let (precisions, draws) = (&standard.precisions, request.draws as f64);
+        let (precisions, draws) = (&scaling.precisions, request.draws as f64);
         let data_led = precisions.partition_point(|&precision| precision < PRIOR_LED);
         let excess = match self {
             Remedy::Resize => {
@@ -123,8 +140,8 @@ impl Remedy {
         };
         mixes.dedup();
         let is_new =
-            |mix: &Vec<usize>| !Arc::ptr_eq(standard, &best.standard) || *mix != best.tangents();
+            |mix: &Vec<usize>| !Arc::ptr_eq(scaling, &best.scaling) || *mix != best.tangents();
         mixes.retain(|mix| is_new(mix) && sizing::cells(mix) <= MOST_CELLS as f64);
-        mixes.iter().map(|mix| Plan::new(standard, mix, request)).collect()
+        mixes.iter().map(|mix| Plan::new(workspace.standard(scaling)?, mix, request)).collect()
     }
 }

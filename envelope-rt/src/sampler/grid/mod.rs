@@ -12,3 +12,4 @@ mod shared;
 pub mod sizing;
 pub mod sweep;
 pub mod table;
+pub mod workspace;

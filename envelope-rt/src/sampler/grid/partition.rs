@@ -37,8 +37,8 @@ impl Partition {
     pub fn new(standard: &Standard, tangents: &[usize]) -> Self {
         let axis = |k: usize| Axis {
             prior_slope: standard.view.prior_slopes[k],
-            precision: standard.precisions[k],
-            pieces: pieces(tangents[k], standard.precisions[k]),
+            precision: standard.scaling.precisions[k],
+            pieces: pieces(tangents[k], standard.scaling.precisions[k]),
         };
         let cells = tangents.iter().map(|&count| count as u64).product();
         Partition { axes: (0..tangents.len()).map(axis).collect(), cells }

@@ -65,7 +65,7 @@ pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estim
     let log_volume = standard.log_normal_mass() + 0.5 * l2 as f64 * variance.ln();
     let log_weight = |(point, value): (usize, &f64)| {
         let z = z.row(point);
-        let axes = z.iter().zip(&standard.view.prior_slopes).zip(&standard.precisions);
+        let axes = z.iter().zip(&standard.view.prior_slopes).zip(&standard.scaling.precisions);
         let prior: f64 = axes.map(|((z, q), p)| z * (q + 0.5 * (p - 1.0 / variance) * z)).sum();
         if value.is_finite() { log_volume - value - prior } else { f64::NEG_INFINITY }
     };

@@ -4,7 +4,8 @@ use super::partition::Partition;
 use super::pilot::{self, Estimate, Survey};
 use super::repair::Policy;
 use super::sizing;
-use crate::sampler::fit::standard::Standard;
+use super::workspace::Workspace;
+use crate::sampler::fit::standard::{Scaling, Standard};
 use crate::{Cost, Error};
 use std::sync::Arc;
 
@@ -28,7 +29,7 @@ pub struct Request<'a> {
 }
 
 pub struct Plan {
-    pub standard: Arc<Standard>,
+    pub scaling: Arc<Scaling>,
     pub partition: Arc<Partition>,
     pub policy: Policy,
     /// The posterior's mass, in standard coordinates.
@@ -52,7 +53,7 @@ impl Plan {
     ) -> Result<Plan, Error> {
         let (Request { seed, budget, .. }, draws) = (request, request.draws as f64);
         let partition = Arc::new(Partition::new(standard, tangents));
-        let ideal = sizing::log_ideal(&standard.precisions, tangents).exp();
+        let ideal = sizing::log_ideal(&standard.scaling.precisions, tangents).exp();
         let allowance = ((partition.cells as f64 + draws * ideal).min(budget) / 64.0) as usize;
         let size = allowance.clamp(SMALL_SURVEY, LARGE_SURVEY);
         let rough = pilot::rough_mass(standard, seed, size)?;
@@ -72,10 +73,9 @@ impl Plan {
             }
         }
         let most = (budget / 32.0).min(8.0 * draws + allowance as f64).min(32768.0) as usize;
-        let (standard, is_confirmed) = (standard.clone(), false);
         let (candidates_per_draw, repairs, doubt) = Default::default();
         let mut plan = Plan {
-            standard,
+            scaling: standard.scaling.clone(),
             partition,
             policy,
             mass: rough,
@@ -83,18 +83,19 @@ impl Plan {
             repairs,
             doubt,
             rough,
-            is_confirmed,
+            is_confirmed: false,
         };
-        plan.adopt(survey, seed, most).map(|()| plan)
+        plan.adopt(standard, survey, seed, most).map(|()| plan)
     }
 
     fn adopt(
         &mut self,
+        standard: &Standard,
         mut survey: Survey,
         seed: u64,
         most_candidates: usize,
     ) -> Result<(), Error> {
-        self.mass = survey.refine(&self.standard, self.rough, seed, most_candidates)?;
+        self.mass = survey.refine(standard, self.rough, seed, most_candidates)?;
         self.candidates_per_draw = (survey.log_weight - self.mass.log).exp().max(1.0);
         self.repairs = survey.repairs_left;
         // A survey that is guided by a poor fit can miss the cells that matter.
@@ -107,8 +108,9 @@ impl Plan {
     }
 
     /// Looks at every cell of a small grid whose posterior is not near normal. The repairs are kept.
-    pub fn confirm(&mut self, request: Request) -> Result<(), Error> {
-        let (cells, spent) = (self.partition.cells, self.standard.rows.evaluations() as f64);
+    pub fn confirm(&mut self, workspace: &mut Workspace, request: Request) -> Result<(), Error> {
+        let cells = self.partition.cells;
+        let spent = workspace.rows.evaluations() as f64;
         let is_regular = self.fits_well() && self.policy.known.is_empty();
         if is_regular
             || cells > WHOLE_SURVEY
@@ -117,15 +119,11 @@ impl Plan {
         {
             return Ok(());
         }
-        let survey = Survey::new(
-            &self.standard,
-            &self.partition,
-            &mut self.policy,
-            request.seed,
-            cells as usize,
-        )?;
+        let standard = workspace.standard(&self.scaling)?;
+        let survey =
+            Survey::new(standard, &self.partition, &mut self.policy, request.seed, cells as usize)?;
         let most = (request.draws as f64 * self.candidates_per_draw).clamp(1024.0, 131_072.0);
-        self.adopt(survey, request.seed, most.min(request.budget / 32.0) as usize)
+        self.adopt(standard, survey, request.seed, most.min(request.budget / 32.0) as usize)
     }
 
     pub fn fits_well(&self) -> bool {
@@ -142,8 +140,8 @@ impl Plan {
         self.partition.cells as f64 + REPAIR_EFFORT * self.repairs + candidates
     }
 
-    pub fn cost(&self, draws: usize) -> Cost {
-        let building = self.standard.rows.evaluations() + self.partition.cells;
+    pub fn cost(&self, draws: usize, spent: u64) -> Cost {
+        let building = spent + self.partition.cells;
         let drawing = super::process::aim(self, draws as f64) * self.candidates_per_draw;
         let evaluations = building as f64 + self.repairs + drawing;
         Cost::new(draws, self.tangents(), self.candidates_per_draw, evaluations)

@@ -66,7 +66,7 @@ impl Process {
     }
 
     pub fn watch(&self) -> &Watch {
-        &self.plan().standard.rows.watch
+        &self.sweeper.standard.rows.watch
     }
 
     fn call(&self, draws: usize, start: u64) -> Call {
@@ -86,7 +86,7 @@ impl Process {
     pub fn evidence(&self) -> Evidence {
         let (acceptance, se) = self.tally.acceptance();
         let log_weight = self.plan().mass.log + self.weight.unwrap_or(f64::NAN).ln();
-        Evidence { log: self.plan().standard.log_scale + log_weight + acceptance.ln(), se }
+        Evidence { log: self.plan().scaling.log_scale + log_weight + acceptance.ln(), se }
     }
 
     /// `start` is the count of evaluations from which the budget runs.
@@ -117,7 +117,7 @@ impl Process {
                 .shuffle_new(l2, Stream::new(self.sweeper.seed, self.passes, 0, Purpose::Order));
         }
         self.watch().finish()?;
-        let frame = &self.sweeper.plan.standard.fit.frame;
+        let frame = &self.sweeper.plan.scaling.fit.frame;
         self.pool.take(draws, l2, |points, order| frame.coefficients(points, order))
     }
 
@@ -129,12 +129,12 @@ impl Process {
         let pass = Pass { number: RANGE_PASS, rate: self.planned_draws as f64 };
         let share = (cells.end - cells.start) as f64 / self.plan().partition.cells as f64;
         self.watch().forecast(
-            &self.plan().standard.model,
+            &self.sweeper.standard.model,
             (share * (self.weighing() + pass.rate * call.candidates_per_draw)) as u64,
         );
         self.sweeper.sweep(pass, cells, &mut call, &mut harvest)?;
         self.watch().finish()?;
-        let (frame, l2) = (&self.plan().standard.fit.frame, self.plan().partition.axes.len());
+        let (frame, l2) = (&self.plan().scaling.fit.frame, self.plan().partition.axes.len());
         pool.points = harvest.points;
         pool.shuffle_new(l2, stream);
         pool.take(pool.len(), l2, |points, order| frame.coefficients(points, order))
@@ -159,7 +159,7 @@ impl Process {
             missing.max((self.planned_draws as f64).min(cells / each))
         };
         self.watch().forecast(
-            &self.plan().standard.model,
+            &self.sweeper.standard.model,
             (cells + aim(plan, wanted.max(missing)) * each) as u64,
         );
         let affordable = (left - 4.0 * left.sqrt()).max(0.5 * left) / each;

@@ -57,7 +57,7 @@ impl Policy {
         partition: &Partition,
         cells: &[(usize, u64, f64)],
     ) -> Result<Vec<(usize, Repair)>, Error> {
-        let sharp = standard.fit.likelihood(&standard.rows)?;
+        let sharp = standard.scaling.fit.likelihood(&standard.rows)?;
         // This blur lowers a plane by about a quarter.
         let blur = LazyLock::new(|| {
             standard.view.spreads() * (0.5 / partition.axes.len().max(2) as f64).sqrt()
@@ -65,13 +65,14 @@ impl Policy {
         let repairer = |terms| Repairer { standard, partition, terms, negligible: self.negligible };
         let repair = |&(index, cell, log_weight): &(usize, u64, f64)| {
             let fresh = || {
-                let plane: Vec<f64> = [0.0].iter().chain(&standard.slopes).copied().collect();
+                let plane: Vec<f64> =
+                    [0.0].iter().chain(&standard.scaling.slopes).copied().collect();
                 let mut best = Repair {
                     log_weight: partition.log_weight(cell, &plane).min(f64::INFINITY),
                     plane,
                 };
                 // A kink stalls Newton's method, but a blur fails where it reaches past a wall.
-                let is_mended = standard.fit.has_kinks && {
+                let is_mended = standard.scaling.fit.has_kinks && {
                     let blurred = repairer(Likelihood { blur: Some(&blur), ..sharp });
                     blurred.improve(cell, &mut best)
                         || !self.is_bad(partition, cell, best.log_weight)
@@ -99,7 +100,8 @@ struct Repairer<'a> {
 impl Repairer<'_> {
     /// Says whether it converged.
     fn improve(&self, cell: u64, best: &mut Repair) -> bool {
-        let Standard { view, slopes, .. } = self.standard;
+        let view = &self.standard.view;
+        let slopes = &self.standard.scaling.slopes;
         let pieces = || self.partition.pieces_of(cell).map(|(_, piece)| piece);
         let sides = pieces().enumerate().flat_map(|(k, p)| [(k, 1.0, p.low), (k, -1.0, p.high)]);
         let mut walls =
@@ -108,7 +110,7 @@ impl Repairer<'_> {
         let tangent = DVector::from_iterator(slopes.len(), pieces().map(|piece| piece.tangent));
         let centre = DVector::zeros(slopes.len());
         let value = |z| view.value(&self.terms, z) + walls.value(z);
-        let mut z = match &self.standard.corner {
+        let mut z = match &self.standard.scaling.corner {
             Some(corner) => corner.clone(),
             None if value(&tangent) < value(&centre) => tangent,
             None => centre,

@@ -7,11 +7,13 @@ use crate::cpu::CpuTable;
 use crate::engine::Site;
 use crate::opencl::DeviceTable;
 use crate::sampler::cost::Budget;
+use crate::sampler::fit::standard::Standard;
 use crate::sampler::random::{MOST_CANDIDATES, Purpose, Stream};
 use crate::sampler::tuning::Tuning;
 use crate::{Cost, Error, ErrorKind};
 use rand_distr::{Distribution, Poisson};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A chunk on the CPU has at most this many numbers, 32 MiB of them. A grid that fits is kept.
 pub const KEPT_NUMBERS: usize = 1 << 22;
@@ -36,6 +38,8 @@ pub struct Pass {
 
 pub struct Sweeper {
     pub plan: Plan,
+    /// The model in the plan's coordinates.
+    pub standard: Arc<Standard>,
     pub site: Site,
     pub seed: u64,
     budget: Option<u64>,
@@ -50,22 +54,33 @@ pub struct Sweeper {
 impl Sweeper {
     pub fn new(
         plan: Plan,
+        standard: Arc<Standard>,
         mut site: Site,
         seed: u64,
         budget: Option<u64>,
         tuning: Tuning,
     ) -> Result<Self, Error> {
-        let (table, chunk) = open_table(&plan, &mut site, tuning)?;
-        Ok(Sweeper { plan, site, seed, budget, tuning, table, chunk, loaded: Default::default() })
+        let (table, chunk) = open_table(&plan, &standard, &mut site, tuning)?;
+        Ok(Sweeper {
+            plan,
+            standard,
+            site,
+            seed,
+            budget,
+            tuning,
+            table,
+            chunk,
+            loaded: Default::default(),
+        })
     }
 
     fn limits(&self) -> Budget {
-        Budget::new(self.budget, &self.site, &self.plan.standard.model)
+        Budget::new(self.budget, &self.site, &self.standard.model)
     }
 
     /// What the budget would have left after this many more evaluations.
     pub fn afford(&self, call: &Call, more: f64) -> Result<f64, Error> {
-        let evaluations = (self.plan.standard.rows.evaluations() - call.start) as f64 + more;
+        let evaluations = (self.standard.rows.evaluations() - call.start) as f64 + more;
         self.limits().allow(&Cost::new(
             call.draws,
             self.plan.tangents(),
@@ -104,7 +119,8 @@ impl Sweeper {
                 Err(failure) if failure.kind() == ErrorKind::Device => {
                     self.loaded = Default::default();
                     self.site.drop_device(self.table.culprit(), failure)?;
-                    (self.table, self.chunk) = open_table(&self.plan, &mut self.site, self.tuning)?;
+                    (self.table, self.chunk) =
+                        open_table(&self.plan, &self.standard, &mut self.site, self.tuning)?;
                     harvest.points.truncate(before.0);
                     harvest.tally = before.1;
                 }
@@ -125,7 +141,8 @@ impl Sweeper {
             return Ok(());
         }
         self.loaded = Default::default();
-        let Plan { standard, partition, policy, mass, .. } = &self.plan;
+        let Plan { partition, policy, mass, .. } = &self.plan;
+        let standard = &self.standard;
         let count = (cells.end - cells.start) as usize;
         self.afford(call, count as f64)?;
         let heavy = self.table.weigh(cells.clone(), policy.limit)?.into_iter();
@@ -194,18 +211,19 @@ impl Sweeper {
         self.table.try_candidates(batch, harvest)?;
         self.note_work(std::mem::take(&mut batch.count));
         batch.runs.clear();
-        self.plan.standard.check_tally(&harvest.tally)?;
-        self.plan.standard.check_reach(&harvest.points[known..])
+        self.standard.check_tally(&harvest.tally)?;
+        self.standard.check_reach(&harvest.points[known..])
     }
 }
 
 /// The table, and the size of its chunks.
 fn open_table(
     plan: &Plan,
+    standard: &Arc<Standard>,
     site: &mut Site,
     tuning: Tuning,
 ) -> Result<(Box<dyn Table>, usize), Error> {
-    let Plan { standard, partition, .. } = plan;
+    let partition = &plan.partition;
     let chunk = |numbers: usize| {
         tuning
             .chunk

@@ -1,0 +1,81 @@
+//! Linear algebra on the records, a block of rows at a time, so that it needs no copy of the design.
+
+use super::Records;
+use crate::cpu::{Column, PANEL_ROWS};
+use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
+
+/// This many rows keep a matrix product efficient, and stay in the cache. They are whole panels.
+const BLOCK_ROWS: usize = 8 * PANEL_ROWS;
+
+impl Records {
+    /// The blocks that the other methods here take.
+    pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let rows = self.rows;
+        (0..rows).step_by(BLOCK_ROWS).map(move |first| first..rows.min(first + BLOCK_ROWS))
+    }
+
+    fn panels_of(&self, block: &Range<usize>) -> impl Iterator<Item = &[Column]> {
+        self.panels(block.clone()).chunks_exact(self.width)
+    }
+
+    fn columns(&self, block: &Range<usize>, columns: Range<usize>) -> Vec<f64> {
+        let mut numbers = Vec::with_capacity(block.len() * columns.len() + PANEL_ROWS);
+        for column in columns {
+            let end = numbers.len() + block.len();
+            self.panels_of(block).for_each(|panel| numbers.extend_from_slice(&panel[column].0));
+            numbers.truncate(end);
+        }
+        numbers
+    }
+
+    pub fn design(&self, block: &Range<usize>) -> DMatrix<f64> {
+        let coefficients = self.coefficients();
+        DMatrix::from_vec(block.len(), coefficients, self.columns(block, 0..coefficients))
+    }
+
+    pub fn offsets(&self, block: &Range<usize>) -> DVector<f64> {
+        let column = self.coefficients();
+        DVector::from_vec(self.columns(block, column..column + 1))
+    }
+
+    /// The design times `point`.
+    pub fn product(&self, block: &Range<usize>, point: &DVector<f64>) -> DVector<f64> {
+        self.sum_columns(block, point, |entry| entry)
+    }
+
+    /// The linear predictors at `point`.
+    pub fn etas(&self, block: &Range<usize>, point: &DVector<f64>) -> DVector<f64> {
+        self.offsets(block) + self.product(block, point)
+    }
+
+    /// The sum of the sizes of each linear predictor's terms, to which its rounding error is proportional.
+    pub fn eta_sizes(&self, block: &Range<usize>, point: &DVector<f64>) -> DVector<f64> {
+        self.offsets(block).abs() + self.sum_columns(block, &point.abs(), f64::abs)
+    }
+
+    fn sum_columns(
+        &self,
+        block: &Range<usize>,
+        factors: &DVector<f64>,
+        of_entry: impl Fn(f64) -> f64,
+    ) -> DVector<f64> {
+        let mut numbers = Vec::with_capacity(block.len().next_multiple_of(PANEL_ROWS));
+        for panel in self.panels_of(block) {
+            let mut sums = [0.0; PANEL_ROWS];
+            for (column, factor) in panel.iter().zip(factors.as_slice()) {
+                sums.iter_mut().zip(&column.0).for_each(|(sum, x)| *sum += factor * of_entry(*x));
+            }
+            numbers.extend_from_slice(&sums);
+        }
+        numbers.truncate(block.len());
+        DVector::from_vec(numbers)
+    }
+
+    /// Joins the parts that the blocks give into one number for each row.
+    pub fn per_row(&self, mut part: impl FnMut(&Range<usize>) -> DVector<f64>) -> DVector<f64> {
+        let mut numbers = Vec::with_capacity(self.rows);
+        self.blocks().for_each(|block| numbers.extend_from_slice(part(&block).as_slice()));
+        DVector::from_vec(numbers)
+    }
+}
