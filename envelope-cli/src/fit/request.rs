@@ -47,7 +47,7 @@ impl Request {
         Ok(Request {
             parameters: by_name(&family, "--param", family.parameters().collect(), &options.param)?,
             chains: chains(options, &family)?,
-            engine: engine(options, ask_above)?,
+            engine: engine(options, &family, ask_above)?,
             family,
             roles,
             ask_above,
@@ -112,9 +112,11 @@ fn chains(options: &Fit, family: &FamilyInfo) -> Outcome<Option<Plan>> {
     Ok(Some(Plan { chains, warmup, draws_per_chain }))
 }
 
-fn engine(options: &Fit, ask_above: Duration) -> Outcome<Engine> {
+fn engine(options: &Fit, family: &FamilyInfo, ask_above: Duration) -> Outcome<Engine> {
     let engine = match options.device.as_deref().map(str::to_lowercase).as_deref() {
         _ if options.method == Method::Nuts => Engine::cpu(),
+        // A closed form uses no device, and merely looking for one loads every driver into memory.
+        None if family.name() == "gaussian" => Engine::cpu(),
         None => Engine::auto(),
         Some("auto") => Engine::builder().device("auto").build()?,
         Some("opencl") => Engine::builder().device("auto").fall_back(false).build()?,
