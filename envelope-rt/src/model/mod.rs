@@ -14,6 +14,7 @@ use crate::definition::Definition;
 use crate::error::require_finite;
 use crate::opencl::resident::ModelCopies;
 use crate::{Data, Error, ErrorKind, Family, Prior, memory};
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -48,7 +49,7 @@ impl Model {
     /// If shapes disagree, a value is not finite, a weight is negative, a column is missing, or a row
     /// is outside the family's support. The error names the argument and the row.
     pub fn new<F: Family>(family: F, data: Data, prior: Prior) -> Result<Self, Error> {
-        Model::build(F::__DEFINITION, &family.__params(), &data, &prior)
+        Model::build(F::__DEFINITION, &family.__params(), data, &prior)
     }
 
     /// The number of rows of data, those of weight 0 included.
@@ -64,9 +65,10 @@ impl Model {
     pub(crate) fn build(
         family: &'static Definition,
         params: &[f64],
-        data: &Data,
+        given: impl Borrow<Data>,
         prior: &Prior,
     ) -> Result<Self, Error> {
+        let data = given.borrow();
         let name = family.facts.name;
         if let Some(impostor) = (family.impostor)() {
             let problem =
@@ -88,6 +90,8 @@ impl Model {
             records.set_column(k, observed.active_rows().map(|row| column[row]));
         }
         records.set_column(l2, observed.active_rows().map(|row| data.offset[row]));
+        // Data that were handed over make room for the hoisted values.
+        drop(given);
         let mut model = Model {
             family,
             l2,

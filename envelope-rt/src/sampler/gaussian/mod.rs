@@ -2,6 +2,7 @@
 
 mod marginal;
 mod spectrum;
+mod sums;
 mod triangle;
 mod unknown;
 

@@ -3,7 +3,7 @@
 //! This is the singular value decomposition of the design in the prior's units. Jacobi's rotations of pairs
 //! of columns find each singular value to its own precision, however much larger the others are.
 
-use super::triangle::{dot, length};
+use super::sums::{dot, length};
 use crate::Error;
 use crate::sampler::fit::rows::Rows;
 use crate::sampler::fit::standard::imprecise;

@@ -2,6 +2,7 @@
 //!
 //! Unlike `X'WX`, the triangle keeps small singular values, and gives the least sum of squares directly.
 
+use super::sums::{dot, two_sum};
 use crate::Error;
 use crate::sampler::fit::rows::Rows;
 use nalgebra::{DMatrix, DVector};
@@ -74,13 +75,6 @@ fn residuals(
     DVector::from_iterator(sums.len(), sums.iter().map(|(sum, lost)| sum + lost))
 }
 
-/// The rounded sum and its error, by Knuth's method.
-fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let absorbed = sum - a;
-    (sum, (a - (sum - absorbed)) + (b - absorbed))
-}
-
 /// Reflects each column of a block into the triangle. What is left of `residuals` no shift can explain.
 fn absorb(transposed: &mut DMatrix<f64>, design: &mut DMatrix<f64>, residuals: &mut DVector<f64>) {
     let length = design.nrows();
@@ -101,21 +95,4 @@ fn absorb(transposed: &mut DMatrix<f64>, design: &mut DMatrix<f64>, residuals: &
             other.iter_mut().zip(&*column).for_each(|(entry, x)| *entry += share * x);
         }
     }
-}
-
-/// Separate sums let the compiler use vectors.
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let (a_chunks, a_rest) = a.as_chunks::<8>();
-    let (b_chunks, b_rest) = b.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
-}
-
-/// The length of a vector whose squares may be out of range.
-pub fn length(numbers: &[f64]) -> f64 {
-    let unit = numbers.iter().fold(f64::MIN_POSITIVE, |most, x| most.max(x.abs()));
-    unit * numbers.iter().map(|x| (x / unit).powi(2)).sum::<f64>().sqrt()
 }

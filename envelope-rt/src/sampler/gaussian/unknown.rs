@@ -6,6 +6,7 @@
 use super::DispersionPrior;
 use super::marginal::{Axis, Marginal};
 use super::spectrum::{Direction, column_lengths, diagonalise};
+use super::sums::careful_sum;
 use super::triangle::Triangle;
 use crate::Error;
 use crate::sampler::fit::frame::Frame;
@@ -87,7 +88,7 @@ impl Unknown {
         conditional.check_rounding(high, &column_lengths(&triangle.factor))?;
 
         let weights = model.observed.active_rows().map(|row| model.observed.weights()[row]);
-        let of_rows: f64 = weights.map(|weight| 0.5 * weight.ln() - M_LN_SQRT_2PI).sum();
+        let of_rows = careful_sum(weights.map(|weight| 0.5 * weight.ln() - M_LN_SQRT_2PI));
         let of_axes: f64 = problem.narrowings(precision).map(f64::ln).sum();
         let of_kernel = shape * rate.ln() - lgammafn(shape) + power * (precision.ln() - 1.0);
         let log_evidence = of_rows - of_axes + of_kernel + marginal.log_mass;
