@@ -64,7 +64,7 @@ impl DispatchTable {
         let definition = self.find(family, link)?;
         let values = in_declared_order(definition, params)?;
         definition.check_params(&values)?;
-        Model::build(definition, &values, data, &prior)
+        Model::consume(definition, &values, data, &prior)
     }
 
     /// Each entry's family and link.

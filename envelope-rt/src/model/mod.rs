@@ -14,7 +14,6 @@ use crate::definition::Definition;
 use crate::error::require_finite;
 use crate::opencl::resident::ModelCopies;
 use crate::{Data, Error, ErrorKind, Family, Prior, memory};
-use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -49,7 +48,7 @@ impl Model {
     /// If shapes disagree, a value is not finite, a weight is negative, a column is missing, or a row
     /// is outside the family's support. The error names the argument and the row.
     pub fn new<F: Family>(family: F, data: Data, prior: Prior) -> Result<Self, Error> {
-        Model::build(F::__DEFINITION, &family.__params(), data, &prior)
+        Model::consume(F::__DEFINITION, &family.__params(), data, &prior)
     }
 
     /// The number of rows of data, those of weight 0 included.
@@ -65,10 +64,35 @@ impl Model {
     pub(crate) fn build(
         family: &'static Definition,
         params: &[f64],
-        given: impl Borrow<Data>,
+        data: &Data,
         prior: &Prior,
     ) -> Result<Self, Error> {
-        let data = given.borrow();
+        Model::packed(family, params, data, prior)?.hoisted()
+    }
+
+    /// The same, but it drops the data early, which makes room for the hoisted values.
+    pub(crate) fn consume(
+        family: &'static Definition,
+        params: &[f64],
+        data: Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
+        let model = Model::packed(family, params, &data, prior)?;
+        drop(data);
+        model.hoisted()
+    }
+
+    fn hoisted(mut self) -> Result<Self, Error> {
+        self.hoist(self.params.clone(), self.observed.clone()).map(|()| self)
+    }
+
+    /// A model that still lacks its hoisted values.
+    fn packed(
+        family: &'static Definition,
+        params: &[f64],
+        data: &Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
         let name = family.facts.name;
         if let Some(impostor) = (family.impostor)() {
             let problem =
@@ -90,20 +114,17 @@ impl Model {
             records.set_column(k, observed.active_rows().map(|row| column[row]));
         }
         records.set_column(l2, observed.active_rows().map(|row| data.offset[row]));
-        // Data that were handed over make room for the hoisted values.
-        drop(given);
-        let mut model = Model {
+        Ok(Model {
             family,
             l2,
             records,
             widest_record: l2 + 1 + family.widest_row(),
             scalars: Scalars::default(),
             prior: prior.pack(),
-            params: Vec::new(),
-            observed: observed.clone(),
+            params: params.to_vec(),
+            observed,
             copies: ModelCopies::default(),
-        };
-        model.hoist(params.to_vec(), observed).map(|()| model)
+        })
     }
 
     /// Takes these parameters and observations, and computes what depends on them alone.
