@@ -69,6 +69,24 @@ impl Linear {
 
     /// Checks the evidence, and the margins of the precision and of the last coefficient.
     fn check_unknown(&self, shape: f64, rate: f64, is_conjugate: bool, log_taus: (f64, f64)) {
+        self.check_unknown_by(
+            self,
+            &DMatrix::identity(self.x.ncols(), self.x.ncols()),
+            (shape, rate),
+            is_conjugate,
+            log_taus,
+        );
+    }
+
+    /// The same, against a model of full rank whose coefficients are `map` times these.
+    fn check_unknown_by(
+        &self,
+        reference: &Linear,
+        map: &DMatrix<f64>,
+        (shape, rate): (f64, f64),
+        is_conjugate: bool,
+        log_taus: (f64, f64),
+    ) {
         const NODES: usize = 1200;
         let prior =
             if is_conjugate { DispersionPrior::conjugate } else { DispersionPrior::independent };
@@ -79,7 +97,7 @@ impl Linear {
         let step = (log_taus.1 - log_taus.0) / NODES as f64;
         let node = |index| {
             let tau = (log_taus.0 + step * (index as f64 + 0.5)).exp();
-            let given = self.given(tau, if is_conjugate { tau } else { 1.0 });
+            let given = reference.given(tau, if is_conjugate { tau } else { 1.0 });
             let log_prior = shape * (rate * tau).ln() - rate * tau - lgammafn(shape);
             (step * (given.log_evidence + log_prior - posterior.log_evidence()).exp(), given)
         };
@@ -94,12 +112,12 @@ impl Linear {
         });
         assert!(kolmogorov(of_precision) < KOLMOGOROV_LIMIT);
         // Given its own precision, each draw is normal.
-        let last = self.x.ncols() - 1;
-        let pairs = posterior.draws().column(last).into_owned();
+        let last = map.nrows() - 1;
+        let pairs = posterior.draws() * map.row(last).transpose();
         let of_coefficient =
             pairs.iter().zip(posterior.dispersions().unwrap()).take(1000).map(|(b, dispersion)| {
-                let given =
-                    self.given(1.0 / dispersion, if is_conjugate { 1.0 / dispersion } else { 1.0 });
+                let given = reference
+                    .given(1.0 / dispersion, if is_conjugate { 1.0 / dispersion } else { 1.0 });
                 pnorm5(*b, given.mean[last], given.variances[last].sqrt(), true, false)
             });
         assert!(kolmogorov(of_coefficient) < KOLMOGOROV_LIMIT);
@@ -177,4 +195,50 @@ fn a_prior_in_conflict_with_the_data() {
     let summary =
         sampler.run(&Engine::cpu(), &linear.model(1.0)).unwrap().dispersion_summary().unwrap();
     assert!(summary.q025 < 0.1 && summary.q975 > 10.0, "{summary:?}");
+}
+
+/// The design is `inner * map`, so the data inform only `map` times the coefficients.
+#[test]
+fn precise_regressions_far_from_the_prior() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for (rows, rank, columns) in [(9, 3, 3), (9, 2, 4), (5, 3, 8), (3, 3, 6)] {
+        let mut inner = Linear::random(rows, rank, 1.0, &mut random);
+        // Whole numbers make the columns exactly collinear.
+        inner.x.apply(|x| *x = (4.0 * *x).round());
+        let map = DMatrix::from_fn(rank, columns, |j, k| {
+            if k < rank { f64::from(j == k) } else { f64::from(random.i8(-2..3)) }
+        });
+        let truth = DVector::from_fn(rank, |_, _| 300.0 * normal(&mut random));
+        inner.y = &inner.offset + &inner.x * &truth + 1e-4 * &inner.y;
+        let mut whole = Linear::random(rows, columns, 1.0, &mut random);
+        whole = Linear {
+            x: &inner.x * &map,
+            mean: whole.mean,
+            precision: whole.precision,
+            ..inner.clone()
+        };
+        inner.mean = &map * &whole.mean;
+        inner.precision = (&map * whole.precision.clone().try_inverse().unwrap() * map.transpose())
+            .try_inverse()
+            .unwrap();
+
+        // Tighten the prior until the mode that believes it is as high as the one that believes the data.
+        let log_taus = (-40.0, 28.0);
+        let (shape, rate) = (1e-3, 1e-9);
+        let peak = |factor: f64, nodes: std::ops::Range<i32>| {
+            let log = |tau: f64| inner.given(tau, factor).log_evidence - rate * tau;
+            nodes.map(|node| log((0.5 * f64::from(node)).exp())).fold(f64::NEG_INFINITY, f64::max)
+        };
+        let gap = truth - &inner.mean;
+        let conflict = 0.5 * gap.dot(&(&inner.precision * &gap));
+        let mut factor = 30.0 / conflict;
+        for _ in 0..if rows > rank { 3 } else { 0 } {
+            factor += (peak(factor, 28..46) - peak(factor, -40..-20)) / conflict;
+        }
+        inner.precision *= factor;
+        whole.precision *= factor;
+        for is_conjugate in [false, true] {
+            whole.check_unknown_by(&inner, &map, (shape, rate), is_conjugate, log_taus);
+        }
+    }
 }

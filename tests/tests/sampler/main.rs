@@ -4,6 +4,7 @@ mod calibration;
 mod cases;
 mod gaussian;
 mod hard;
+mod readings;
 mod refusals;
 mod reuse;
 mod truncated;
