@@ -12,13 +12,19 @@ pub type Probes = [f64; TILE_POINTS];
 impl Cpu {
     /// One row's values, less its constant, and slopes.
     pub(crate) fn probe(self, model: &Model, row: usize, etas: Probes) -> (Probes, Probes) {
+        self.probe_first(model, row, etas, TILE_POINTS)
+    }
+
+    /// The same for the first `lanes` of the etas.
+    pub(crate) fn probe_first(
+        self,
+        model: &Model,
+        row: usize,
+        etas: Probes,
+        lanes: usize,
+    ) -> (Probes, Probes) {
         let (mut slopes, mut values) = ([Column(etas)], Column::default());
-        (model.family.code.slopes)(
-            self.0,
-            Panel::at(model, row, TILE_POINTS),
-            &mut slopes,
-            &mut values,
-        );
+        (model.family.code.slopes)(self.0, Panel::at(model, row, lanes), &mut slopes, &mut values);
         (values.0, slopes[0].0)
     }
 

@@ -94,6 +94,15 @@ fn ordered(bits: i64) -> i64 {
     if bits < 0 { i64::MIN - bits } else { bits }
 }
 
+/// The place of a double among all doubles.
+pub fn rank(eta: f64) -> i128 {
+    ordered(eta.to_bits() as i64).into()
+}
+
+pub fn from_rank(rank: i128) -> f64 {
+    f64::from_bits(ordered(rank as i64) as u64)
+}
+
 /// The first double from `inside` towards `far` whose value is not finite, or `far`.
 fn first_outside(
     inside: f64,
@@ -101,15 +110,13 @@ fn first_outside(
     guess: f64,
     values: &mut impl FnMut(Probes) -> Probes,
 ) -> f64 {
-    let rank = |eta: f64| i128::from(ordered(eta.to_bits() as i64));
-    let eta = |rank: i128| f64::from_bits(ordered(rank as i64) as u64);
     let (mut good, mut bad) = (rank(inside), rank(far));
     let outwards = (bad - good).signum();
     let guess = if (rank(guess) - good).signum() == outwards { rank(guess) } else { bad };
     let mut ranks = [guess; _];
     ranks[0] -= outwards;
     while (bad - good).abs() > 1 {
-        for (rank, value) in ranks.into_iter().zip(values(ranks.map(eta))) {
+        for (rank, value) in ranks.into_iter().zip(values(ranks.map(from_rank))) {
             if !value.is_finite() {
                 bad = rank;
                 break;
@@ -119,7 +126,7 @@ fn first_outside(
         let parts = ranks.len() as i128 + 1;
         ranks = std::array::from_fn(|lane| good + (bad - good) * (lane as i128 + 1) / parts);
     }
-    eta(bad)
+    from_rank(bad)
 }
 
 /// Pulls every linear predictor to a `margin`, as a share of its comfort, inside its edges.

@@ -2,6 +2,7 @@
 
 mod domain;
 pub mod frame;
+mod kinks;
 pub mod mode;
 mod moments;
 pub mod newton;
@@ -61,6 +62,12 @@ impl Fit {
 
     /// The mode may lie on an edge, so the centre and the scale come from a barrier there.
     pub fn within_edges(rows: &Rows) -> Result<Fit, Error> {
+        let fit = Fit::against_barrier(rows)?;
+        if fit.has_kinks { fit.smoothed(rows)?.with_sharpened_mode(rows) } else { Ok(fit) }
+    }
+
+    /// As far as Newton's method gets with that barrier. If it stalls, the fit has kinks and no usable scale.
+    fn against_barrier(rows: &Rows) -> Result<Fit, Error> {
         let edges = rows.edges()?;
         let mut frame = start_inside(rows, edges)?;
         let follow = |frame: &mut Frame, barrier| {
@@ -78,14 +85,13 @@ impl Fit {
             follow(&mut at_mode, weakest * 0.01_f64.powi(stage));
         }
         let mode = at_mode.centre;
-        let fit = Fit {
+        Ok(Fit {
             frame,
             mode,
             has_edges: !edges.is_empty(),
-            has_kinks: false,
+            has_kinks: !has_converged,
             scale: Scale::AtMode,
-        };
-        if has_converged { Ok(fit) } else { fit.smoothed(rows)?.with_sharpened_mode(rows) }
+        })
     }
 
     pub fn likelihood<'a>(&self, rows: &'a Rows) -> Result<Likelihood<'a>, Error> {

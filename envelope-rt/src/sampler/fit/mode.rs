@@ -1,9 +1,11 @@
 //! The mode of any posterior, log-concave or not.
 
 use super::frame::Frame;
-use super::newton::{RowTerms, Terms, View};
+use super::kinks::balance::{Slopes, is_balanced};
+use super::kinks::{self, Outcome};
+use super::newton::{Local, RowTerms, Terms, View};
 use super::rows::{Likelihood, Rows};
-use super::{Fit, NEWTON_STEPS, at_prior_mean, descend, start, value_at};
+use super::{Fit, NEAR, NEWTON_STEPS, at_prior_mean, descend, start, value_at};
 use crate::engine::Watch;
 use crate::{Engine, Error, Model};
 use nalgebra::{DMatrix, DVector};
@@ -13,6 +15,10 @@ use std::sync::Arc;
 /// The rounds of cautious steps, after each of which Newton's own are tried.
 const ROUNDS: usize = 25;
 const CAUTIOUS_STEPS: usize = 20;
+/// Where Newton's method has converged, the slopes must cancel to this share of their sizes.
+const SMOOTH_BALANCE: f64 = 1e-9;
+/// It gets this many more steps for that, which are plenty if the likelihood is smooth.
+const CONFIRMING_STEPS: usize = 4;
 
 /// Where `f` is least, and the posterior's normal approximation there.
 #[derive(Clone, Debug)]
@@ -40,7 +46,8 @@ impl Mode {
         &self.scale
     }
 
-    /// Whether Newton's method converged. If not, as on a kink, the point is only near a mode.
+    /// Whether the point passed the test of a minimum: the rows' slopes cancel the prior's. On a kink or an
+    /// edge of the domain, a row may take any slope that it has there. If not, the point is the lowest found.
     pub fn has_converged(&self) -> bool {
         self.has_converged
     }
@@ -82,36 +89,94 @@ impl Engine {
     fn search(&self, model: &Model, given: Option<DVector<f64>>) -> Result<Mode, Error> {
         let rows = Rows::new(self.cpu, model.clone(), Arc::new(Watch::new(self.hooks.clone())))?;
         let given = given.filter(|centre| value_at(&rows, centre).is_finite());
-        let first =
+        let is_given = given.is_some();
+        let mut first =
             given.map(|centre| Frame { centre, ..at_prior_mean(&rows) }).or_else(|| start(&rows));
-        let (point, scale, has_converged) = match first.and_then(|frame| converged(&rows, frame)) {
-            Some(Frame { centre, basis, .. }) => (centre, basis, true),
-            None => {
-                let fit = on_edge_or_kink(&rows)?;
-                (fit.mode, fit.frame.basis, !fit.has_kinks)
-            }
+        let is_smooth = first.as_mut().is_some_and(|frame| converge(&rows, frame));
+        let (Outcome { point, is_proved }, scale) = match first {
+            Some(frame) if is_smooth => (confirmed(&rows, frame.clone()), frame.basis),
+            stalled => at_edge_or_kink(&rows, stalled.filter(|_| is_given))?,
         };
         let value = value_at(&rows, &point) + model.scalars.constant();
-        rows.watch.check().map(|()| Mode { point, value, scale, has_converged })
+        rows.watch.check().map(|()| Mode { point, value, scale, has_converged: is_proved })
     }
 }
 
-fn converged(rows: &Rows, mut frame: Frame) -> Option<Frame> {
+/// Newton's decrement takes the curvature on trust. That can mislead if a kink is near, or if the data
+/// are so small that all of `f` is, so the slopes must balance too.
+fn confirmed(rows: &Rows, mut frame: Frame) -> Outcome {
+    let exact = Curved(Likelihood::plain(rows), std::convert::identity);
+    for _ in 0..CONFIRMING_STEPS {
+        let slopes = |block: &Range<usize>| {
+            let etas = rows.model.records.etas(block, &frame.centre);
+            let RowTerms { slopes, curvatures, .. } = exact.derivatives(block, &etas);
+            Slopes { bulks: slopes.abs(), slopes, curvatures }
+        };
+        if is_balanced(rows, &frame.centre, &frame.basis, SMOOTH_BALANCE, slopes) {
+            return Outcome { point: frame.centre, is_proved: true };
+        }
+        let view = View::new(rows, &frame);
+        let step = |local: Local| {
+            local.step(&-local.factor()?.solve(&local.gradient), |z| view.value(&exact, z))
+        };
+        let Some(step) = view.local(&exact, &DVector::zeros(frame.centre.len())).and_then(step)
+        else {
+            break;
+        };
+        frame.centre += &frame.basis * step;
+    }
+    let outcome = kinks::minimise(rows, &frame.centre);
+    // A formula that cancels may have slopes too noisy to balance. Newton's verdict stands unless it is refuted.
+    let value = value_at(rows, &frame.centre);
+    let is_refuted = value_at(rows, &outcome.point) < value - NEAR * (1.0 + value.abs());
+    if outcome.is_proved || is_refuted {
+        outcome
+    } else {
+        Outcome { point: frame.centre, is_proved: true }
+    }
+}
+
+/// The mode and a scale where Newton's method fails. `stalled` is where it ended from the user's start.
+fn at_edge_or_kink(rows: &Rows, stalled: Option<Frame>) -> Result<(Outcome, DMatrix<f64>), Error> {
+    let mut fit = Fit::against_barrier(rows)?;
+    let tame = start(rows);
+    // Newton's method may have drifted far along a direction that only a vague prior holds.
+    let own = stalled.filter(|_| !rows.model.family.facts.log_concave);
+    let first = own
+        .or_else(|| tame.clone().filter(|_| fit.has_kinks || rows.model.family.facts.log_concave));
+    let outcome = match first.map(|frame| kinks::minimise(rows, &frame.centre)) {
+        Some(outcome) if outcome.is_proved => outcome,
+        Some(outcome) if value_at(rows, &outcome.point) < value_at(rows, &fit.mode) => {
+            kinks::minimise(rows, &outcome.point)
+        }
+        _ => kinks::minimise(rows, &fit.mode),
+    };
+    if fit.has_kinks {
+        // Between kinks, the only curvature may be the prior's, whose scale can be too wide to shrink from.
+        if let Some(tame) = tame.filter(|_| !fit.has_edges) {
+            fit.frame = Frame { centre: outcome.point.clone(), ..tame };
+        }
+        fit = fit.smoothed(rows)?;
+    }
+    Ok((outcome, fit.frame.basis))
+}
+
+/// Says whether Newton's method converged.
+fn converge(rows: &Rows, frame: &mut Frame) -> bool {
     let plain = Likelihood::plain(rows);
     if rows.model.family.facts.log_concave {
-        return descend(rows, &plain, &mut frame, NEWTON_STEPS).then_some(frame);
+        return descend(rows, &plain, frame, NEWTON_STEPS);
     }
     // Far out, where a heavy tail curves the wrong way, its size still gives the distance to go.
     let (cautious, exact) = (Curved(plain, f64::abs), Curved(plain, std::convert::identity));
-    let has_converged = (0..ROUNDS).any(|_| {
-        descend(rows, &cautious, &mut frame, CAUTIOUS_STEPS);
-        let has_converged = descend(rows, &exact, &mut frame, NEWTON_STEPS);
-        if !has_converged && let Some(lower) = below_saddle(rows, &exact, &frame) {
+    (0..ROUNDS).any(|_| {
+        descend(rows, &cautious, frame, CAUTIOUS_STEPS);
+        let has_converged = descend(rows, &exact, frame, NEWTON_STEPS);
+        if !has_converged && let Some(lower) = below_saddle(rows, &exact, frame) {
             frame.centre = lower;
         }
         has_converged
-    });
-    has_converged.then_some(frame)
+    })
 }
 
 /// A lower point along the axis that curves most downwards. No slope leads off a saddle.
@@ -123,17 +188,6 @@ fn below_saddle(rows: &Rows, exact: &Curved, frame: &Frame) -> Option<DVector<f6
         (&frame.basis * eigen.eigenvectors.column(steepest), value_at(rows, &frame.centre));
     let mut tries = (0..20).map(|halvings| &frame.centre + &axis * (-0.5_f64).powi(halvings));
     (curvature < 0.0).then(|| tries.find(|point| value_at(rows, point) < here)).flatten()
-}
-
-fn on_edge_or_kink(rows: &Rows) -> Result<Fit, Error> {
-    let fit = Fit::within_edges(rows)?;
-    let Some(frame) = start(rows).filter(|_| fit.has_kinks && !fit.has_edges) else {
-        return Ok(fit);
-    };
-    // Between kinks, the only curvature may be the prior's, whose scale can be too wide to shrink from.
-    let narrow = Fit { mode: frame.centre.clone(), frame, ..fit.clone() };
-    let other = narrow.smoothed(rows)?.with_sharpened_mode(rows)?;
-    Ok(if value_at(rows, &other.mode) < value_at(rows, &fit.mode) { other } else { fit })
 }
 
 /// The likelihood with a function of its true curvatures, which may be negative.
