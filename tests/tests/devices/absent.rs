@@ -1,7 +1,7 @@
 //! Machines that really have no library, no platform or no double precision, and the choice of device.
 
-use crate::child::{folder, has_tool, in_child, is_child, logged, text, with_fault};
-use crate::{assert_right, on_grid, problem, reference, square};
+use super::child::{folder, has_tool, in_child, is_child, logged, text, with_fault};
+use super::{assert_right, on_grid, problem, reference, square};
 use envelope_rt::{Backend, Engine, ErrorKind, Sampler, devices, diagnose, has_opencl};
 use envelope_tests::{assert_none, opencl};
 
@@ -121,7 +121,7 @@ fn threads_that_race_discover_once() {
         std::thread::scope(|scope| {
             (0..8).for_each(|_| drop(scope.spawn(|| assert!(has_opencl()))))
         });
-        assert_eq!(crate::child::calls("discover 1").len(), 1);
+        assert_eq!(super::child::calls("discover 1").len(), 1);
     });
 }
 

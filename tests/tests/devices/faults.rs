@@ -1,7 +1,7 @@
 //! Each fault of a device: the right answer and the right reason under `auto`, an error under `opencl`.
 
-use crate::child::{calls, logged, with_fault};
-use crate::{assert_right, on_grid, problem, reference, square};
+use super::child::{calls, logged, with_fault};
+use super::{assert_right, on_grid, problem, reference, square};
 use envelope_rt::families::BinomialCloglog;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Backend, Engine, Error, ErrorKind, Report, Sampler, family};
@@ -65,7 +65,7 @@ fn wrong_or_missing_hessians() {
         Ok(out.report().clone())
     }
     fn in_a_batch(engine: Engine) -> Result<Report, Error> {
-        let (model, points) = (problem(40).model, crate::scattered(120_000));
+        let (model, points) = (problem(40).model, super::scattered(120_000));
         let out = engine
             .clone()
             .pilot_above(u64::MAX)
@@ -168,7 +168,7 @@ fn one_point_that_is_falsely_infinite() {
 fn the_first_call_at_one_point_of_tall_data_is_checked() {
     with_fault("rewrite size], (real)1) => size], 1.000001)", "", &[], || {
         let outcome =
-            Engine::opencl().unwrap().evaluate(&problem(140_000).model, &crate::scattered(1));
+            Engine::opencl().unwrap().evaluate(&problem(140_000).model, &super::scattered(1));
         assert!(outcome.unwrap_err().to_string().contains("f is"));
     });
 }

@@ -1,6 +1,6 @@
 //! Progress, cancellation, the pilot's question, and results in chunks.
 
-use crate::{assert_right, on_grid, problem, reference, square};
+use super::{assert_right, on_grid, problem, reference, square};
 use envelope_rt::{Engine, Error, ErrorKind, Grid, Progress, Sampler, ask_on_terminal};
 use envelope_tests::{assert_none, back_ends};
 use std::ops::ControlFlow::{Break, Continue};
@@ -106,7 +106,7 @@ fn only_a_long_job_with_a_pilot_is_asked_about() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_prompt_proceeds_where_there_is_no_terminal() {
-    crate::child::in_child("", &[], || {
+    super::child::in_child("", &[], || {
         let engine = Engine::cpu().confirm_with(ask_on_terminal).confirm_above(Duration::ZERO);
         assert!(engine.evaluate(&problem(10).model, &square(300)).is_ok());
     });

@@ -1,7 +1,7 @@
 //! Every kernel under Oclgrind, which reports races and bad accesses but exits with 0 regardless.
 
-use crate::child::{folder, has_tool, in_child, is_child, text};
-use crate::scattered;
+use super::child::{folder, has_tool, in_child, is_child, text};
+use super::scattered;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{__private, Data, Engine, Grid, Precision, Prior, Sampler, families, family};
 use envelope_tests::posterior::Problem;
@@ -93,7 +93,7 @@ fn evaluate_on_tensor_cores() {
 /// Oclgrind has 32 KiB of local memory, which the largest matrix would not fit.
 fn work_on_batches(engine: &Engine) {
     let points = engine.batch_of_rows(&scattered(5)).unwrap();
-    engine.batch_hessians(&crate::problem(520).model, &points).unwrap();
+    engine.batch_hessians(&super::problem(520).model, &points).unwrap();
     let [tall, wide] = [(60, 13), (13, 50)]
         .map(|(rows, columns)| engine.batch(&[DMatrix::repeat(rows, columns, 2.0)]).unwrap());
     assert_eq!(
@@ -123,17 +123,17 @@ fn every_kernel_is_clean() {
         // Two tiles of rows, and two work groups.
         let grid =
             Grid::product(vec![vec![-1.0, 0.0, 0.5], (0..43).map(f64::from).collect()]).unwrap();
-        engine.evaluate(&crate::problem(180).model, &grid).unwrap();
+        engine.evaluate(&super::problem(180).model, &grid).unwrap();
         let x = DMatrix::from_row_slice(2, 2, &[1.0, 0.0, 1.0, 1.0]);
         let needs_repairs = Problem::poisson(x, vector(&[5.0, 0.0]), 100.0).model;
         Sampler::new(100).seed(1).tangents(3).run(&engine, &needs_repairs).unwrap();
         // Several parts, and a point for the careful form.
-        engine.evaluate(&crate::problem(520).model, &(scattered(2) * 1e3)).unwrap();
+        engine.evaluate(&super::problem(520).model, &(scattered(2) * 1e3)).unwrap();
         evaluate_on_tensor_cores();
         work_on_batches(&engine);
         let single =
             Engine::builder().fall_back(false).precision(Precision::Single).build().unwrap();
-        single.hessians(&crate::problem(520).model, &scattered(3)).unwrap();
+        single.hessians(&super::problem(520).model, &scattered(3)).unwrap();
         // This takes the probe, which is in double precision on any engine.
         let kernel = envelope_rt::program!("kernels/every_function.cl").kernel("one_call", 1);
         let (x, mut result) = (single.array(&[1.0; 5]).unwrap(), single.zeros::<f64>(1).unwrap());
@@ -143,10 +143,10 @@ fn every_kernel_is_clean() {
         };
     });
     let (sliced_log, sliced_output) = under_oclgrind("sliced", "", |engine| {
-        engine.evaluate(&crate::problem(400).model, &scattered(3)).unwrap();
+        engine.evaluate(&super::problem(400).model, &scattered(3)).unwrap();
     });
     let (sampler_log, _) = under_oclgrind("sliced sampler", "", |engine| {
-        Sampler::new(1).seed(1).run(&engine, &crate::problem(400).model).unwrap();
+        Sampler::new(1).seed(1).run(&engine, &super::problem(400).model).unwrap();
     });
     assert_eq!(log + &sliced_log + &sampler_log, "");
     assert!(is_child() || sliced_output.matches("executed for kernel 'evaluate'").count() == 2);
@@ -180,7 +180,7 @@ fn a_planted_fault_is_caught() {
         [("race", "-Dbarrier(x)=", "data race"), ("bounds", "-Dmin(a,b)=(a)", "Invalid read")]
     {
         let (log, _) = under_oclgrind(part, options, |engine| {
-            drop(engine.evaluate(&crate::problem(3).model, &scattered(5)))
+            drop(engine.evaluate(&super::problem(3).model, &scattered(5)))
         });
         assert!(is_child() || log.contains(complaint), "{part}: {log}");
     }

@@ -1,7 +1,7 @@
 //! What stays on a device or on disk between calls, and what must not pile up.
 
-use crate::child::{calls, folder, is_child, logged, text, with_fault};
-use crate::{assert_right, on_grid, problem, square};
+use super::child::{calls, folder, is_child, logged, text, with_fault};
+use super::{assert_right, on_grid, problem, square};
 use envelope_rt::families::GaussianIdentity;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Data, Engine, Model, Prior, Sampler};

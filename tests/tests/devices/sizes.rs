@@ -1,6 +1,6 @@
 //! Sizes at every edge, threads that share an engine, and devices that share a job.
 
-use crate::{assert_right, on_grid, problem, reference, scattered, square};
+use super::{assert_right, on_grid, problem, reference, scattered, square};
 use envelope_rt::families::GaussianIdentity;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Engine, Envelope, Model, Sampler};
@@ -120,7 +120,7 @@ fn every_thread_of_rayon_may_wait_for_several_devices() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_sound_device_takes_over_from_a_failed_one() {
-    crate::child::with_fault("start once", "", &[], || {
+    super::child::with_fault("start once", "", &[], || {
         let index = Engine::auto().devices()[0].index();
         let engine = Engine::builder()
             .device(format!("{index},{index}"))

@@ -6,7 +6,7 @@ use envelope_rt::{Data, Engine, Model, Prior};
 use envelope_tests::{back_ends, vector};
 
 fn build(theta: f64, y: &DVector<f64>, offset: &DVector<f64>, mean: &DVector<f64>) -> Model {
-    let data = Data::new(crate::scattered(4), y.clone())
+    let data = Data::new(super::scattered(4), y.clone())
         .offset(offset.clone())
         .weights(vector(&[1.0, 0.0, 2.0, 1.0]));
     let prior = Prior::normal(mean.clone(), DMatrix::identity(2, 2)).unwrap();
@@ -14,7 +14,7 @@ fn build(theta: f64, y: &DVector<f64>, offset: &DVector<f64>, mean: &DVector<f64
 }
 
 fn results(engine: &Engine, model: &Model) -> (DVector<f64>, DMatrix<f64>) {
-    let out = engine.evaluate(model, &crate::scattered(3)).unwrap();
+    let out = engine.evaluate(model, &super::scattered(3)).unwrap();
     (out.values().clone(), out.gradients().clone())
 }
 

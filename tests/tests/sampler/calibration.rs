@@ -1,6 +1,6 @@
 //! Tests of the whole distribution, each shown to fail on a sampler that is slightly wrong.
 
-use crate::{KOLMOGOROV_LIMIT, kolmogorov, logit};
+use super::{KOLMOGOROV_LIMIT, kolmogorov, logit};
 use envelope_rt::__private::Tuning;
 use envelope_rt::families::BinomialLogit;
 use envelope_rt::nalgebra::{DMatrix, DVector};

@@ -1,6 +1,6 @@
 //! Gaussian models, against dense linear algebra and quadrature over the precision.
 
-use crate::{KOLMOGOROV_LIMIT, kolmogorov};
+use super::{KOLMOGOROV_LIMIT, kolmogorov};
 use envelope_rt::families::GaussianIdentity;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::{lgammafn, pnorm5};

@@ -50,7 +50,7 @@ fn menarche_under_vague_priors() {
 #[test]
 fn a_prior_of_any_vagueness_gives_the_same_posterior() {
     for sd in [1e6, 1e40, 1e150] {
-        let problem = crate::logit(30, 2, sd);
+        let problem = super::logit(30, 2, sd);
         let reference = problem.quadrature(&[(-5.0, 6.0); 2], 80);
         for engine in back_ends() {
             let posterior = Sampler::new(DRAWS).seed(1).run(&engine, &problem.model).unwrap();

@@ -1,6 +1,6 @@
 //! Precise readings of one quantity far from the prior's mean, against quadrature over the precision.
 
-use crate::{KOLMOGOROV_LIMIT, kolmogorov};
+use super::{KOLMOGOROV_LIMIT, kolmogorov};
 use envelope_rt::families::GaussianIdentity;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::nmath::{lgammafn, pnorm5};

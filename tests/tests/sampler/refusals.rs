@@ -1,6 +1,6 @@
 //! What the sampler must refuse rather than get wrong.
 
-use crate::logit;
+use super::logit;
 use envelope_rt::families::*;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Data, DispersionPrior, Engine, Error, ErrorKind, Model, Prior, Sampler, family};

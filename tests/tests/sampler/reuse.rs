@@ -1,6 +1,6 @@
 //! Seeds, predicted costs, and envelopes that are inspected, reused and divided.
 
-use crate::logit;
+use super::logit;
 use envelope_rt::__private::Tuning;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Backend, Data, Engine, Model, Prior, Sampler, families, family};

@@ -1,6 +1,6 @@
 //! One axis of a cell: its mass and its draws, against quadrature.
 
-use crate::{KOLMOGOROV_LIMIT, kolmogorov};
+use super::{KOLMOGOROV_LIMIT, kolmogorov};
 use envelope_rt::__private::shards::{truncated_log_mass, truncated_trial};
 
 /// The slope, the precision, and the edges.
