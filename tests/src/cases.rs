@@ -1,12 +1,12 @@
 //! Reads the reference cases: a design, a prior, and independently computed answers.
 
-use crate::{csv, skip, vector};
+use crate::{csv, vector};
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Data, Model, Prior, families};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-/// One folder.
+/// The case that one folder holds.
 pub struct Case {
     /// The folder's name.
     pub name: String,
@@ -15,36 +15,32 @@ pub struct Case {
     rows: Vec<csv::Row>,
 }
 
-/// The cases that ship.
+/// The cases of real data that ship.
 pub fn shipped() -> Vec<Case> {
     in_folder(Path::new("data/cases"))
 }
 
-/// One of them.
+/// Returns the case of real data that has this name.
 pub fn shipped_case(name: &str) -> Case {
     Case::read(&Path::new("data/cases").join(name)).unwrap()
 }
 
-fn further_folder() -> Option<PathBuf> {
-    let folder = std::env::var_os("ENVELOPE_CASES").map(PathBuf::from);
-    if folder.is_none() {
-        skip("all", "ENVELOPE_CASES names no folder of further cases");
-    }
-    folder
+fn outside_folder() -> Option<PathBuf> {
+    std::env::var_os("ENVELOPE_CASES").map(PathBuf::from)
 }
 
-/// The cases in the folder that `ENVELOPE_CASES` names. Its absence is a skip.
+/// The simulated cases, and those in the folder that `ENVELOPE_CASES` names, if it is set.
 pub fn further() -> Vec<Case> {
-    further_folder().map_or_else(Vec::new, |folder| in_folder(&folder))
+    let mut cases = in_folder(Path::new("data/simulated"));
+    cases.extend(outside_folder().iter().flat_map(|folder| in_folder(folder)));
+    cases
 }
 
-/// One of them.
-pub fn further_case(name: &str) -> Option<Case> {
-    let case = Case::read(&further_folder()?.join(name));
-    if case.is_none() {
-        skip("all", format!("there is no case {name}"));
-    }
-    case
+/// A simulated case, and the real one that it imitates if `ENVELOPE_CASES` has that.
+pub fn simulated_and_real(simulated: &str, real: &str) -> Vec<Case> {
+    let simulated = Case::read(&Path::new("data/simulated").join(simulated)).unwrap();
+    let real = outside_folder().and_then(|folder| Case::read(&folder.join(real)));
+    [simulated].into_iter().chain(real).collect()
 }
 
 fn in_folder(folder: &Path) -> Vec<Case> {

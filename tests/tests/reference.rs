@@ -108,7 +108,6 @@ fn the_cases_that_ship() {
 }
 
 #[test]
-fn the_cases_in_the_folder_named_by_envelope_cases() {
-    let further = cases::further();
-    assert!(further.is_empty() || check_cases(further) > 0);
+fn the_further_cases() {
+    assert!(check_cases(cases::further()) >= 12);
 }

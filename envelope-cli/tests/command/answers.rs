@@ -3,6 +3,7 @@
 use crate::{TRIAL, column, json, saved};
 use serde_json::Value;
 use std::io::Write;
+use std::path::Path;
 
 /// The test harness would hide `eprintln!`.
 fn skip(reason: &str) {
@@ -57,13 +58,17 @@ fn modes_and_parameters_match_r_for_every_family() {
 
 #[test]
 fn modes_match_glm_on_files_as_r_writes_them() {
-    let Some(cases) = std::env::var_os("ENVELOPE_CASES") else {
-        return skip("ENVELOPE_CASES is not set");
-    };
-    let folder = std::path::Path::new(&cases).join("../raw");
-    let Ok(text) = std::fs::read_to_string(folder.join("fits.json")) else {
-        return skip("there is no folder raw beside ENVELOPE_CASES");
-    };
+    check_glm_fits(Path::new("tests/data/raw"));
+    if let Some(cases) = std::env::var_os("ENVELOPE_CASES") {
+        let folder = Path::new(&cases).join("../raw");
+        if folder.exists() {
+            check_glm_fits(&folder);
+        }
+    }
+}
+
+fn check_glm_fits(folder: &Path) {
+    let text = std::fs::read_to_string(folder.join("fits.json")).unwrap();
     for (file, case) in serde_json::from_str::<Value>(&text).unwrap().as_object().unwrap() {
         let [formula, family, link] =
             ["formula", "family", "link"].map(|key| case[key].as_str().unwrap());

@@ -1,4 +1,4 @@
-//! Real data, with posteriors from quadrature and importance sampling.
+//! Real and simulated data, with posteriors from quadrature and importance sampling.
 
 use envelope_rt::{DispersionPrior, Engine, Posterior, Sampler};
 use envelope_tests::cases::{self, Case, numbers};
@@ -84,15 +84,16 @@ fn the_cases_that_ship() {
 }
 
 #[test]
-fn the_cases_in_the_folder_named_by_envelope_cases() {
+fn the_further_cases() {
     let shipped: Vec<_> = cases::shipped().into_iter().map(|case| case.name).collect();
     check(cases::further().into_iter().filter(|case| !shipped.contains(&case.name)).collect());
 }
 
 #[test]
-fn cleveland_takes_a_tenth_of_the_classic_grid() {
-    let Some(case) = cases::further_case("cleveland-logit") else { return };
-    let posterior = Sampler::new(10_000).seed(1).run(&Engine::cpu(), &case.model()).unwrap();
-    assert!(posterior.evaluations() <= 500_000, "{posterior}");
-    assert!(posterior.evaluations() > posterior.cells() + posterior.candidates());
+fn fourteen_coefficients_take_a_tenth_of_the_classic_grid() {
+    for case in cases::simulated_and_real("wide-logit", "cleveland-logit") {
+        let posterior = Sampler::new(10_000).seed(1).run(&Engine::cpu(), &case.model()).unwrap();
+        assert!(posterior.evaluations() <= 500_000, "{posterior}");
+        assert!(posterior.evaluations() > posterior.cells() + posterior.candidates());
+    }
 }

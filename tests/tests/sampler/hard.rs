@@ -4,7 +4,7 @@ use envelope_rt::families::GammaInverse;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::lgammafn;
 use envelope_rt::{Engine, Sampler, family};
-use envelope_tests::cases::{further_case, numbers};
+use envelope_tests::cases::{numbers, simulated_and_real};
 use envelope_tests::posterior::{Problem, design, normal, outcomes};
 use envelope_tests::{assert_none, back_ends, has_gpu, vector};
 
@@ -29,19 +29,20 @@ fn check(problem: &Problem, sampler: Sampler, most_candidates: f64) {
 }
 
 #[test]
-fn menarche_under_vague_priors() {
-    let Some(case) = further_case("menarche-logit") else { return };
-    let [means, sds] = ["mean", "sd"].map(|key| numbers(&case.facts["posterior"][key]));
-    let ranges = [0, 1].map(|k| (means[k] - 8.0 * sds[k], means[k] + 8.0 * sds[k]));
-    for sd in [100.0, 1e6] {
-        let problem = Problem::logit(case.design(), case.column("y"), case.column("wt"), sd);
-        let reference = problem.quadrature(&ranges, 240);
-        for engine in back_ends() {
-            for sampler in [Sampler::new(50_000), Sampler::new(50_000).tangents(3)] {
-                assert_none(
-                    &reference
-                        .disagreements(&sampler.seed(1).run(&engine, &problem.model).unwrap()),
-                );
+fn grouped_trials_under_vague_priors() {
+    for case in simulated_and_real("doses-logit", "menarche-logit") {
+        let [means, sds] = ["mean", "sd"].map(|key| numbers(&case.facts["posterior"][key]));
+        let ranges = [0, 1].map(|k| (means[k] - 8.0 * sds[k], means[k] + 8.0 * sds[k]));
+        for sd in [100.0, 1e6] {
+            let problem = Problem::logit(case.design(), case.column("y"), case.column("wt"), sd);
+            let reference = problem.quadrature(&ranges, 240);
+            for engine in back_ends() {
+                for sampler in [Sampler::new(50_000), Sampler::new(50_000).tangents(3)] {
+                    assert_none(
+                        &reference
+                            .disagreements(&sampler.seed(1).run(&engine, &problem.model).unwrap()),
+                    );
+                }
             }
         }
     }
@@ -60,24 +61,30 @@ fn a_prior_of_any_vagueness_gives_the_same_posterior() {
 }
 
 #[test]
-fn dobson_with_an_empty_level() {
-    let Some(case) = further_case("dobson-poisson") else { return };
-    let y = case.column("y").zip_map(&case.column("outcome3"), |y, third| y * (1.0 - third));
-    for sd in VAGUE {
-        let problem = Problem::poisson(case.design(), y.clone(), sd);
-        check(&problem, Sampler::new(DRAWS), 4.0);
-        check(&problem, Sampler::new(DRAWS).tangents(3), 4.0);
+fn a_table_with_an_empty_level() {
+    for case in simulated_and_real("table-poisson", "dobson-poisson") {
+        let y = case.column("y").zip_map(&case.column("outcome3"), |y, third| y * (1.0 - third));
+        for sd in VAGUE {
+            let problem = Problem::poisson(case.design(), y.clone(), sd);
+            check(&problem, Sampler::new(DRAWS), 4.0);
+            check(&problem, Sampler::new(DRAWS).tangents(3), 4.0);
+        }
     }
 }
 
 #[test]
-fn separated_irises() {
-    let Some(case) = further_case("separated-logit") else { return };
-    for (sd, most) in VAGUE.into_iter().zip([4.0, 4.0, 10.0]) {
-        check(&Problem::bernoulli(case.design(), case.column("y"), sd), Sampler::new(DRAWS), most);
+fn two_separated_clusters() {
+    for case in simulated_and_real("split-logit", "separated-logit") {
+        for (sd, most) in VAGUE.into_iter().zip([4.0, 4.0, 10.0]) {
+            check(
+                &Problem::bernoulli(case.design(), case.column("y"), sd),
+                Sampler::new(DRAWS),
+                most,
+            );
+        }
+        let problem = Problem::bernoulli(case.design(), case.column("y"), 100.0);
+        check(&problem, Sampler::new(DRAWS).tangents(3), 6.0);
     }
-    let problem = Problem::bernoulli(case.design(), case.column("y"), 100.0);
-    check(&problem, Sampler::new(DRAWS).tangents(3), 6.0);
 }
 
 #[test]
