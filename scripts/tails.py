@@ -379,10 +379,11 @@ def lines(case: Case) -> Iterator[str]:
     function = f"fn tail({y}, {z}, eta: f64, mu: f64, {a}) -> f64 {{ {case.body} }}"
     yield f"{use} {case.name} {case.link} {function}"
     for row in case.rows:
-        exact = [mp.mpf(number) for number in row]
+        exact_y, exact_z, exact_a = (mp.mpf(number) for number in row)
         for eta in ETAS:
             below, here, above = (
-                -case.reference(*exact, eta + step) for step in (-STEP, mp.zero, STEP)
+                -case.reference(exact_y, exact_z, exact_a, eta + step)
+                for step in (-STEP, mp.zero, STEP)
             )
             results = (here, (above - below) / (2 * STEP), (above - 2 * here + below) / STEP**2)
             if all(abs(result) < LARGEST for result in results):
