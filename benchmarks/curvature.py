@@ -61,7 +61,7 @@ def hessian_forms(jax: Any) -> dict[str, Callable[..., Any]]:
 
 
 def time_form(jax: Any, form: Callable[..., Any], device: str) -> tuple[float, Array]:
-    """At the best block size, with one caller for each of a CPU's cores."""
+    """Times at the best block size, with one caller for each of a CPU's cores."""
     work, callers = simulate("hessians", "any"), len(os.sched_getaffinity(0))
     points, pool, block = work.points(), ThreadPoolExecutor(callers), jax.jit(form)
     loop = jax.jit(lambda blocks: jax.lax.map(form, blocks))

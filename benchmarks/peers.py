@@ -147,7 +147,7 @@ def in_torch(name: str, points: Array) -> list[Candidate]:
         return results
 
     def from_host() -> list[Any]:
-        """Through pinned memory, with the host's copies beside the device's work."""
+        """Copies through pinned memory, so that the host's copies overlap the device's work."""
         results = [batch(block.pin_memory().cuda(non_blocking=True), *data) for block in blocks]
         pinned = [[part.to("cpu", non_blocking=True) for part in pair] for pair in results]
         torch.cuda.synchronize()
@@ -224,7 +224,7 @@ def at_further_sizes(name: str) -> list[Timing]:
 
 
 def measure(name: str, device: str) -> list[Timing]:
-    """Each peer, at the block size that one run of each finds best."""
+    """Times each peer at the block size that was fastest in one trial run of each size."""
     peers: dict[tuple[str, bool], list[Candidate]] = {}
     for candidate in PREPARED.pop(name):
         peers.setdefault((candidate.name.split(",")[0], candidate.is_from_host), []).append(

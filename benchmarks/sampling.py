@@ -34,7 +34,7 @@ DRAWS = {
 CHAINS = {"gpu": 8192, "cpu": 1}
 # Shorter chains would leave the effective size too uncertain.
 WARM_UP, SHORTEST = 100, 100
-# Enough for a whitened posterior. Vectorised chains all wait for the deepest tree.
+# This is enough for a whitened posterior. Vectorised chains all wait for the deepest tree.
 TREE_DEPTH = 3
 
 

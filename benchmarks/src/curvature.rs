@@ -12,7 +12,7 @@ fn engine(job: &Value) -> Outcome<Engine> {
     Ok(if job["device"] == "gpu" { builder.fall_back(false).build()? } else { Engine::cpu() })
 }
 
-/// The last result, and the times of all calls but the first.
+/// Returns the last result, and the times of all calls but the first.
 fn time<T>(
     job: &Value,
     call: impl Fn() -> Result<T, envelope_rt::Error>,

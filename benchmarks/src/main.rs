@@ -46,7 +46,7 @@ fn vector(list: &Value) -> Outcome<DVector<f64>> {
     Ok(numbers)
 }
 
-/// A list of rows, or a file of columns.
+/// Reads a matrix from a list of rows, or from a file of columns.
 fn matrix(rows: &Value) -> Outcome<DMatrix<f64>> {
     if let Some(count) = rows["rows"].as_u64().map(|count| count as usize) {
         let numbers: Vec<f64> = vector(rows)?.data.into();

@@ -27,7 +27,7 @@ struct Logit {
 }
 
 impl Logit {
-    /// Vectorised across rows, with one logarithm for many of them.
+    /// The loop is vectorised across rows, and takes one logarithm for many of them.
     #[inline(always)]
     fn log_density(&mut self, z: &[f64], gradient: &mut [f64]) -> f64 {
         let (mut linear, mut value) = ([0.0; LANES], 0.0);

@@ -4,20 +4,20 @@
 // density for each row. Matrices are column-major, and the results' last column has the values.
 __kernel void plain(
     __global const double *x, __global const double *y, __global const double *precision, const int rows,
-    const int l2, __global const double *points, const int count, __global double *results)
+    const int coefficients, __global const double *points, const int count, __global double *results)
 {
     const int point = get_global_id(0);
     if (point >= count) return;
     double b[64], gradient[64], value = 0.0;
-    for (int k = 0; k < l2; k++) b[k] = points[(size_t)k * count + point];
-    for (int k = 0; k < l2; k++) {
+    for (int k = 0; k < coefficients; k++) b[k] = points[(size_t)k * count + point];
+    for (int k = 0; k < coefficients; k++) {
         gradient[k] = 0.0;
-        for (int j = 0; j < l2; j++) gradient[k] += precision[k * l2 + j] * b[j];
+        for (int j = 0; j < coefficients; j++) gradient[k] += precision[k * coefficients + j] * b[j];
         value += 0.5 * b[k] * gradient[k];
     }
     for (int row = 0; row < rows; row++) {
         double eta = 0.0;
-        for (int k = 0; k < l2; k++) eta += x[k * rows + row] * b[k];
+        for (int k = 0; k < coefficients; k++) eta += x[k * rows + row] * b[k];
 #ifdef LINK_log
         const double mu = exp(eta), slope = mu - y[row];
         value -= y[row] * log(mu) - mu - lgamma(y[row] + 1.0);
@@ -34,8 +34,8 @@ __kernel void plain(
 #endif
         value -= y[row] * log(mu) + (1.0 - y[row]) * log(COMPLEMENT) - lgamma(y[row] + 1.0) - lgamma(2.0 - y[row]);
 #endif
-        for (int k = 0; k < l2; k++) gradient[k] += slope * x[k * rows + row];
+        for (int k = 0; k < coefficients; k++) gradient[k] += slope * x[k * rows + row];
     }
-    for (int k = 0; k < l2; k++) results[(size_t)k * count + point] = gradient[k];
-    results[(size_t)l2 * count + point] = value;
+    for (int k = 0; k < coefficients; k++) results[(size_t)k * count + point] = gradient[k];
+    results[(size_t)coefficients * count + point] = value;
 }

@@ -16,7 +16,7 @@ use std::time::Instant;
 pub fn run(job: &Value) -> Outcome<Value> {
     let (x, y, precision) = (matrix(&job["x"])?, vector(&job["y"])?, matrix(&job["precision"])?);
     let points = stored(&axes(job)?);
-    let (count, l2) = points.shape();
+    let (count, coefficients) = points.shape();
     let devices =
         [get_all_devices(CL_DEVICE_TYPE_GPU)?, get_all_devices(CL_DEVICE_TYPE_ALL)?].concat();
     let device = Device::new(*devices.first().ok_or("there is no OpenCL device")?);
@@ -36,7 +36,7 @@ pub fn run(job: &Value) -> Outcome<Value> {
             Ok(buffer)
         }
     };
-    let mut results = DMatrix::zeros(count, l2 + 1);
+    let mut results = DMatrix::zeros(count, coefficients + 1);
     let inputs = [upload(x.as_slice())?, upload(y.as_slice())?, upload(precision.as_slice())?];
     let (on_device, outputs) = (upload(points.as_slice())?, upload(results.as_slice())?);
     let mut times = Vec::new();
@@ -45,7 +45,7 @@ pub fn run(job: &Value) -> Outcome<Value> {
         // SAFETY: the arguments follow the kernel's signature, and surplus work items do nothing.
         unsafe {
             call.set_arg(&inputs[0]).set_arg(&inputs[1]).set_arg(&inputs[2]);
-            call.set_arg(&(x.nrows() as i32)).set_arg(&(l2 as i32));
+            call.set_arg(&(x.nrows() as i32)).set_arg(&(coefficients as i32));
             call.set_arg(&on_device).set_arg(&(count as i32)).set_arg(&outputs);
             call.set_global_work_size(count.next_multiple_of(128)).set_local_work_size(128);
             call.enqueue_nd_range(&queue)?.wait()?;

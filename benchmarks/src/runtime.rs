@@ -9,15 +9,18 @@ use std::ops::ControlFlow::Continue;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-fn simulated(rows: usize, l2: usize) -> Outcome<Model> {
+fn simulated(rows: usize, coefficients: usize) -> Outcome<Model> {
     let mut random = fastrand::Rng::with_seed(1);
-    let x = DMatrix::from_fn(rows, l2, |_, _| 2.0 * random.f64() - 1.0);
+    let x = DMatrix::from_fn(rows, coefficients, |_, _| 2.0 * random.f64() - 1.0);
     let y = DVector::from_fn(rows, |_, _| f64::from(random.bool()));
-    let prior = Prior::normal(DVector::zeros(l2), DMatrix::identity(l2, l2) / 100.0)?;
+    let prior = Prior::normal(
+        DVector::zeros(coefficients),
+        DMatrix::identity(coefficients, coefficients) / 100.0,
+    )?;
     Ok(Model::new(BinomialLogit, Data::new(x, y), prior)?)
 }
 
-/// Of about `size` points or draws.
+/// Makes one call of about `size` points or draws.
 fn call(engine: &Engine, model: &Model, kind: &str, size: usize) -> Outcome<Report> {
     let length = |k| [1000, size.div_ceil(1000)].get(k).copied().unwrap_or(1);
     let axis = |k| (0..length(k)).map(|i| i as f64 / length(k) as f64).collect();
@@ -31,10 +34,10 @@ fn call(engine: &Engine, model: &Model, kind: &str, size: usize) -> Outcome<Repo
 
 pub fn run(job: &Value) -> Outcome<Value> {
     let number = |key: &str| serde_json::from_value::<usize>(job[key].clone());
-    let (kind, l2) = (job["kind"].as_str().unwrap_or_default(), number("coefficients")?);
+    let (kind, coefficients) = (job["kind"].as_str().unwrap_or_default(), number("coefficients")?);
     let engine = if job["device"] == "gpu" { Engine::opencl()? } else { Engine::cpu() };
-    // Builds the program.
-    call(&engine, &simulated(0, l2)?, kind, 1)?;
+    // This call builds the program, so that the timed call does not.
+    call(&engine, &simulated(0, coefficients)?, kind, 1)?;
 
     let moments = Arc::new(Mutex::new(vec![Duration::ZERO]));
     let record = moments.clone();
@@ -42,7 +45,7 @@ pub fn run(job: &Value) -> Outcome<Value> {
         record.lock().map(|mut moments| moments.push(progress.elapsed())).ok();
         Continue(())
     });
-    let model = simulated(number("rows")?, l2)?;
+    let model = simulated(number("rows")?, coefficients)?;
     let start = Instant::now();
     let report = call(&engine, &model, kind, number("size")?)?;
     let seconds = start.elapsed().as_secs_f64();

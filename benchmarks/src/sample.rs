@@ -10,9 +10,10 @@ use std::time::Instant;
 pub fn run(job: &Value, model: Model) -> Outcome<Value> {
     let engine = if job["device"] == "gpu" { Engine::opencl()? } else { Engine::cpu() };
     // A model of the same family and width, but without rows, builds the program.
-    let (start, l2) = (Instant::now(), model.coefficients());
-    let prior = Prior::normal(DVector::zeros(l2), DMatrix::identity(l2, l2))?;
-    let data = Data::new(DMatrix::zeros(0, l2), DVector::zeros(0));
+    let (start, coefficients) = (Instant::now(), model.coefficients());
+    let prior =
+        Prior::normal(DVector::zeros(coefficients), DMatrix::identity(coefficients, coefficients))?;
+    let data = Data::new(DMatrix::zeros(0, coefficients), DVector::zeros(0));
     Sampler::new(1).run(&engine, &Model::new(BinomialLogit, data, prior)?)?;
     let cold_start = start.elapsed().as_secs_f64();
 

@@ -30,7 +30,7 @@ pub fn announce(line: String) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
-/// Says that part of the current test did not run.
+/// Reports that part of the current test did not run.
 pub fn skip(what: &str, reason: impl std::fmt::Display) {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");

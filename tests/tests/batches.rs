@@ -95,7 +95,7 @@ fn check_inverses<T: Real>(engine: &Engine, size: usize) {
     };
     let count = if size < 20 { 131 } else { 3 };
     let mut a = random(count, size, size, 1);
-    // Without pivoting, this one fails at once.
+    // Without pivoting, this matrix fails at the first step.
     a[1][(0, 0)] *= f64::from(size == 1);
     let (a, b) = (narrow(a), narrow(random(count, size, 3, 2)));
     let (on_a, on_b) = (engine.batch(&a).unwrap(), engine.batch(&b).unwrap());
@@ -148,7 +148,7 @@ fn a_singular_matrix_is_named_and_spoils_no_other() {
             let (mut matrices, mut singular) = (sound.clone(), vec![0, 1]);
             matrices[0].fill(0.0);
             matrices[1].column_mut(size / 2).fill(0.0);
-            // Of a lower rank but for rounding.
+            // These matrices have a lower rank, apart from rounding.
             for index in (5..40).step_by(2) {
                 let factor = sound[index].columns(0, size - 1);
                 matrices[index] = factor
@@ -206,7 +206,7 @@ fn a_singular_matrix_is_named_and_spoils_no_other() {
 #[test]
 fn units_change_neither_the_verdict_nor_the_digits() {
     let (mut random, count) = (fastrand::Rng::with_seed(1), 3000);
-    // Zeros are what lets units mislead the choice of pivots.
+    // The matrices are sparse, since units can mislead the choice of pivots only beside zeros.
     let mut plain = random_sparse(count, &mut random);
     let mut units: Vec<[DMatrix<f64>; 2]> = (0..count)
         .map(|index| {

@@ -20,15 +20,15 @@ fn uniform(rows: usize, columns: usize, rng: &mut Rng) -> DMatrix<f64> {
 }
 
 impl Logistic {
-    fn random(rows: usize, l2: usize, rng: &mut Rng) -> Self {
-        let root = uniform(l2, l2, rng);
+    fn random(rows: usize, coefficients: usize, rng: &mut Rng) -> Self {
+        let root = uniform(coefficients, coefficients, rng);
         Logistic {
-            x: uniform(rows, l2, rng),
+            x: uniform(rows, coefficients, rng),
             y: DVector::from_fn(rows, |_, _| f64::from(rng.bool())),
             offset: DVector::from_fn(rows, |_, _| rng.f64()),
             is_counted: DVector::from_fn(rows, |i, _| f64::from(i % 9 != 8)),
-            mean: DVector::from_fn(l2, |_, _| rng.f64()),
-            precision: &root * root.transpose() + DMatrix::identity(l2, l2),
+            mean: DVector::from_fn(coefficients, |_, _| rng.f64()),
+            precision: &root * root.transpose() + DMatrix::identity(coefficients, coefficients),
         }
     }
 
@@ -78,14 +78,14 @@ impl Logistic {
 fn every_shape_around_the_edges_of_tiles() {
     let mut rng = Rng::with_seed(1);
     for engine in engines() {
-        for l2 in [1, 3, 7] {
+        for coefficients in [1, 3, 7] {
             for rows in [0, 1, 2, 5, 71, 72, 73, 400] {
-                let problem = Logistic::random(rows, l2, &mut rng);
+                let problem = Logistic::random(rows, coefficients, &mut rng);
                 for count in [0, 1, 5, 31, 32, 33, 129] {
                     problem.check(
                         &engine,
                         &problem.model(BinomialLogit),
-                        &uniform(count, l2, &mut rng),
+                        &uniform(count, coefficients, &mut rng),
                     );
                 }
             }
@@ -115,7 +115,7 @@ fn a_grid_is_its_points_with_the_first_axis_fastest() {
                 engine.evaluate(&model, &grid).unwrap(),
                 engine.evaluate(&model, &points).unwrap(),
             );
-            // Only the largest is factored, which sums its etas in another order.
+            // Only the largest grid is factored, so its linear predictors are summed in another order.
             let rounding =
                 if lengths == [7, 41, 130] { 1e-14 * given.values().amax() } else { 0.0 };
             assert!((on_grid.values() - given.values()).amax() <= rounding);

@@ -62,7 +62,7 @@ const SERIES: [f64; 4] = [0.3, -0.2, 0.1, 0.05];
 #[shard]
 const TERMS: i32 = 12;
 
-/// Differentiated by unrolling.
+/// The compiler differentiates this loop by unrolling it.
 #[shard]
 fn partial_sum(x: f64, count: f64) -> f64 {
     let mut sum = 0.0;
@@ -355,7 +355,7 @@ fn misstated(y: f64, mu: f64) -> f64 {
     y * mu.ln() - mu
 }
 
-/// Convex only at a kink, which a scan of the second derivative cannot see.
+/// This likelihood is convex only at a kink, which a scan of the second derivative cannot see.
 #[family(link = identity, log_concave)]
 fn kinked(y: f64, mu: f64) -> f64 {
     (y - mu).abs()

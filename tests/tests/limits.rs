@@ -28,7 +28,7 @@ fn at(family: impl Family, y: f64, eta: f64, expected: &[f64]) {
     }
 }
 
-/// Declares a family in passing, and gives its type.
+/// Declares a family inside an expression, and gives its type.
 macro_rules! declare {
     ($link:ident as $name:ident, |$y:ident, $mu:ident| $body:expr) => {{
         #[family(link = $link)]

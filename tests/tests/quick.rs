@@ -1,4 +1,5 @@
-//! The quick form against the careful one, which the reference values vouch for, and where it is fragile.
+//! Compares the quick form with the careful form, which the reference values test, and tries the inputs
+//! on which the quick form is fragile.
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::log1pexp;

@@ -13,11 +13,11 @@ fn wide(#[obs(y == 0.0 || y == 1.0)] y: f64, mu: f64) -> f64 {
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
-    /// One logarithm serves many rows.
+    /// The kernel takes one logarithm of a product over many rows.
     Logit,
-    /// The weights rule that out.
+    /// The weights force a logarithm for each row.
     WeightedLogit,
-    /// An exponential, and nothing to pool.
+    /// Each row needs an exponential, and there is no logarithm to share.
     Poisson,
 }
 
@@ -47,7 +47,7 @@ impl Case {
         Case { kind, x, columns: [y, wt, offset], prior: (mean, precision), model: model.unwrap() }
     }
 
-    /// The gradient and then the value, and the sum of the sizes of each one's terms.
+    /// Returns the gradient followed by the value, and for each entry the sum of its terms' sizes.
     fn expected(&self, b: &DVector<f64>) -> [DVector<f64>; 2] {
         let ([y, wt, offset], (mean, precision)) = (&self.columns, &self.prior);
         let terms = (&self.x * b + offset).zip_zip_map(y, wt, |eta, y, wt| match self.kind {
@@ -73,7 +73,7 @@ impl Case {
         assert!(error.iter().all(|&error| error < 2e-13), "{what:?}: {got} for {expected}");
     }
 
-    /// At up to 40 points, the first and the last among them.
+    /// Checks up to 40 points, including the first and the last.
     #[track_caller]
     fn assert_right(&self, out: &Evaluation, point: impl Fn(usize) -> DVector<f64>) {
         let count = out.values().len();
@@ -143,7 +143,7 @@ fn every_way_to_hold_the_coefficients() {
 
 #[test]
 fn tall_data_at_few_points() {
-    // The longest makes more parts than one stage adds.
+    // The longest data give more partial sums than one stage of the reduction can add.
     let lengths = [511, 2047, 2049, 4500, 17_000];
     for (rows, kind) in lengths.into_iter().zip([Kind::Logit, Kind::WeightedLogit].iter().cycle()) {
         let case = Case::new(*kind, rows, 9);
@@ -157,7 +157,7 @@ fn tall_data_at_few_points() {
 
 #[test]
 fn grids_that_factorise() {
-    // The larger one goes in rounds that start and end anywhere.
+    // The larger grid takes several rounds, whose edges are not aligned with its axes.
     let grids = [grid(&[5, 7, 1, 1, 3, 1, 4, 1, 3]), grid(&[3, 3, 3, 3, 3, 2, 3, 2, 3])];
     for engine in routes() {
         for kind in [Kind::Logit, Kind::WeightedLogit, Kind::Poisson] {
@@ -187,7 +187,7 @@ fn far_points_take_the_careful_form_and_leave_their_neighbours_alone() {
             assert_eq!(every_third(&alone), every_third(&beside));
             case.check_given(&engine, &mixed.rows(0, 3).into_owned());
         }
-        // Far factors may make a near point, and near ones a far point.
+        // Large parts of eta can cancel to a small sum, and moderate parts can add up to a large one.
         let far = |sign: f64| (0..32).map(|i| sign * f64::from(i * i * i) / 8.0).collect();
         let axes = [vec![far(1.0)], vec![vec![0.1]; 7], vec![far(-1.0)]].concat();
         Case::new(Kind::Logit, 40, 9).check_grid(&engine, &Grid::product(axes).unwrap());

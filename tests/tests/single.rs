@@ -101,7 +101,7 @@ fn a_model_that_needs_more_digits_is_not_answered_wrongly() {
         assert!(out.report().reason().contains(cause));
         assert_close(out.values()[0], value, 1e-8, cause);
     }
-    // The device is not blamed for those.
+    // Those errors did not mark the device as failed, so it still takes work.
     strict.evaluate(&likelihood(families::PoissonLog, responses(&[1.0])), &etas(&[0.3])).unwrap();
 }
 

@@ -28,7 +28,7 @@ fn a_change_uploads_only_what_changed() {
         let original = model.clone();
         assert_eq!([sent(&model), sent(&original)], [0, 0]);
         model.set_offset(&DVector::repeat(ROWS, 0.3)).unwrap();
-        // With it goes the largest size in each column.
+        // The upload includes each column's largest absolute value.
         assert_eq!(sent(&model), ROWS + 21);
         model.set_prior_mean(&DVector::repeat(20, 0.3)).unwrap();
         assert_eq!(sent(&model), 20);

@@ -14,7 +14,8 @@ fn around(edges: &[usize]) -> impl Iterator<Item = usize> {
 #[test]
 fn points_and_rows_around_every_tile_edge() {
     for engine in engines() {
-        // Vectors, tiles and work groups; then a block on the CPU, and one and two tiles on a device.
+        // The numbers of points lie around the sizes of vectors, tiles and work groups. The numbers of
+        // rows lie around one block on the CPU, and around one and two tiles on a device.
         let points = around(&[4, 8, 16, 32, 128, 256]).map(|points| (3, points));
         for (rows, count) in points.chain(around(&[4, 64, 170, 340]).skip(1).map(|rows| (rows, 33)))
         {

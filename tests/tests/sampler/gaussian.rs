@@ -78,7 +78,7 @@ impl Linear {
         );
     }
 
-    /// The same, against a model of full rank whose coefficients are `map` times these.
+    /// Makes the same checks against a model of full rank whose coefficients are `map` times these.
     fn check_unknown_by(
         &self,
         reference: &Linear,

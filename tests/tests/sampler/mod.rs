@@ -1,4 +1,4 @@
-//! The sampler, against answers that owe nothing to it.
+//! Tests the sampler against independently computed answers.
 
 mod calibration;
 mod cases;
@@ -29,5 +29,5 @@ fn kolmogorov(shares: impl Iterator<Item = f64>) -> f64 {
     shares.iter().enumerate().map(gap).fold(0.0, f64::max) * count.sqrt()
 }
 
-/// Uniform numbers pass this once in 10,000 times.
+/// The statistic of uniform numbers exceeds this once in 10,000 times.
 const KOLMOGOROV_LIMIT: f64 = 2.23;

@@ -26,7 +26,7 @@ fn a_family_that_is_not_declared_log_concave() {
     assert_refused(sampler.cost(&Engine::cpu(), &model), ErrorKind::NotLogConcave, &words);
 }
 
-/// A step has no derivative to give it away, at compile time or at the mode.
+/// A step does not show in the derivatives, so no check at compile time or at the mode can find it.
 #[family(link = identity, log_concave)]
 fn stepped(y: f64, mu: f64, #[param] step: f64) -> f64 {
     -0.5 * (y - mu) * (y - mu) + if mu > step { 3.0 } else { 0.0 }
