@@ -25,7 +25,7 @@ fn too_long(y: f64, mu: f64) -> f64 {
     y * long_series(mu)
 }
 
-#[shard(ln = circular(x).ln())]
+#[shard(ln = circular(x + 1.0).ln() - 1.0)]
 fn circular(x: f64) -> f64 {
     x.exp()
 }
