@@ -6,8 +6,9 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 crates=(envelope-shards envelope-templates envelope-macros envelope-rt envelope-cli)
-# Debug builds in one folder, so that other people's crates compile once.
-export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_DEV_DEBUG=false
+# All the builds share a folder, so that other people's crates compile once. A caller that has already
+# built those crates can name its own folder, by an absolute path.
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$scratch/target}" CARGO_PROFILE_DEV_DEBUG=false
 
 # check NAME DEPENDENCY INSTALL_ARGUMENTS...
 check() {
@@ -25,13 +26,13 @@ check() {
 
 echo "From the packages"
 cd "$root"
-cargo package --quiet --allow-dirty --no-verify "${crates[@]/#/--package=}"
+cargo package --quiet --allow-dirty --no-verify --target-dir "$scratch/target" "${crates[@]/#/--package=}"
 mkdir -p "$scratch/packages/.cargo" && cd "$scratch/packages"
 # The unpacked crates stand in for the registry's.
 echo '[patch.crates-io]' >.cargo/config.toml
 for crate in "${crates[@]}"; do
     mkdir "$scratch/$crate"
-    tar -xzf "$CARGO_TARGET_DIR/package/$crate"-*.crate -C "$scratch/$crate" --strip-components=1
+    tar -xzf "$scratch/target/package/$crate"-*.crate -C "$scratch/$crate" --strip-components=1
     for file in LICENSE-MIT LICENSE-APACHE README.md; do cmp "$root/$file" "$scratch/$crate/$file"; done
     [ "$crate" = envelope-cli ] || echo "$crate.path = '$scratch/$crate'" >>.cargo/config.toml
 done
