@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-crates=(envelope-shards envelope-templates envelope-macros envelope-rt envelope-cli)
+crates=(envelope-shards envelope-templates envelope-macros envelope-rt envelope-fit envelope-cli)
 # Debug builds in one folder, so that other people's crates compile once.
 export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_DEV_DEBUG=false
 

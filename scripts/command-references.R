@@ -1,6 +1,6 @@
 # Writes the command's test data, and R's answers for them: Rscript scripts/command-references.R
 # It needs the packages MASS, survival, posterior and jsonlite.
-folder <- "envelope-cli/tests/data"
+folder <- "envelope-fit/tests/data"
 set.seed(1)
 n <- 80
 d <- data.frame(

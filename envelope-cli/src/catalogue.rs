@@ -3,7 +3,7 @@
 use crate::failure::{Failure, Outcome};
 use crate::options::Emit;
 use crate::output::aligned;
-use crate::words::{quoted, suggestion};
+use envelope_fit::__private::{quoted, suggestion};
 use envelope_rt::families::TABLE;
 use envelope_rt::{FamilyInfo, Precision};
 use indexmap::IndexSet;

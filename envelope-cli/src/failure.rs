@@ -1,5 +1,6 @@
 //! Why the command stops, and with which exit code.
 
+use crate::wording;
 use envelope_rt::ErrorKind;
 
 pub type Outcome<T> = Result<T, Failure>;
@@ -40,6 +41,21 @@ impl Failure {
 
     pub fn interrupted() -> Self {
         Failure::new(Cause::Interrupted, "stopped; no file was written")
+    }
+}
+
+impl From<envelope_fit::Error> for Failure {
+    fn from(error: envelope_fit::Error) -> Self {
+        if let Some(inner) = error.runtime() {
+            return inner.clone().into();
+        }
+        let cause = match error.kind() {
+            envelope_fit::ErrorKind::Io => Cause::File,
+            envelope_fit::ErrorKind::Usage => Cause::Usage,
+            envelope_fit::ErrorKind::Data => Cause::Data,
+            _ => Cause::Refused,
+        };
+        Failure::new(cause, wording::of_error(&error))
     }
 }
 

@@ -1,16 +1,14 @@
 //! The `envelope` command. `docs/command.md` is its manual.
 
 mod catalogue;
-mod design;
 mod failure;
 mod fit;
-mod formula;
 mod memory;
 mod options;
 mod output;
-mod sheet;
+mod remarks;
 mod terminal;
-mod words;
+mod wording;
 
 use clap::Parser;
 use options::{Command, Options};

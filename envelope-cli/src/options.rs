@@ -1,8 +1,8 @@
 //! The command line.
 
-use crate::sheet::Mark;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
+use envelope_fit::DecimalMark;
 use std::path::PathBuf;
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 a file could not be read or written, 2 a mistake in the options or the \
@@ -137,11 +137,11 @@ pub enum Decimal {
     Comma,
 }
 
-impl From<Decimal> for Mark {
-    fn from(decimal: Decimal) -> Mark {
+impl From<Decimal> for DecimalMark {
+    fn from(decimal: Decimal) -> DecimalMark {
         match decimal {
-            Decimal::Point => Mark::Point,
-            Decimal::Comma => Mark::Comma,
+            Decimal::Point => DecimalMark::Point,
+            Decimal::Comma => DecimalMark::Comma,
         }
     }
 }

@@ -124,7 +124,8 @@ mod tests {
     #[test]
     fn diagnostics_match_rs_posterior() {
         let answers: Value =
-            serde_json::from_str(include_str!("../../tests/data/answers.json")).unwrap();
+            serde_json::from_str(include_str!("../../../envelope-fit/tests/data/answers.json"))
+                .unwrap();
         for case in answers["chains"].as_array().unwrap() {
             let number = |key: &str| case[key].as_f64().unwrap();
             let draw = |i: i32, j: i32| {

@@ -1,7 +1,7 @@
 //! A Gaussian model's unknown dispersion: its prior, and its part in NUTS.
 
-use super::prior::{Normals, response_spread};
-use crate::design::Design;
+use envelope_fit::__private::{Normals, response_spread, weighted_rows};
+use envelope_fit::Design;
 use envelope_rt::nalgebra::DVector;
 
 /// A gamma prior on the precision that is close to `1 / dispersion`, yet proper.
@@ -13,7 +13,7 @@ pub struct PrecisionPrior {
 
 impl PrecisionPrior {
     pub fn vague(design: &Design) -> Self {
-        let mean_weight = design.weights.iter().sum::<f64>() / design.weights.len() as f64;
+        let mean_weight = design.weights().iter().sum::<f64>() / design.weights().len() as f64;
         PrecisionPrior { shape: 1e-3, rate: 1e-20 * mean_weight * response_spread(design).powi(2) }
     }
 
@@ -32,8 +32,9 @@ pub struct Weights {
 
 impl Weights {
     pub fn of(design: &Design) -> Self {
-        let count = design.weighted_rows() as f64;
-        let logs = design.weights.iter().filter(|&&weight| weight > 0.0).map(|weight| weight.ln());
+        let count = weighted_rows(design) as f64;
+        let logs =
+            design.weights().iter().filter(|&&weight| weight > 0.0).map(|weight| weight.ln());
         Weights { count, mean_log: logs.sum::<f64>() / count }
     }
 }

@@ -4,32 +4,32 @@ mod diagnostics;
 mod dispersion;
 mod nuts;
 mod parameters;
-mod pearson;
-mod prior;
 mod problem;
 mod request;
 pub mod result;
-mod scoring;
 mod size;
 mod sway;
 
-use crate::design::{Design, Remarks, Spreads};
 use crate::failure::{Failure, Outcome};
 use crate::options::{Fit, Method};
 use crate::output::{self, Targets};
-use crate::sheet::{self, Conventions, Mark, Sheet, Text};
-use crate::{memory, terminal, words};
+use crate::remarks::Remarks;
+use crate::{memory, terminal};
 use diagnostics::Mixing;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
+use envelope_fit::__private::{listed, plain, priors, weighted_rows};
+use envelope_fit::{Design, Sheet, SheetReader};
 use envelope_rt::Summary;
 use envelope_rt::nalgebra::DMatrix;
-use prior::Normals;
 use problem::{Drawn, Problem};
 use rayon::prelude::*;
 use request::Request;
-use result::{Fitted, Parameter, Priors, Quantity};
+use result::{Fitted, Parameter, PearsonRecord, Priors, Quantity};
 use std::hash::{BuildHasher, RandomState};
 use sway::Sway;
+
+/// A fresh seed is below this, so that every reader of JSON keeps its digits.
+const SEED_LIMIT: u64 = 1_000_000_000;
 
 /// Fits the model, saves the files and prints the summary.
 pub fn run(options: &Fit) -> Outcome<()> {
@@ -40,29 +40,14 @@ pub fn run(options: &Fit) -> Outcome<()> {
     })?;
     let request = Request::new(options)?;
     let targets = Targets::new(options)?;
-    let is_piped = options.data == *"-";
-    let file = if is_piped {
-        "standard input".to_owned()
-    } else {
-        words::plain(&options.data.to_string_lossy())
-    };
-    let Text { content, encoding, doubt } = sheet::read(&options.data, &file, options.encoding)?;
+    let (sheet, file) = read(options)?;
     terminal::begin("Reading");
+    let encoding = sheet.encoding();
     let mut remarks = Remarks::default();
-    remarks.warnings.extend(doubt);
-    if encoding != UTF_8 {
-        remarks.notes.push(format!("The file was read as {}.", encoding.name()));
-    }
-    let conventions =
-        Conventions { decimal: options.decimal.map(Mark::from), missing: options.na.clone() };
-    let fitted =
-        Sheet::new(&file, content, &request.roles.names(), conventions).and_then(|sheet| {
-            sheet.notes().iter().for_each(|note| terminal::note(note));
-            fit(options, &request, sheet, encoding, &mut remarks)
-        });
+    let fitted = fit(options, &request, sheet, &mut remarks);
     // A wrong encoding may be the cause, and there will be no summary to name it.
-    if fitted.is_err() && encoding != UTF_8 {
-        terminal::note(&format!("{file} was read as {}", encoding.name()));
+    if fitted.is_err() && encoding != UTF_8.name() {
+        terminal::note(&format!("{file} was read as {encoding}"));
     }
     remarks.warnings.iter().for_each(|warning| terminal::warn(warning));
     let fitted = fitted?;
@@ -77,18 +62,30 @@ pub fn run(options: &Fit) -> Outcome<()> {
     saved.and(printed)
 }
 
-fn fit(
-    options: &Fit,
-    request: &Request,
-    sheet: Sheet,
-    encoding: &'static Encoding,
-    remarks: &mut Remarks,
-) -> Outcome<Fitted> {
+/// Reads the file, or standard input for `-`, and returns it with its name.
+fn read(options: &Fit) -> Outcome<(Sheet, String)> {
+    let mut reader = options.na.iter().fold(SheetReader::new(), SheetReader::missing);
+    if let Some(encoding) = options.encoding {
+        reader = reader.encoding(encoding.name());
+    }
+    if let Some(decimal) = options.decimal {
+        reader = reader.decimal_mark(decimal.into());
+    }
+    if options.data == *"-" {
+        let name = "standard input";
+        return Ok((reader.read(name, std::io::stdin())?, name.to_owned()));
+    }
+    Ok((reader.open(&options.data)?, plain(&options.data.to_string_lossy())))
+}
+
+fn fit(options: &Fit, request: &Request, sheet: Sheet, remarks: &mut Remarks) -> Outcome<Fitted> {
     let family = &request.family;
-    let rows_read = sheet.rows();
-    let mut design = Design::new(sheet, &request.roles, remarks)?;
-    let rows_used = design.y.len();
-    let mut names = design.names.clone();
+    let encoding = sheet.encoding();
+    let design = remarks
+        .collect_from(|remarks| Design::new(sheet, &request.specification, *family, remarks))?;
+    let rows_used = design.y().len();
+    let rows_with_weight = weighted_rows(&design);
+    let mut names = design.names().to_vec();
     size::check_draws(options.draws as usize, names.len())?;
     output::check_names(&names)?;
     if options.method == Method::Exact {
@@ -96,27 +93,15 @@ fn fit(
     }
 
     terminal::begin("Finding the mode");
-    let spreads = Spreads::of(&design, remarks);
-    let rank = spreads.rank;
-    let freedom = design.weighted_rows().saturating_sub(rank);
-    let normals = match options.prior_sd {
-        Some(sd) => Normals::raw(sd, names.len()),
-        None => Normals::scaled(&design, spreads, family)?,
-    };
-    let pearson = match request.roles.is_quasi {
-        true => pearson::rescale(&mut design, family, rank)?,
-        false => pearson::check(&design, family, rank, remarks),
-    };
-    let mut problem = Problem::new(request, design, rank, &normals, remarks)?;
-    // A fresh seed is short, so that every reader of JSON keeps its digits.
-    let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000);
+    let mut problem = Problem::new(request, design, remarks)?;
+    let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
     terminal::begin("Drawing");
     let drawn = problem.draw(options, request, seed, remarks)?;
     remark_on(problem.sway(&drawn)?, &names, options.prior_sd.is_some(), remarks);
-    let Drawn { mode, mut values, dispersions, run } = drawn;
-    let mut mode = DMatrix::from_row_slice(1, mode.len(), mode.as_slice());
-    normals.uncentre(&mut mode);
-    normals.uncentre(&mut values);
+    let Drawn { mode, values, dispersions, run } = drawn;
+    let Problem { regression, precision, mut parameters, .. } = problem;
+    let mode = regression.uncentre(DMatrix::from_row_slice(1, mode.len(), mode.as_slice()))?;
+    let mut values = regression.uncentre(values)?;
 
     let draws = values.nrows();
     if let Some(column) = dispersions {
@@ -132,15 +117,16 @@ fn fit(
     let mut coefficients: Vec<_> =
         values.as_slice().par_chunks(draws).enumerate().map(quantity).collect::<Outcome<_>>()?;
     remarks.warnings.extend(run.doubts(&coefficients));
-    let Problem { precision, mut parameters, .. } = problem;
     let dispersion = coefficients.pop_if(|_| precision.is_some());
     if let Some((prior, drawn)) = precision.zip(dispersion.as_ref()) {
         parameters.clear();
+        let freedom = rows_with_weight.saturating_sub(regression.rank());
         if prior.prevails(freedom, drawn.q50) {
             let warning = "the model fits the data exactly, so the priors decide the dispersion and the intervals";
             remarks.warnings.push(warning.to_owned());
         }
     }
+    let pearson = regression.pearson().map(PearsonRecord::from);
     if let Some(pearson) = pearson.filter(|pearson| pearson.scales_likelihood) {
         parameters.push(Parameter {
             name: "dispersion",
@@ -152,20 +138,21 @@ fn fit(
             remarks.notes.push(note.to_owned());
         }
     }
+    let normals = priors(&regression);
     let prior = Priors {
         centred: normals.centres.iter().any(|&centre| centre != 0.0),
         centred_by_level: !normals.imbalances.is_empty(),
-        means: normals.means,
-        sds: normals.sds,
+        means: regression.prior_locations().to_vec(),
+        sds: regression.prior_scales().to_vec(),
         precision,
     };
     Ok(Fitted {
         formula: options.formula.clone(),
         family: family.name(),
         link: family.link(),
-        encoding: encoding.name(),
+        encoding,
         rows_used,
-        rows_dropped: rows_read - rows_used,
+        rows_dropped: regression.rows_dropped(),
         coefficients,
         dispersion,
         parameters,
@@ -182,24 +169,24 @@ fn fit(
 }
 
 fn remark_on(sway: Sway, names: &[String], is_prior_given: bool, remarks: &mut Remarks) {
-    let listed = |mut coefficients: Vec<usize>| {
+    let named = |mut coefficients: Vec<usize>| {
         coefficients.sort_unstable();
         let names: Vec<_> = coefficients.into_iter().map(|k| &names[k]).collect();
-        (!names.is_empty()).then(|| words::listed(&names))
+        (!names.is_empty()).then(|| listed(&names))
     };
     if !is_prior_given {
-        remarks.warnings.extend(listed([sway.moved, sway.narrowed].concat()).map(|names| {
+        remarks.warnings.extend(named([sway.moved, sway.narrowed].concat()).map(|names| {
             format!(
                 "the default prior has a strong say in {names}: compare with a wider `--prior-sd`"
             )
         }));
         return;
     }
-    remarks.warnings.extend(listed(sway.moved).map(|names| {
+    remarks.warnings.extend(named(sway.moved).map(|names| {
         format!(
             "the prior moves {names} by over half a standard deviation. `--prior-sd` holds for the intercept too, with every column at 0: widen it, centre the columns, or leave it out"
         )
     }));
-    let narrowed = listed(sway.narrowed);
+    let narrowed = named(sway.narrowed);
     remarks.notes.extend(narrowed.map(|names| format!("The prior has a strong say in {names}.")));
 }

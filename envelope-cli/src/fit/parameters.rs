@@ -3,11 +3,11 @@
 //! Each built-in parameter is positive, so Newton's method runs on their logarithms. At the mode the
 //! gradient in the coefficients is 0, so the profile's slope is the plain derivative in the parameter.
 
-use super::prior::response_spread;
-use crate::design::{Design, Remarks};
 use crate::failure::{Failure, Outcome};
+use crate::remarks::Remarks;
 use crate::terminal;
-use crate::words::significant;
+use envelope_fit::__private::{response_mean, response_spread, significant};
+use envelope_fit::Design;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Engine, FamilyInfo, Mode, Model};
 
@@ -24,7 +24,7 @@ const FLAT: f64 = 1e-3;
 
 /// Where the search starts: at errors wide enough that no row is an outlier.
 pub fn start(design: &Design, family: &FamilyInfo, name: &str) -> f64 {
-    let mean = || design.moments(design.y.iter().copied()).mean;
+    let mean = || response_mean(design);
     match (family.name(), name) {
         ("gaussian", _) => response_spread(design).powi(2),
         ("inverse_gaussian", _) if mean() > 0.0 => 1.0 / mean(),

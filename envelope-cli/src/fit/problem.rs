@@ -1,25 +1,25 @@
 //! A model whose parameters are settled, and its draws.
 
 use super::dispersion::{PrecisionPrior, Rescaling, Weights};
-use super::prior::Normals;
 use super::request::Request;
 use super::result::{Parameter, Run};
 use super::sway::Sway;
 use super::{nuts, parameters};
-use crate::design::{Design, Remarks};
 use crate::failure::{Failure, Outcome};
 use crate::options::Fit;
+use crate::remarks::Remarks;
 use crate::terminal;
+use envelope_fit::__private::{priors, weighted_rows};
+use envelope_fit::{Design, Regression};
 use envelope_rt::families::TABLE;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{DispersionPrior, Engine, Mode, Model, Sampler, Summary};
+use envelope_rt::{DispersionPrior, Engine, Mode, Sampler, Summary};
 
 /// With fewer rows than this for each coefficient, an estimate of spread is more than a tenth too low.
 const AMPLE_ROWS: usize = 10;
 
-pub struct Problem<'a> {
-    normals: &'a Normals,
-    model: Model,
+pub struct Problem {
+    pub regression: Regression,
     weights: Weights,
     pub parameters: Vec<Parameter>,
     /// If the dispersion is drawn along with the coefficients.
@@ -36,15 +36,9 @@ pub struct Drawn {
     pub run: Run,
 }
 
-impl<'a> Problem<'a> {
+impl Problem {
     /// The design is freed once the model has its copy.
-    pub fn new(
-        request: &Request,
-        mut design: Design,
-        rank: usize,
-        normals: &'a Normals,
-        remarks: &mut Remarks,
-    ) -> Outcome<Self> {
+    pub fn new(request: &Request, design: Design, remarks: &mut Remarks) -> Outcome<Self> {
         let family = &request.family;
         let first_value = |&(name, given): &(&'static str, Option<f64>)| Parameter {
             name,
@@ -57,21 +51,18 @@ impl<'a> Problem<'a> {
         let is_drawn = family.name() == "gaussian" && parameters.iter().any(|own| own.estimated);
         let precision = is_drawn.then(|| PrecisionPrior::vague(&design));
         let weights = Weights::of(&design);
-        let has_few_rows = design.weighted_rows() < AMPLE_ROWS * rank;
+        let rows = weighted_rows(&design);
 
-        normals.centre(&mut design.x);
-        let (data, origin) = design.into_data();
-        let model = TABLE.model(family.name(), family.link(), &values, data, normals.prior()?);
-        let mut model = model.map_err(|error| {
-            match parameters
-                .iter()
-                .any(|given| !given.estimated && error.argument() == Some(given.name))
-            {
+        let build = |data, prior| TABLE.model(family.name(), family.link(), &values, data, prior);
+        let built = remarks.collect_from(|remarks| Regression::from_design(design, build, remarks));
+        let mut regression = built.map_err(|error| {
+            let argument = error.runtime().and_then(|error| error.argument());
+            match parameters.iter().any(|given| !given.estimated && argument == Some(given.name)) {
                 true => Failure::usage(format!("for `--param`, {error}")),
-                false => origin.located(error),
+                false => error.into(),
             }
         })?;
-        drop(origin);
+        let has_few_rows = rows < AMPLE_ROWS * regression.rank();
 
         let mut open: Vec<_> =
             parameters.iter_mut().filter(|parameter| parameter.estimated).collect();
@@ -81,7 +72,8 @@ impl<'a> Problem<'a> {
             let starts: Vec<_> =
                 open.iter().map(|parameter| (parameter.name, parameter.value)).collect();
             let engine = Engine::cpu().on_progress(|_| terminal::heed());
-            let (estimates, found) = parameters::estimate(&engine, &mut model, &starts, remarks)?;
+            let model = regression.centred_model_mut();
+            let (estimates, found) = parameters::estimate(&engine, model, &starts, remarks)?;
             open.iter_mut()
                 .zip(estimates)
                 .for_each(|(parameter, estimate)| parameter.value = estimate);
@@ -93,7 +85,7 @@ impl<'a> Problem<'a> {
                 ));
             }
         }
-        Ok(Problem { normals, model, weights, parameters, precision, mode })
+        Ok(Problem { regression, weights, parameters, precision, mode })
     }
 
     pub fn draw(
@@ -103,8 +95,9 @@ impl<'a> Problem<'a> {
         seed: u64,
         remarks: &mut Remarks,
     ) -> Outcome<Drawn> {
+        let model = self.regression.centred_model();
         if let Some(plan) = request.chains {
-            let mode = self.mode.clone().map_or_else(|| request.engine.mode(&self.model), Ok)?;
+            let mode = self.mode.clone().map_or_else(|| request.engine.mode(model), Ok)?;
             let mode = &*self.mode.insert(mode);
             if !mode.has_converged() {
                 remarks.warnings.push(
@@ -112,13 +105,10 @@ impl<'a> Problem<'a> {
                         .to_owned(),
                 );
             }
+            let normals = priors(&self.regression);
             let rescaling =
-                |prior| Rescaling::new(self.weights, self.normals, prior, self.parameters[0].value);
-            let target = nuts::Target {
-                model: &self.model,
-                mode,
-                dispersion: self.precision.map(rescaling),
-            };
+                |prior| Rescaling::new(self.weights, normals, prior, self.parameters[0].value);
+            let target = nuts::Target { model, mode, dispersion: self.precision.map(rescaling) };
             return nuts::run(&target, plan, seed, request.ask_above);
         }
         let mut sampler = Sampler::new(options.draws as usize).seed(seed);
@@ -128,7 +118,7 @@ impl<'a> Problem<'a> {
         if let Some(PrecisionPrior { shape, rate }) = self.precision {
             sampler = sampler.unknown_dispersion(DispersionPrior::independent(shape, rate)?);
         }
-        let posterior = sampler.run(&request.engine, &self.model)?;
+        let posterior = sampler.run(&request.engine, model)?;
         Ok(Drawn {
             mode: posterior.mode().clone(),
             values: posterior.draws().clone(),
@@ -138,14 +128,16 @@ impl<'a> Problem<'a> {
     }
 
     pub fn sway(&mut self, drawn: &Drawn) -> Outcome<Sway> {
-        Sway::of(self.normals, &drawn.values, || {
+        let normals = priors(&self.regression).clone();
+        let model = self.regression.centred_model_mut();
+        Sway::of(&normals, &drawn.values, || {
             if let Some(dispersions) = &drawn.dispersions {
-                self.model.set_parameter("dispersion", Summary::of(dispersions)?.q50)?;
+                model.set_parameter("dispersion", Summary::of(dispersions)?.q50)?;
             } else if let Some(mode) = self.mode.take() {
                 return Ok(mode);
             }
             let engine = Engine::cpu().on_progress(|_| terminal::heed());
-            Ok(engine.mode_near(&self.model, drawn.mode.as_slice())?)
+            Ok(engine.mode_near(model, drawn.mode.as_slice())?)
         })
     }
 }

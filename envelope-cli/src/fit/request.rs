@@ -2,12 +2,11 @@
 
 use super::nuts::Plan;
 use crate::catalogue;
-use crate::design::Roles;
 use crate::failure::{Failure, Outcome};
-use crate::formula::Formula;
 use crate::options::{Fit, Method};
 use crate::terminal;
-use crate::words::{quoted, suggestion};
+use envelope_fit::__private::{quoted, suggestion};
+use envelope_fit::Specification;
 use envelope_rt::{Engine, FamilyInfo};
 use indicatif::HumanDuration;
 use std::time::Duration;
@@ -19,7 +18,7 @@ const LONG_RUN: Duration = Duration::from_secs(20);
 
 pub struct Request {
     pub family: FamilyInfo,
-    pub roles: Roles,
+    pub specification: Specification,
     /// Each of the family's parameters, with its value if that was given.
     pub parameters: Vec<(&'static str, Option<f64>)>,
     /// `None` for exact draws.
@@ -31,17 +30,7 @@ pub struct Request {
 impl Request {
     pub fn new(options: &Fit) -> Outcome<Request> {
         let family = catalogue::find(&options.family, options.link.as_deref())?;
-        let observed = by_name(&family, "--obs", family.columns().collect(), &options.obs)?;
-        let roles = Roles {
-            formula: Formula::parse(&options.formula)?,
-            is_binomial: family.name() == "binomial",
-            is_quasi: options.family.starts_with("quasi"),
-            weights: options.weights.clone(),
-            observed: observed
-                .into_iter()
-                .map(|(role, name)| (role, name.unwrap_or_else(|| role.to_owned())))
-                .collect(),
-        };
+        let specification = specification(options, &family)?;
         let ask_above =
             if options.yes { Duration::MAX } else { Duration::from_secs(options.ask_above) };
         Ok(Request {
@@ -49,12 +38,29 @@ impl Request {
             chains: chains(options, &family)?,
             engine: engine(options, &family, ask_above)?,
             family,
-            roles,
+            specification,
             ask_above,
         })
     }
 }
 
+fn specification(options: &Fit, family: &FamilyInfo) -> Outcome<Specification> {
+    let observed = by_name(family, "--obs", family.columns().collect(), &options.obs)?;
+    let is_quasi = options.family.starts_with("quasi");
+    let mut specification = Specification::new(&options.formula)?.quasi(is_quasi);
+    for (name, source) in observed {
+        specification = specification.column(name, source.as_deref().unwrap_or(name));
+    }
+    if let Some(source) = &options.weights {
+        specification = specification.weights(source);
+    }
+    if let Some(sd) = options.prior_sd {
+        specification = specification.prior_sd(sd);
+    }
+    Ok(specification)
+}
+
+/// Pairs each of the family's names with the value that an option gives it, if there is one.
 fn by_name<T: Clone>(
     family: &FamilyInfo,
     option: &str,

@@ -3,8 +3,8 @@
 use super::diagnostics::Mixing;
 use super::dispersion::PrecisionPrior;
 use super::nuts::{Plan, Troubles};
-use super::pearson::Pearson;
 use crate::options::Method;
+use envelope_fit::Pearson;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Posterior, Report, Summary};
 use serde::Serialize;
@@ -20,7 +20,7 @@ pub struct Fitted {
     pub coefficients: Vec<Quantity>,
     pub dispersion: Option<Quantity>,
     pub parameters: Vec<Parameter>,
-    pub pearson: Option<Pearson>,
+    pub pearson: Option<PearsonRecord>,
     pub prior: Priors,
     pub method: Method,
     pub draws: usize,
@@ -66,6 +66,21 @@ pub struct Parameter {
     pub name: &'static str,
     pub value: f64,
     pub estimated: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct PearsonRecord {
+    pub statistic: f64,
+    pub degrees_of_freedom: usize,
+    pub dispersion: f64,
+    pub scales_likelihood: bool,
+}
+
+impl From<Pearson> for PearsonRecord {
+    fn from(pearson: Pearson) -> Self {
+        let Pearson { statistic, degrees_of_freedom, dispersion, scales_likelihood, .. } = pearson;
+        PearsonRecord { statistic, degrees_of_freedom, dispersion, scales_likelihood }
+    }
 }
 
 #[derive(Serialize)]

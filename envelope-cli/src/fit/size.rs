@@ -1,10 +1,9 @@
 //! Refuses a fit that is far too large, before any work that grows with the cube of its width.
 
-use super::prior::linear_predictor;
-use crate::design::Design;
-use crate::design::least_squares::Triangle;
 use crate::failure::{Failure, Outcome};
 use crate::options::Fit;
+use envelope_fit::__private::{Triangle, linear_predictor, response_mean, weighted_rows};
+use envelope_fit::Design;
 use envelope_rt::FamilyInfo;
 use envelope_rt::nalgebra::DMatrix;
 
@@ -31,17 +30,17 @@ pub fn check_draws(draws: usize, width: usize) -> Outcome<()> {
 
 /// A model that passes may still be over the sampler's budget.
 pub fn check_exact(design: &Design, family: &FamilyInfo, options: &Fit) -> Outcome<()> {
-    let width = design.names.len();
+    let width = design.names().len();
     if family.name() == "gaussian" || width <= MOST_EXACT {
         return Ok(());
     }
-    let default_budget = LARGEST_BUDGET / design.weighted_rows() as f64;
+    let default_budget = LARGEST_BUDGET / weighted_rows(design) as f64;
     let budget = options.budget.map_or(default_budget, |given| default_budget.max(given as f64));
     // The count of doublings is rough, so it must be twice what the budget allows.
     let most_doublings = 2.0 * (budget / options.draws as f64).log2().max(1.0);
     // More columns never make a model cheaper, so the first few that are too many settle it.
     let is_too_wide = |count: usize| {
-        let triangle = Triangle::new(&design.weights, count, |row, k| design.x[(row, k)]);
+        let triangle = Triangle::new(design.weights(), count, |row, k| design.x()[(row, k)]);
         match options.prior_sd {
             None => triangle.rank() > MOST_EXACT,
             Some(sd) => {
@@ -74,11 +73,11 @@ fn doublings(triangle: &Triangle, strength: f64) -> f64 {
 
 /// About that of a typical row's log-likelihood, for each unit of weight.
 fn curvature(design: &Design, family: &FamilyInfo) -> f64 {
-    let mean = design.moments(design.y.iter().copied()).mean;
+    let mean = response_mean(design);
     match family.name() {
         "binomial" => mean * (1.0 - mean),
         "poisson" => mean,
         "negative_binomial" => mean / (1.0 + mean),
-        _ => linear_predictor(design, family).1.powi(-2),
+        _ => linear_predictor(design).1.powi(-2),
     }
 }

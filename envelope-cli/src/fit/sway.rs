@@ -1,7 +1,7 @@
 //! Finds the coefficients on which the prior has a large effect.
 
-use super::prior::Normals;
 use crate::failure::Outcome;
+use envelope_fit::__private::Normals;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Mode, ToVector};
 

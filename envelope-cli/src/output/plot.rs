@@ -2,7 +2,7 @@
 
 use super::table::rounding;
 use crate::fit::result::{Fitted, Quantity};
-use crate::words::{shortened, significant};
+use envelope_fit::__private::{shortened, significant};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use std::io::{self, Write};

@@ -1,7 +1,7 @@
 //! A fit as text for people.
 
 use crate::fit::result::{Fitted, Parameter, Priors, Quantity, Run};
-use crate::words::{counted, plain, significant};
+use envelope_fit::__private::{counted, plain, significant};
 use unicode_width::UnicodeWidthStr;
 
 /// Lines of cells in columns, of which the first `on_left` are set flush left.

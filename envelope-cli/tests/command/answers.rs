@@ -10,7 +10,7 @@ fn skip(reason: &str) {
 }
 
 pub fn answers() -> Value {
-    serde_json::from_str(include_str!("../data/answers.json")).unwrap()
+    serde_json::from_str(include_str!("../../../envelope-fit/tests/data/answers.json")).unwrap()
 }
 
 pub fn assert_near(

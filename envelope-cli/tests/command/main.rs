@@ -10,7 +10,7 @@ mod texts;
 use serde_json::Value;
 use std::process::{Command, Output};
 
-const TRIAL: &str = "tests/data/trial.csv";
+const TRIAL: &str = "../envelope-fit/tests/data/trial.csv";
 
 fn envelope(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_envelope"));

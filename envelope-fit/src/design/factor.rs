@@ -1,0 +1,95 @@
+//! A variable of categories.
+
+use crate::error::Result;
+use crate::formula::{Expression, Node, mistake};
+use crate::words::{quoted, significant, suggestion};
+use indexmap::IndexSet;
+use std::collections::BTreeSet;
+
+pub struct Factor {
+    /// Only those that occur: in byte order, or ascending if they are numbers.
+    pub levels: Vec<String>,
+    /// Each row's level. Half-sized numbers keep many factors smaller than their design.
+    codes: Vec<u32>,
+    /// Whether the formula says `factor()` or `relevel()`.
+    pub is_explicit: bool,
+}
+
+impl Factor {
+    pub fn of_text<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Factor {
+        let mut distinct = BTreeSet::new();
+        distinct.extend(cells.clone());
+        let levels = Vec::from_iter(distinct);
+        let mut codes: Vec<_> =
+            cells.map(|cell| levels.partition_point(|level| *level < cell) as u32).collect();
+        codes.shrink_to_fit();
+        Factor {
+            levels: levels.into_iter().map(str::to_owned).collect(),
+            codes,
+            is_explicit: false,
+        }
+    }
+
+    pub fn of_truths(values: &[f64]) -> Factor {
+        Factor::of_text(values.iter().map(|&x| if x == 0.0 { "FALSE" } else { "TRUE" }))
+    }
+
+    /// As in R, numbers that agree to 15 digits are one level, and a column of integers has no exponents.
+    pub fn of_numbers(values: &[f64]) -> Factor {
+        let are_integers =
+            values.iter().all(|value| value.fract() == 0.0 && value.abs() <= f64::from(i32::MAX));
+        let name = |value: f64| {
+            if are_integers { (value as i32).to_string() } else { significant(value, 15) }
+        };
+        let mut distinct = values.to_vec();
+        distinct.sort_by(f64::total_cmp);
+        distinct.dedup();
+        let mut levels = IndexSet::new();
+        let of_distinct: Vec<u32> =
+            distinct.iter().map(|&value| levels.insert_full(name(value)).0 as u32).collect();
+        let codes = values
+            .iter()
+            .map(|value| of_distinct[distinct.partition_point(|other| other < value)])
+            .collect();
+        Factor { levels: levels.into_iter().collect(), codes, is_explicit: true }
+    }
+
+    /// Each row's position among the levels.
+    pub fn codes(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.codes.iter().map(|&code| code as usize)
+    }
+
+    pub fn level_in(&self, row: usize) -> &str {
+        &self.levels[self.codes[row] as usize]
+    }
+
+    /// As 0 and 1, or else the first row that is neither `FALSE` nor `TRUE`.
+    pub fn truths(&self) -> Result<Vec<f64>, usize> {
+        let truth = |level: &String| {
+            ["false", "true"].iter().position(|word| level.eq_ignore_ascii_case(word))
+        };
+        let of_levels: Vec<_> = self.levels.iter().map(truth).collect();
+        let rows = self.codes().enumerate();
+        rows.map(|(row, code)| of_levels[code].map(|truth| truth as f64).ok_or(row)).collect()
+    }
+
+    /// The level that a formula names.
+    pub fn level(&self, text: &Expression) -> Result<usize> {
+        let Node::Text(name) = &text.node else {
+            return Err(mistake(text.place, "expected a level, in quotes"));
+        };
+        self.levels.iter().position(|level| level == name).ok_or_else(|| {
+            let advice = suggestion(name, &self.levels);
+            mistake(text.place, format!("no row that is used has {}: {advice}", quoted(name)))
+        })
+    }
+
+    pub fn put_first(&mut self, level: usize) {
+        self.is_explicit = true;
+        self.levels[..=level].rotate_right(1);
+        let level = level as u32;
+        for code in &mut self.codes {
+            *code = if *code == level { 0 } else { *code + u32::from(*code < level) };
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The design matrix of a formula's terms, with R's contrasts, order and names.
+
+use super::factor::Factor;
+use super::frame::{Frame, Values};
+use super::spellings;
+use crate::Remark;
+use crate::error::{Error, Result};
+use crate::formula::{Expression, MOST_COEFFICIENTS, Terms};
+use crate::message::{Message, Setting};
+use crate::table::resembles_number;
+use crate::words::{listed, plain, quoted};
+use envelope_rt::nalgebra::DMatrix;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
+
+/// Rows times coefficients: 1 GiB, of which a fit holds up to three copies.
+const MOST_ENTRIES: usize = 1 << 27;
+/// Text with no more levels than this is taken for categories, whatever they look like.
+const FEW_LEVELS: usize = 5;
+const WORDS_FOR_MISSING: [&str; 10] =
+    ["na", "n/a", "#n/a", "n.a.", "nan", "null", "?", ".", "-", "--"];
+
+pub struct Matrix {
+    pub names: Vec<String>,
+    pub x: DMatrix<f64>,
+    /// For each column, the variables in it that do more than pick out rows. `x` and `g:x` have the same.
+    pub covariates: Vec<Vec<usize>>,
+}
+
+/// Numbers are computed again for each column, since keeping them would take another copy of the design.
+enum Coding {
+    Numbers { has_one_nonzero_value: bool },
+    Factor(Factor),
+}
+
+/// A variable's part in one term, and for a factor the levels that get a column.
+struct Part<'a> {
+    index: usize,
+    coding: &'a Coding,
+    levels: Range<usize>,
+}
+
+pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<Matrix> {
+    let rows = frame.rows.len();
+    let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
+    check_size(rows, used.len(), "variables")?;
+    let mut codings = BTreeMap::new();
+    for index in used {
+        let variable = &terms.variables[index];
+        let coding = match frame.values(variable)? {
+            Values::Numbers(numbers) => {
+                let mut nonzero = numbers.into_iter().filter(|&number| number != 0.0);
+                let first = nonzero.next();
+                Coding::Numbers { has_one_nonzero_value: nonzero.all(|next| Some(next) == first) }
+            }
+            Values::Factor(factor) => {
+                check_levels(frame, variable, &factor, remarks)?;
+                Coding::Factor(factor)
+            }
+        };
+        codings.insert(index, coding);
+    }
+    let parts = coded(terms, &codings);
+    let width_of = |term: &Vec<Part>| {
+        term.iter().fold(1, |width: usize, part| width.saturating_mul(part.levels.len()))
+    };
+    let width = parts.iter().map(width_of).fold(0, usize::saturating_add);
+    check_size(rows, width, "coefficients")?;
+
+    let mut x = DMatrix::repeat(rows, width, 1.0);
+    let mut names = Vec::new();
+    let mut covariates = Vec::new();
+    for term in &parts {
+        let is_covariate =
+            |part: &&Part| matches!(part.coding, Coding::Numbers { has_one_nonzero_value: false });
+        for mut rest in 0..width_of(term) {
+            covariates.push(term.iter().filter(is_covariate).map(|part| part.index).collect());
+            let mut column = x.column_mut(names.len());
+            let mut pieces = Vec::new();
+            for Part { index, coding, levels } in term {
+                let variable = &terms.variables[*index];
+                // The first variable's levels vary fastest.
+                let level = levels.start + rest % levels.len();
+                rest /= levels.len();
+                match coding {
+                    Coding::Numbers { .. } => {
+                        let numbers = frame.numbers(variable)?;
+                        column.iter_mut().zip(numbers).for_each(|(entry, number)| *entry *= number);
+                        pieces.push(variable.to_string());
+                    }
+                    Coding::Factor(factor) => {
+                        column
+                            .iter_mut()
+                            .zip(factor.codes())
+                            .for_each(|(entry, code)| *entry *= f64::from(code == level));
+                        pieces.push(format!("{variable}{}", factor.levels[level]));
+                    }
+                }
+            }
+            let name = if term.is_empty() { "(Intercept)".to_owned() } else { pieces.join(":") };
+            if let Some(row) = column.iter().position(|entry| !(entry * entry).is_finite()) {
+                return Err(frame.fault(
+                    row,
+                    &terms.variables[term[0].index],
+                    format!("{} is too large: rescale it", quoted(&name)),
+                ));
+            }
+            names.push(name);
+        }
+    }
+    let mut seen = HashSet::new();
+    match names.iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(Error::data(format!(
+            "two coefficients would be named {}: rename a column",
+            quoted(name)
+        ))),
+        None => Ok(Matrix { names, x, covariates }),
+    }
+}
+
+/// The intercept is the term without parts. Where there is none, the first factor keeps all its levels.
+fn coded<'a>(terms: &Terms, codings: &'a BTreeMap<usize, Coding>) -> Vec<Vec<Part<'a>>> {
+    let mut has_constant = terms.has_intercept;
+    let mut part = |term: usize, index: usize| {
+        let levels = match &codings[&index] {
+            Coding::Numbers { .. } => 0..1,
+            Coding::Factor(factor) => {
+                let drops_first =
+                    std::mem::replace(&mut has_constant, true) && terms.has_margin(term, index);
+                usize::from(drops_first)..factor.levels.len()
+            }
+        };
+        Part { index, coding: &codings[&index], levels }
+    };
+    let others = terms
+        .terms
+        .iter()
+        .enumerate()
+        .map(|(term, own)| own.iter().map(|&index| part(term, index)).collect());
+    terms.has_intercept.then(Vec::new).into_iter().chain(others).collect()
+}
+
+fn check_size(rows: usize, width: usize, unit: &str) -> Result<()> {
+    if width > MOST_COEFFICIENTS {
+        let count = if width == usize::MAX { "over 1e19".to_owned() } else { width.to_string() };
+        return Err(Error::data(format!(
+            "the model has {count} {unit}, but may have at most {MOST_COEFFICIENTS}"
+        )));
+    }
+    if rows.saturating_mul(width) > MOST_ENTRIES {
+        return Err(Error::data(format!(
+            "{rows} rows times {width} {unit} is past the limit of {MOST_ENTRIES} entries"
+        )));
+    }
+    Ok(())
+}
+
+fn check_levels(
+    frame: &Frame,
+    variable: &Expression,
+    factor: &Factor,
+    remarks: &mut Vec<Remark>,
+) -> Result<()> {
+    let name = plain(&variable.to_string());
+    let Factor { levels, is_explicit, .. } = factor;
+    let count = levels.len();
+    let refusal = |problem: String| Err(frame.fault(0, variable, format!("{name} {problem}")));
+    if count == 1 {
+        return refusal(format!(
+            "is {} in every row that is used, but a factor needs two levels",
+            quoted(&levels[0])
+        ));
+    }
+    if count > MOST_COEFFICIENTS {
+        return refusal(format!(
+            "has {count} levels, but a model may have at most {MOST_COEFFICIENTS} coefficients"
+        ));
+    }
+    let are_many = !is_explicit && count > FEW_LEVELS;
+    if are_many && let Some(unit) = shared_unit(levels) {
+        return refusal(format!(
+            "holds numbers with the unit {}: save them without it, or write factor({name}) if they are categories",
+            quoted(unit)
+        ));
+    }
+    // Text that differs in over two thirds of the rows is probably names or dates.
+    if are_many && 3 * count > 2 * frame.rows.len() {
+        return refusal(format!(
+            "is text, such as {}, with {count} different values in {} rows: leave it out, or write factor({name}) if each needs a coefficient",
+            quoted(factor.level_in(0)),
+            frame.rows.len()
+        ));
+    }
+    remarks.push(Remark::note(format!("{name} has the levels {}.", listed(levels))));
+    for level in levels {
+        if WORDS_FOR_MISSING.contains(&level.to_lowercase().as_str()) {
+            let warning = Message::from(format!("{} is a level of {name}; give ", quoted(level)))
+                + Setting::Missing(level.clone())
+                + " if it means missing";
+            remarks.push(Remark::warning(warning));
+        }
+    }
+    remarks.extend(spellings::of_levels(variable, factor));
+    Ok(())
+}
+
+/// What follows the number in each level, if that is the same in all.
+fn shared_unit(levels: &[String]) -> Option<&str> {
+    let is_in_number = |c: char| c.is_ascii_digit() || "+-., ".contains(c);
+    let mut units = levels.iter().map(|level| {
+        let (number, unit) = level.split_at(level.find(|c| !is_in_number(c))?);
+        resembles_number(number).then_some(unit)
+    });
+    units.next()?.filter(|&first| units.all(|unit| unit == Some(first)))
+}

@@ -1,0 +1,214 @@
+//! From a sheet and a formula to the numbers of a model.
+
+mod factor;
+mod frame;
+pub mod least_squares;
+mod matrix;
+mod response;
+mod roles;
+mod spellings;
+mod spread;
+#[cfg(test)]
+mod tests;
+
+pub use spread::{Imbalance, Spreads};
+
+use crate::error::{Error, Result};
+use crate::message::{Message, Setting};
+use crate::{Remark, Sheet, Specification};
+use envelope_rt::nalgebra::DMatrix;
+use envelope_rt::{Data, FamilyInfo};
+use frame::Frame;
+use matrix::Matrix;
+use response::Response;
+use roles::Roles;
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// The numbers that a formula takes from a sheet, before there is a prior.
+///
+/// [`Regression::new`](crate::Regression::new) builds one for you. Build it yourself to choose the
+/// family at run time, or to choose its parameters from the data:
+///
+/// ```
+/// use envelope_fit::{Design, Regression, SheetReader, Specification};
+/// use envelope_rt::families::TABLE;
+///
+/// let sheet = SheetReader::new().read("counts.csv", "y,x\n1,2\n4,NA\n9,5\n".as_bytes())?;
+/// let family = TABLE.entry("negative_binomial", "log")?;
+/// let mut remarks = Vec::new();
+/// let design = Design::new(sheet, &Specification::new("y ~ x")?, family, &mut remarks)?;
+/// assert_eq!(design.y(), [1.0, 9.0]);
+///
+/// let build = |data, prior| TABLE.model(family.name(), family.link(), &[("theta", 2.0)], data, prior);
+/// let regression = Regression::from_design(design, build, &mut remarks)?;
+/// assert_eq!(regression.rows_dropped(), 1);
+/// # Ok::<(), envelope_fit::Error>(())
+/// ```
+pub struct Design {
+    pub(crate) specification: Specification,
+    pub(crate) family: FamilyInfo,
+    pub(crate) names: Vec<String>,
+    pub(crate) x: DMatrix<f64>,
+    /// For each column, the variables in it that do more than pick out rows.
+    covariates: Vec<Vec<usize>>,
+    pub(crate) has_intercept: bool,
+    pub(crate) y: Vec<f64>,
+    pub(crate) weights: Vec<f64>,
+    /// The trials behind each binomial share, which the weights include. `None` for single outcomes.
+    pub(crate) trials: Option<Vec<f64>>,
+    pub(crate) offset: Vec<f64>,
+    /// The values of the family's further columns.
+    observed: Vec<Vec<f64>>,
+    origin: Origin,
+}
+
+/// Where in the file a model's rows came from.
+pub struct Origin {
+    roles: Roles,
+    frame: Frame,
+}
+
+impl Design {
+    /// Evaluates the formula in the rows that have a value in every column that is used.
+    ///
+    /// Notes and warnings are added to `remarks`, even if the call fails.
+    ///
+    /// # Errors
+    ///
+    /// If the sheet is malformed or ambiguous, a column is missing, a term is invalid or undefined in
+    /// some row, the design is too large, or a setting does not suit the family.
+    pub fn new(
+        sheet: Sheet,
+        specification: &Specification,
+        family: FamilyInfo,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<Self> {
+        specification.check(&family)?;
+        let table = sheet.into_table(&roles::wanted_names(specification, &family), remarks)?;
+        let roles = Roles::new(&table, specification, &family)?;
+        let used = roles.used_columns(&table)?;
+        let mut frame = Frame::new(table, &used)?;
+        for expression in roles.expressions() {
+            remarks.extend(spellings::of_comparisons(&frame, expression)?);
+        }
+
+        let rows = frame.rows.len();
+        let mut weights = match &roles.weights {
+            Some(source) => frame.counts(source)?,
+            None => vec![1.0; rows],
+        };
+        let Response { y, trials } =
+            response::read(&frame, specification, &family, &mut weights, remarks)?;
+        if !weights.iter().any(|&weight| weight > 0.0) {
+            let file = &frame.table.file;
+            return Err(Error::data(format!("no row of {file} has any weight or trials")));
+        }
+        let mut offset = vec![0.0; rows];
+        for expression in &roles.terms.offsets {
+            for (sum, value) in offset.iter_mut().zip(frame.numbers(expression)?) {
+                *sum += value;
+            }
+        }
+        let observed = roles.observed.iter().map(|(_, source)| frame.numbers(source));
+        let observed = observed.collect::<Result<_>>()?;
+        let Matrix { names, x, covariates } = matrix::build(&frame, &roles.terms, remarks)?;
+        // From here on, only the columns' names and the rows' lines are needed, for messages.
+        frame.table.keep(&BTreeSet::new());
+        Ok(Design {
+            specification: specification.clone(),
+            family,
+            names,
+            x,
+            covariates,
+            has_intercept: roles.terms.has_intercept,
+            y,
+            weights,
+            trials,
+            offset,
+            observed,
+            origin: Origin { roles, frame },
+        })
+    }
+
+    /// Returns the names of the design matrix's columns, as R writes and orders them.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Returns the design matrix, which is not centred. An intercept is its first column.
+    pub fn x(&self) -> &DMatrix<f64> {
+        &self.x
+    }
+
+    /// Returns the response. A binomial response is each row's share of successes.
+    pub fn y(&self) -> &[f64] {
+        &self.y
+    }
+
+    /// Returns the rows' weights, which include the trials of a binomial response.
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// Returns the sum of each row's `offset()` terms.
+    pub fn offset(&self) -> &[f64] {
+        &self.offset
+    }
+
+    pub(crate) fn rows_dropped(&self) -> usize {
+        self.origin.frame.table.rows() - self.y.len()
+    }
+
+    pub(crate) fn column(&self, k: usize) -> &[f64] {
+        &self.x.as_slice()[k * self.y.len()..][..self.y.len()]
+    }
+
+    pub(crate) fn weighted_rows(&self) -> usize {
+        self.weights.iter().filter(|&&weight| weight > 0.0).count()
+    }
+
+    /// Hands the numbers over without copying them.
+    pub(crate) fn into_data(self) -> (Data, Origin) {
+        let mut data = Data::new(self.x, self.y.into())
+            .weights(self.weights.into())
+            .offset(self.offset.into());
+        for ((name, _), values) in self.origin.roles.observed.iter().zip(self.observed) {
+            data = data.column(*name, values.into());
+        }
+        (data, self.origin)
+    }
+}
+
+impl fmt::Debug for Design {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Design")
+            .field("names", &self.names)
+            .field("rows", &self.y.len())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Origin {
+    /// Restates the runtime's error about a row with that row's line and column in the file.
+    pub fn located(&self, error: envelope_rt::Error) -> Error {
+        let (Some(argument), Some(row)) = (error.argument(), error.row()) else {
+            return error.into();
+        };
+        let about = |subject: &str| {
+            let runtime_subject = format!("`{argument}` at row {row}");
+            Message::from(error.to_string().replacen(&runtime_subject, subject, 1))
+        };
+        match self.roles.observed.iter().find(|(name, _)| *name == argument) {
+            Some((name, source)) => {
+                let example = Setting::Column { name, example: Some("status == 2") };
+                let problem = about(name) + "; other codes can be compared, as in " + example;
+                self.frame.fault(row, source, problem)
+            }
+            None if argument == "y" => {
+                self.frame.fault(row, &self.roles.response, about("the response"))
+            }
+            None => error.into(),
+        }
+    }
+}

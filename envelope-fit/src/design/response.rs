@@ -1,0 +1,130 @@
+//! The left side of a formula, as a family takes it.
+
+use super::factor::Factor;
+use super::frame::{Frame, Values};
+use super::spellings;
+use crate::error::Result;
+use crate::formula::{Expression, mistake};
+use crate::message::{Message, Setting};
+use crate::words::{listed, plain, quoted};
+use crate::{Remark, Specification};
+use envelope_rt::FamilyInfo;
+
+/// Shares are often saved to a few digits, so one this close to a whole count is taken for it.
+const SHARE_TOLERANCE: f64 = 1e-3;
+
+pub struct Response {
+    pub y: Vec<f64>,
+    /// The trials behind each binomial share. `None` if the rows are single outcomes.
+    pub trials: Option<Vec<f64>>,
+}
+
+/// The trials of `cbind` multiply the weights.
+pub fn read(
+    frame: &Frame,
+    specification: &Specification,
+    family: &FamilyInfo,
+    weights: &mut [f64],
+    remarks: &mut Vec<Remark>,
+) -> Result<Response> {
+    let response = &specification.formula.response;
+    let is_binomial = specification.is_binomial(family);
+    let mut trials = None;
+    let y = match response.arguments_of("cbind")? {
+        Some([successes, failures]) if is_binomial => {
+            let (shares, totals) = shares(frame, successes, failures)?;
+            weights.iter_mut().zip(&totals).for_each(|(weight, total)| *weight *= total);
+            trials = Some(totals);
+            shares
+        }
+        Some(_) => {
+            let problem = Message::from("cbind(successes, failures) needs ");
+            return Err(mistake(response.place, problem + Setting::BinomialResponse));
+        }
+        None => match frame.values(response)? {
+            Values::Numbers(y) => y,
+            Values::Factor(factor)
+                if !factor.is_explicit
+                    && let Ok(y) = factor.truths() =>
+            {
+                y
+            }
+            Values::Factor(factor) => outcomes(frame, response, &factor, is_binomial, remarks)?,
+        },
+    };
+    if let Some(row) = y.iter().position(|y| !(y * y).is_finite()) {
+        return Err(frame.fault(row, response, "the response is too large: rescale it"));
+    }
+    if is_binomial && let Some(row) = y.iter().position(|y| !(0.0..=1.0).contains(y)) {
+        let advice = "for counts write cbind(successes, failures), and for other codes a comparison such as `y == 2`";
+        return Err(frame.fault(
+            row,
+            response,
+            format!("the response is {}, but must be from 0 to 1: {advice}", y[row]),
+        ));
+    }
+    let is_fractional = |(share, trials): (&f64, &f64)| {
+        (share * trials - (share * trials).round()).abs() > SHARE_TOLERANCE * trials
+    };
+    if is_binomial && !specification.is_quasi && y.iter().zip(&*weights).any(is_fractional) {
+        let warning = "the successes are not whole numbers; a share needs its number of trials as ";
+        remarks.push(Remark::warning(Message::from(warning) + Setting::Weights));
+    }
+    // Beside nothing but 0 and 1, weights count like rows.
+    if is_binomial && trials.is_none() && y.iter().any(|y| y.fract() != 0.0) {
+        trials = Some(weights.to_vec());
+    }
+    Ok(Response { y, trials })
+}
+
+/// Each row's share of successes, and its trials.
+fn shares(
+    frame: &Frame,
+    successes: &Expression,
+    failures: &Expression,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    let counts = frame.counts(successes)?.into_iter().zip(frame.counts(failures)?);
+    let share = |(successes, failures): (f64, f64)| {
+        let trials = successes + failures;
+        (if successes > 0.0 { successes / trials } else { 0.0 }, trials)
+    };
+    Ok(counts.map(share).unzip())
+}
+
+fn outcomes(
+    frame: &Frame,
+    response: &Expression,
+    factor: &Factor,
+    is_binomial: bool,
+    remarks: &mut Vec<Remark>,
+) -> Result<Vec<f64>> {
+    let levels = &factor.levels;
+    if !is_binomial {
+        let example = quoted(factor.level_in(0));
+        let problem = Message::from(format!("the response is a category, {example}, but only "))
+            + Setting::BinomialResponse
+            + " takes categories, and only two";
+        return Err(frame.fault(0, response, problem));
+    }
+    remarks.extend(spellings::of_levels(response, factor));
+    let [failure, success] = &levels[..] else {
+        let mut counts = vec![0_usize; levels.len()];
+        factor.codes().for_each(|code| counts[code] += 1);
+        let rarest = factor.codes().enumerate().min_by_key(|&(_, code)| counts[code]);
+        let problem = format!(
+            "a text response needs two levels, but this one has {}: {}. To set one against the rest, write `{} == {}`",
+            levels.len(),
+            listed(levels),
+            plain(&response.to_string()),
+            quoted(&levels[0])
+        );
+        return Err(frame.fault(rarest.map_or(0, |(row, _)| row), response, problem));
+    };
+    let name = plain(&response.to_string());
+    remarks.push(Remark::note(format!(
+        "{name} counts {} as success, and {} as failure.",
+        quoted(success),
+        quoted(failure)
+    )));
+    Ok(factor.codes().map(|code| code as f64).collect())
+}

@@ -1,0 +1,91 @@
+//! What each of a table's columns is used for.
+
+use crate::Specification;
+use crate::error::{Error, Result};
+use crate::formula::{self, Expression, Node, Terms};
+use crate::message::{Message, Setting};
+use crate::table::Table;
+use crate::words::composed;
+use envelope_rt::FamilyInfo;
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashSet};
+
+/// The expressions that give each part of a model.
+pub struct Roles {
+    pub response: Expression,
+    pub terms: Terms,
+    pub weights: Option<Expression>,
+    /// The family's further columns, each after its name in the declaration.
+    pub observed: Vec<(&'static str, Expression)>,
+}
+
+/// Lists the names that the header is expected to hold.
+pub fn wanted_names<'a>(specification: &'a Specification, family: &FamilyInfo) -> Vec<&'a str> {
+    let in_formula = specification.formula.names().into_iter().map(|(name, _)| name);
+    let observed = family.columns().map(|name| specification.source_of(name));
+    in_formula.chain(specification.weights.as_deref()).chain(observed).collect()
+}
+
+impl Roles {
+    pub fn new(table: &Table, specification: &Specification, family: &FamilyInfo) -> Result<Self> {
+        let formula = &specification.formula;
+        for (name, place) in formula.names() {
+            table.find(name).map_err(|problem| {
+                Error::data(format!("in the formula, at character {place}: {problem}"))
+            })?;
+        }
+        let weights = specification.weights.as_deref();
+        let weights = weights.map(|source| resolve(table, Setting::Weights, source)).transpose()?;
+        let mut observed = Vec::new();
+        for name in family.columns() {
+            let setting = Setting::Column { name, example: None };
+            observed.push((name, resolve(table, setting, specification.source_of(name))?));
+        }
+
+        // A `.` stands for the columns that have no other use. They are listed only if there is one,
+        // because a column without a name is otherwise no error.
+        let outside = observed.iter().map(|(_, source)| source).chain(&weights);
+        let taken: HashSet<&str> = outside
+            .chain([&formula.response])
+            .flat_map(Expression::names)
+            .map(|(name, _)| name)
+            .collect();
+        let others = LazyCell::new(|| {
+            Ok(table.names()?.into_iter().filter(|name| !taken.contains(name.as_str())).collect())
+        });
+        let terms = formula.terms(&|| others.clone())?;
+        Ok(Roles { response: formula.response.clone(), terms, weights, observed })
+    }
+
+    /// Lists every expression that the model evaluates.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let variables: BTreeSet<usize> = self.terms.terms.iter().flatten().copied().collect();
+        variables
+            .into_iter()
+            .map(|index| &self.terms.variables[index])
+            .chain(&self.terms.offsets)
+            .chain(&self.weights)
+            .chain(self.observed.iter().map(|(_, source)| source))
+            .chain([&self.response])
+    }
+
+    /// Finds the positions of the columns that the model reads.
+    pub fn used_columns(&self, table: &Table) -> Result<BTreeSet<usize>> {
+        let names = self.expressions().flat_map(Expression::names);
+        names.map(|(name, _)| table.find(name).map_err(Error::data)).collect()
+    }
+}
+
+/// Reads a setting's text as the name of a column, or else as arithmetic on columns.
+fn resolve(table: &Table, setting: Setting, source: &str) -> Result<Expression> {
+    let reads_columns = |value: &Expression| {
+        let names = value.names();
+        !names.is_empty() && names.iter().all(|(name, _)| table.find(name).is_ok())
+    };
+    match table.find(source) {
+        Ok(_) => Ok(Expression { node: Node::Name(composed(source).into_owned()), place: 1 }),
+        Err(problem) => formula::value(source)
+            .filter(reads_columns)
+            .ok_or_else(|| Error::data(Message::from("for ") + setting + ", " + problem)),
+    }
+}

@@ -1,0 +1,61 @@
+//! Levels that were probably meant to be one.
+
+use super::factor::Factor;
+use super::frame::{Frame, Values};
+use crate::Remark;
+use crate::error::Result;
+use crate::formula::{Expression, Node};
+use crate::words::{plain, quoted};
+use std::collections::HashMap;
+use unicode_normalization::UnicodeNormalization;
+
+/// A warning for each level that is spelt almost like an earlier one.
+pub fn of_levels(variable: &Expression, factor: &Factor) -> Vec<Remark> {
+    let mut firsts = HashMap::new();
+    let twins = factor.levels.iter().filter_map(|level| {
+        let first = *firsts.entry(folded(level)).or_insert(level);
+        (first != level).then(|| warning(variable, first, level))
+    });
+    twins.collect()
+}
+
+/// A warning for each level that a comparison such as `g == "case"` only just misses.
+pub fn of_comparisons(frame: &Frame, expression: &Expression) -> Result<Vec<Remark>> {
+    let mut warnings = Vec::new();
+    if let Node::Chain(variable, rest) = &expression.node
+        && let [('≡' | '≠', Expression { node: Node::Text(wanted), .. })] = &rest[..]
+        && let Values::Factor(factor) = frame.values(variable)?
+    {
+        let key = folded(wanted);
+        let twins = factor.levels.iter().filter(|level| *level != wanted && folded(level) == key);
+        warnings.extend(twins.map(|twin| warning(variable, wanted, twin)));
+    }
+    for operand in expression.operands() {
+        warnings.extend(of_comparisons(frame, operand)?);
+    }
+    Ok(warnings)
+}
+
+/// Without its case, width, spaces or final full stop.
+fn folded(level: &str) -> String {
+    let visible: String = level.nfkc().filter(|&c| !is_space(c)).collect();
+    // Going through capitals joins `ß` with `ss`. The Turkish capital `İ` leaves its dot behind.
+    visible.trim_end_matches('.').to_uppercase().to_lowercase().replace("i\u{307}", "i")
+}
+
+/// This includes the soft hyphen, and the spaces and marks of no width.
+fn is_space(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
+}
+
+fn warning(variable: &Expression, one: &str, other: &str) -> Remark {
+    // Two kinds of space would look the same.
+    let shown = |c: char| match c != ' ' && is_space(c) {
+        true => c.escape_unicode().to_string(),
+        false => c.to_string(),
+    };
+    let [one, other] =
+        [one, other].map(|level| String::from_iter(quoted(level).chars().map(shown)));
+    let name = plain(&variable.to_string());
+    Remark::warning(format!("{one} and {other} are different levels of {name}"))
+}

@@ -1,0 +1,160 @@
+//! How large a change in each column is, whatever the share of the rows that have it.
+
+use super::Design;
+use super::least_squares::Triangle;
+use crate::Remark;
+use crate::words::listed;
+use std::collections::HashMap;
+
+pub struct Spreads {
+    /// An indicator's range, or else the spread of a covariate's residuals on the other columns.
+    pub sizes: Vec<f64>,
+    /// Empty unless some covariate is far from its usual values where an indicator is on.
+    pub imbalances: Vec<Imbalance>,
+    pub rank: usize,
+}
+
+/// An indicator's coefficient in the regression of a covariate on all indicators.
+#[derive(Clone)]
+pub struct Imbalance {
+    pub indicator: usize,
+    pub covariate: usize,
+    pub slope: f64,
+}
+
+impl Spreads {
+    /// Warns of columns that others span.
+    pub fn of(design: &Design, remarks: &mut Vec<Remark>) -> Self {
+        let width = design.names.len();
+        let total: f64 = design.weights.iter().sum();
+        let shares: Vec<f64> = design.weights.iter().map(|weight| weight / total).collect();
+        let triangle = Triangle::new(&shares, width, |row, k| design.x[(row, k)]);
+        let own = triangle.own_lengths();
+        let aliased: Vec<_> =
+            (0..width).filter(|&k| own[k].is_none()).map(|k| &design.names[k]).collect();
+        if !aliased.is_empty() {
+            let aliased = listed(&aliased);
+            remarks.push(Remark::warning(format!(
+"the data cannot tell {aliased} from earlier terms, so the prior decides between them"
+)));
+        }
+
+        let pairs: Vec<_> = (0..width).map(|k| two_values(design, k)).collect();
+        // Without an intercept, a column of 2019 and 2020 carries a level as well as a difference.
+        let is_indicator = |&k: &usize| {
+            pairs[k].is_some_and(|[one, other]| {
+                design.has_intercept || one == other || one == 0.0 || other == 0.0
+            })
+        };
+        let (indicators, covariates): (Vec<_>, Vec<_>) = (0..width).partition(is_indicator);
+        let dilutions = dilutions(design, &shares, &covariates);
+        let size = |k: usize| {
+            let range = pairs[k].map(|[one, other]| (one - other).abs());
+            if let Some([value, _]) = pairs[k].filter(|_| is_indicator(&k)) {
+                return range
+                    .into_iter()
+                    .chain([value.abs()])
+                    .find(|size| *size > 0.0)
+                    .unwrap_or(1.0);
+            }
+            // Its whole spread would be too much for `year^2` beside `year`, and would shrink both to nothing.
+            let spread =
+                own[k].unwrap_or_else(|| design.moments(design.column(k).iter().copied()).sd);
+            range.map_or(spread / dilutions[k], |range| range.max(spread))
+        };
+        let sizes: Vec<f64> = (0..width).map(size).collect();
+
+        let levels = usize::from(design.has_intercept)..indicators.len();
+        let mut imbalances = Vec::new();
+        let mut is_marked = false;
+        if !levels.is_empty() && !covariates.is_empty() {
+            let order = [&indicators[..], &covariates].concat();
+            let sorted = Triangle::of(triangle.matrix().select_columns(&order));
+            let residuals = sorted.matrix().view_range(levels.end.., levels.end..);
+            for (index, slopes) in sorted.regressions(levels.end).iter().enumerate() {
+                let covariate = covariates[index];
+                let within = residuals.column(index).norm() / dilutions[covariate];
+                for level in levels.clone() {
+                    let indicator = indicators[level];
+                    is_marked |= slopes[level].abs() * sizes[indicator] > within;
+                    imbalances.push(Imbalance { indicator, covariate, slope: slopes[level] });
+                }
+            }
+        }
+        imbalances.retain(|_| is_marked);
+        Spreads { sizes, imbalances, rank: triangle.rank() }
+    }
+}
+
+/// A column's values in the rows that have weight, if it has no more than two. A constant has its one twice.
+fn two_values(design: &Design, k: usize) -> Option<[f64; 2]> {
+    let rows = design.column(k).iter().zip(&design.weights);
+    let mut values = rows.filter(|(_, weight)| **weight > 0.0).map(|(value, _)| *value);
+    let one = values.next()?;
+    let other = values.find(|&value| value != one).unwrap_or(one);
+    values.all(|value| value == one || value == other).then_some([one, other])
+}
+
+/// For each covariate, the factor by which its spread is smaller because under half of the rows inform its slope.
+fn dilutions(design: &Design, shares: &[f64], covariates: &[usize]) -> Vec<f64> {
+    let mut informing = vec![1.0; design.names.len()];
+    let mut groups: HashMap<&[usize], Vec<usize>> = HashMap::new();
+    for &k in covariates {
+        let column = design.column(k);
+        let usual = if design.has_intercept { majority(column, shares) } else { 0.0 };
+        let unusual = column.iter().zip(shares).filter(|(value, _)| **value != usual);
+        informing[k] = unusual.map(|(_, share)| share).sum();
+        groups.entry(&design.covariates[k]).or_default().push(k);
+    }
+    // Beside `gb:x` and `gc:x`, only the rows of the base level inform the slope of `x`, and they may be few.
+    for group in groups.values().filter(|group| group.len() > 1) {
+        let is_on = |row: usize, index: usize| f64::from(design.x[(row, group[index])] != 0.0);
+        let lengths = Triangle::new(shares, group.len(), is_on).own_lengths();
+        for (&k, length) in group.iter().zip(lengths) {
+            informing[k] = length.map_or(informing[k], |length| length * length);
+        }
+    }
+    informing.into_iter().map(|share: f64| (2.0 * share).min(1.0).sqrt()).collect()
+}
+
+/// The value that has over half of the weight, if one has, by Boyer and Moore's vote.
+fn majority(values: &[f64], weights: &[f64]) -> f64 {
+    let mut leader = 0.0;
+    let mut lead = 0.0;
+    for (&value, &weight) in values.iter().zip(weights) {
+        lead += if value == leader { weight } else { -weight };
+        if lead < 0.0 {
+            leader = value;
+            lead = -lead;
+        }
+    }
+    leader
+}
+
+/// Weighted by the rows' weights.
+pub struct Moments {
+    pub mean: f64,
+    pub sd: f64,
+}
+
+impl Moments {
+    /// A constant's size stands in for its standard deviation.
+    pub fn spread(&self) -> f64 {
+        [self.sd, self.mean.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
+    }
+}
+
+impl Design {
+    /// Of one value for each row.
+    pub(crate) fn moments(&self, values: impl Iterator<Item = f64>) -> Moments {
+        // Welford's updates leave a constant column a spread of exactly 0.
+        let [mut total, mut mean, mut squares] = [0.0; 3];
+        for (value, &weight) in values.zip(&self.weights).filter(|(_, weight)| **weight > 0.0) {
+            total += weight;
+            let distance = value - mean;
+            mean += weight / total * distance;
+            squares += weight * distance * (value - mean);
+        }
+        Moments { mean, sd: (squares / total).sqrt() }
+    }
+}

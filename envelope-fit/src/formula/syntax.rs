@@ -1,0 +1,235 @@
+//! The tree of a formula, with R's precedence. Terms and the arithmetic inside calls share it.
+
+use super::mistake;
+use super::tokens::{Token, spelt, typed};
+use crate::error::{Error, Result};
+use crate::words::{quoted, significant};
+use std::fmt;
+
+/// Of brackets, calls, signs and powers. It bounds every recursion over the tree.
+const MOST_NESTING: usize = 32;
+/// Operators that group from the left, loosest first. Signs and powers bind tighter.
+const LEVELS: [&str; 4] = [COMPARISONS, "+-", "*/", ":"];
+pub const COMPARISONS: &str = "≡≠<≤>≥";
+
+#[derive(Clone, Debug)]
+pub struct Expression {
+    pub node: Node,
+    pub place: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    Name(String),
+    Number(f64),
+    Text(String),
+    Dot,
+    /// An argument after its name.
+    Named(String, Box<Expression>),
+    Call(String, Vec<Expression>),
+    Brackets(Box<Expression>),
+    Signed(char, Box<Expression>),
+    /// Flat, so that a long sum is not a deep tree.
+    Chain(Box<Expression>, Vec<(char, Expression)>),
+}
+
+impl Expression {
+    pub fn names(&self) -> Vec<(&str, usize)> {
+        match &self.node {
+            Node::Name(name) => vec![(name, self.place)],
+            _ => self.operands().into_iter().flat_map(Expression::names).collect(),
+        }
+    }
+
+    /// The expressions directly inside this one.
+    pub fn operands(&self) -> Vec<&Expression> {
+        match &self.node {
+            Node::Name(_) | Node::Number(_) | Node::Text(_) | Node::Dot => Vec::new(),
+            Node::Call(_, arguments) => arguments.iter().collect(),
+            Node::Brackets(inner) | Node::Signed(_, inner) | Node::Named(_, inner) => vec![inner],
+            Node::Chain(first, rest) => {
+                [&**first].into_iter().chain(rest.iter().map(|(_, next)| next)).collect()
+            }
+        }
+    }
+
+    /// The arguments, if this is a call of that function. Any other number of them is a mistake.
+    pub fn arguments_of<const N: usize>(&self, function: &str) -> Result<Option<&[Expression; N]>> {
+        match &self.node {
+            Node::Call(name, arguments) if name == function => match arguments[..].try_into() {
+                Ok(arguments) => Ok(Some(arguments)),
+                Err(_) => Err(mistake(
+                    self.place,
+                    format!("{name}() takes {}", crate::words::counted(N, "argument")),
+                )),
+            },
+            _ => Ok(None),
+        }
+    }
+}
+
+/// As R writes it in a coefficient's name.
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.node {
+            Node::Name(name) => f.write_str(&spelt(name)),
+            Node::Number(value) => f.write_str(&significant(*value, 15)),
+            Node::Text(text) => {
+                write!(f, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+            }
+            Node::Dot => f.write_str("."),
+            Node::Named(name, inner) => write!(f, "{} = {inner}", spelt(name)),
+            Node::Call(name, arguments) => {
+                let arguments: Vec<_> = arguments.iter().map(Expression::to_string).collect();
+                write!(f, "{}({})", spelt(name), arguments.join(", "))
+            }
+            Node::Brackets(inner) => write!(f, "({inner})"),
+            Node::Signed(sign, inner) => write!(f, "{sign}{inner}"),
+            Node::Chain(first, rest) => {
+                write!(f, "{first}")?;
+                rest.iter().try_for_each(|(sign, next)| match sign {
+                    '/' | ':' | '^' => write!(f, "{sign}{next}"),
+                    _ => write!(f, " {} {next}", typed(*sign)),
+                })
+            }
+        }
+    }
+}
+
+/// The two sides of the `~`.
+pub fn parse(mut tokens: Vec<(Token, usize)>) -> Result<(Expression, Expression)> {
+    tokens.reverse();
+    let mut parser = Parser { ahead: tokens, depth: 0 };
+    if matches!(parser.peek().0, Token::Sign('~') | Token::End) {
+        return Err(parser.unexpected("a response, as in `y ~ a + b`,"));
+    }
+    let response = parser.chain(0)?;
+    parser.take("~").ok_or_else(|| parser.unexpected("`~`, as in `y ~ a + b`,"))?;
+    let predictors = parser.chain(0)?;
+    match parser.peek().0 {
+        Token::End => Ok((response, predictors)),
+        _ => Err(parser.unexpected("an operator such as `+`")),
+    }
+}
+
+/// A value by itself.
+pub fn parse_value(mut tokens: Vec<(Token, usize)>) -> Option<Expression> {
+    tokens.reverse();
+    let mut parser = Parser { ahead: tokens, depth: 0 };
+    parser.chain(0).ok().filter(|_| parser.peek().0 == Token::End)
+}
+
+struct Parser {
+    /// In reverse. `End` is never taken.
+    ahead: Vec<(Token, usize)>,
+    depth: usize,
+}
+
+impl Parser {
+    fn peek(&self) -> &(Token, usize) {
+        &self.ahead[self.ahead.len() - 1]
+    }
+
+    fn take(&mut self, signs: &str) -> Option<char> {
+        let Token::Sign(sign) = self.peek().0 else { return None };
+        self.ahead.pop_if(|_| signs.contains(sign)).map(|_| sign)
+    }
+
+    fn unexpected(&self, wanted: &str) -> Error {
+        let (token, place) = self.peek();
+        let found = match token {
+            Token::Name(name) => {
+                format!("{}; a name with spaces goes in `back quotes`", quoted(name))
+            }
+            Token::Number(value) => significant(*value, 15),
+            Token::Text(text) => format!("the text {}", quoted(text)),
+            Token::Sign(sign) => format!("`{}`", typed(*sign)),
+            Token::End => "the end".to_owned(),
+        };
+        mistake(*place, format!("expected {wanted} but found {found}"))
+    }
+
+    fn nested(&mut self, level: usize) -> Result<Expression> {
+        if self.depth == MOST_NESTING {
+            return Err(mistake(
+                self.peek().1,
+                format!("a formula may nest at most {MOST_NESTING} deep"),
+            ));
+        }
+        self.depth += 1;
+        let inner = self.chain(level);
+        self.depth -= 1;
+        inner
+    }
+
+    fn chain(&mut self, level: usize) -> Result<Expression> {
+        let Some(signs) = LEVELS.get(level) else { return self.power() };
+        let (first, mut rest) = (self.chain(level + 1)?, Vec::new());
+        while let Some(sign) = self.take(signs) {
+            rest.push((sign, self.chain(level + 1)?));
+        }
+        Ok(joined(first, rest))
+    }
+
+    fn power(&mut self) -> Result<Expression> {
+        let place = self.peek().1;
+        if let Some(sign) = self.take("+-") {
+            return Ok(Expression {
+                node: Node::Signed(sign, Box::new(self.nested(LEVELS.len())?)),
+                place,
+            });
+        }
+        let base = Expression { node: self.atom()?, place };
+        match self.take("^") {
+            Some(sign) => Ok(joined(base, vec![(sign, self.nested(LEVELS.len())?)])),
+            None => Ok(base),
+        }
+    }
+
+    fn atom(&mut self) -> Result<Node> {
+        let node = match self.peek().0.clone() {
+            Token::Name(name) => Node::Name(name),
+            Token::Number(value) => Node::Number(value),
+            Token::Text(text) => Node::Text(text),
+            Token::Sign('.') => Node::Dot,
+            Token::Sign('(') => {
+                self.ahead.pop();
+                let inner = self.nested(0)?;
+                return self.closed(Node::Brackets(Box::new(inner)));
+            }
+            _ => return Err(self.unexpected("a column's name")),
+        };
+        self.ahead.pop();
+        match node {
+            Node::Name(name) if self.take("(").is_some() => {
+                let mut arguments = vec![self.argument()?];
+                while self.take(",").is_some() {
+                    arguments.push(self.argument()?);
+                }
+                self.closed(Node::Call(name, arguments))
+            }
+            other => Ok(other),
+        }
+    }
+
+    fn argument(&mut self) -> Result<Expression> {
+        let [.., (Token::Sign('='), _), (Token::Name(name), place)] = &self.ahead[..] else {
+            return self.nested(0);
+        };
+        let (name, place) = (name.clone(), *place);
+        self.ahead.truncate(self.ahead.len() - 2);
+        Ok(Expression { node: Node::Named(name, Box::new(self.nested(0)?)), place })
+    }
+
+    fn closed(&mut self, node: Node) -> Result<Node> {
+        self.take(")").map(|_| node).ok_or_else(|| self.unexpected("`)`"))
+    }
+}
+
+fn joined(first: Expression, rest: Vec<(char, Expression)>) -> Expression {
+    if rest.is_empty() {
+        first
+    } else {
+        Expression { place: first.place, node: Node::Chain(Box::new(first), rest) }
+    }
+}

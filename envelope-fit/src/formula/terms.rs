@@ -1,0 +1,195 @@
+//! Expands the right side of a formula into terms, by the algebra of Wilkinson and Rogers.
+
+use super::{COMPARISONS, Expression, Node, mistake};
+use crate::error::Result;
+use indexmap::{IndexMap, IndexSet};
+use std::collections::BTreeSet;
+
+pub const MOST_COEFFICIENTS: usize = 1000;
+/// Of variables copied while expanding. Products that add no term could otherwise take minutes.
+const MOST_WORK: usize = 5_000_000;
+
+/// The positions of the variables that it multiplies.
+pub type Term = BTreeSet<usize>;
+type Sum = IndexSet<Term>;
+
+pub struct Terms {
+    /// In the order of their first mention.
+    pub variables: Vec<Expression>,
+    /// Main effects first, then pairs, and so on.
+    pub terms: Vec<Term>,
+    pub offsets: Vec<Expression>,
+    pub has_intercept: bool,
+}
+
+impl Terms {
+    pub fn new(
+        response: &Expression,
+        predictors: &Expression,
+        others: &dyn Fn() -> Result<Vec<String>>,
+    ) -> Result<Terms> {
+        let mut expander =
+            Expander { variables: IndexMap::new(), others, has_intercept: true, work: 0 };
+        let sum = expander.expand(predictors, true)?;
+        let own = expander.variables.get_index_of(&response.to_string());
+        let variables: Vec<Expression> = expander.variables.into_values().collect();
+        let (mut terms, mut offsets) = (Vec::new(), Vec::new());
+        for term in sum {
+            let mut is_offset = false;
+            for &index in &term {
+                let variable = &variables[index];
+                if Some(index) == own {
+                    return Err(mistake(variable.place, "the response cannot also be a predictor"));
+                }
+                if let Some([offset]) = variable.arguments_of("offset")? {
+                    if term.len() > 1 {
+                        return Err(mistake(
+                            variable.place,
+                            "offset() cannot be part of an interaction",
+                        ));
+                    }
+                    offsets.push(offset.clone());
+                    is_offset = true;
+                }
+            }
+            terms.extend((!is_offset).then_some(term));
+        }
+        if terms.is_empty() && !expander.has_intercept {
+            return Err(mistake(predictors.place, "the model has no coefficient"));
+        }
+        terms.sort_by_key(Term::len);
+        Ok(Terms { variables, terms, offsets, has_intercept: expander.has_intercept })
+    }
+
+    /// Whether a factor in this term drops its first level, because earlier terms span the term without it.
+    pub fn has_margin(&self, term: usize, variable: usize) -> bool {
+        let rest = || self.terms[term].iter().filter(|&&other| other != variable);
+        rest().next().is_none()
+            || self.terms[..term].iter().any(|earlier| rest().all(|other| earlier.contains(other)))
+    }
+}
+
+struct Expander<'a> {
+    variables: IndexMap<String, Expression>,
+    others: &'a dyn Fn() -> Result<Vec<String>>,
+    has_intercept: bool,
+    work: usize,
+}
+
+impl Expander<'_> {
+    /// `is_added` is false under a minus, where 0 and 1 change places.
+    fn expand(&mut self, expression: &Expression, is_added: bool) -> Result<Sum> {
+        let (place, mut sum) = (expression.place, Sum::new());
+        match &expression.node {
+            Node::Name(_) | Node::Call(..) => self.mention(&mut sum, expression.clone())?,
+            Node::Dot => {
+                for name in (self.others)()? {
+                    self.mention(&mut sum, Expression { node: Node::Name(name), place })?;
+                }
+            }
+            Node::Number(value @ (0.0 | 1.0)) => self.has_intercept = (*value == 1.0) == is_added,
+            Node::Number(_) => {
+                return Err(mistake(place, "only 0 and 1 are terms; arithmetic goes in I()"));
+            }
+            Node::Text(_) | Node::Named(..) => {
+                return Err(mistake(
+                    place,
+                    "text is no term; a column's name goes in `back quotes`",
+                ));
+            }
+            Node::Chain(_, rest) if COMPARISONS.contains(rest[0].0) => {
+                return Err(mistake(place, "a comparison goes in I(), as in I(a > 3)"));
+            }
+            Node::Signed('-', inner) => drop(self.expand(inner, !is_added)?),
+            Node::Brackets(inner) | Node::Signed(_, inner) => return self.expand(inner, is_added),
+            Node::Chain(first, rest) => {
+                sum = self.expand(first, is_added)?;
+                for (sign, next) in rest {
+                    sum = self.combine(sum, *sign, next, is_added)?;
+                }
+            }
+        }
+        Ok(sum)
+    }
+
+    fn combine(
+        &mut self,
+        mut left: Sum,
+        sign: char,
+        next: &Expression,
+        is_added: bool,
+    ) -> Result<Sum> {
+        let place = next.place;
+        if sign == '^' {
+            return self.power(left, next);
+        }
+        let right = self.expand(next, is_added != (sign == '-'))?;
+        match sign {
+            '-' => left.retain(|term| !right.contains(term)),
+            '+' => self.add(&mut left, right, place)?,
+            _ if left.is_empty() || right.is_empty() => {
+                return Err(mistake(
+                    place,
+                    format!("`{sign}` needs a column on each side; arithmetic goes in I()"),
+                ));
+            }
+            ':' => return self.product(&left, &right, place),
+            '*' => {
+                let product = self.product(&left, &right, place)?;
+                self.add(&mut left, right.into_iter().chain(product), place)?;
+            }
+            _ => return Err(mistake(place, "for a ratio write I(a/b), and for nesting a + a:b")),
+        }
+        Ok(left)
+    }
+
+    fn power(&mut self, base: Sum, exponent: &Expression) -> Result<Sum> {
+        let place = exponent.place;
+        match exponent.node {
+            // R reads `x^2` as `x`, which is never what was meant.
+            _ if base.len() < 2 => {
+                Err(mistake(place, "`^` crosses a sum of terms; for a power write I(x^2)"))
+            }
+            Node::Number(order) if order >= 1.0 && order.fract() == 0.0 => {
+                (1..base.len().min(order as usize))
+                    .try_fold(base.clone(), |sum, _| self.product(&base, &sum, place))
+            }
+            _ => Err(mistake(place, "the order of interactions must be a whole number from 1")),
+        }
+    }
+
+    fn product(&mut self, left: &Sum, right: &Sum, place: usize) -> Result<Sum> {
+        let mut sum = Sum::new();
+        let pairs = left.iter().flat_map(|one| right.iter().map(move |other| one | other));
+        self.add(&mut sum, pairs, place).map(|()| sum)
+    }
+
+    fn mention(&mut self, sum: &mut Sum, variable: Expression) -> Result<()> {
+        let (place, entry) = (variable.place, self.variables.entry(variable.to_string()));
+        let index = entry.index();
+        entry.or_insert(variable);
+        self.add(sum, [Term::from([index])], place)
+    }
+
+    fn add(
+        &mut self,
+        sum: &mut Sum,
+        terms: impl IntoIterator<Item = Term>,
+        place: usize,
+    ) -> Result<()> {
+        for term in terms {
+            self.work += term.len();
+            sum.insert(term);
+            if sum.len() > MOST_COEFFICIENTS {
+                return Err(mistake(
+                    place,
+                    format!("a model may have at most {MOST_COEFFICIENTS} coefficients"),
+                ));
+            }
+            if self.work > MOST_WORK {
+                return Err(mistake(place, "the formula has too many products to expand"));
+            }
+        }
+        Ok(())
+    }
+}

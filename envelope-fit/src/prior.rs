@@ -1,0 +1,145 @@
+//! The priors of a fit. The default needs only the data's means and spreads.
+
+use crate::Remark;
+use crate::design::{Design, Imbalance, Spreads};
+use crate::error::{Error, Result};
+use crate::words::quoted;
+use envelope_rt::nalgebra::{DMatrix, DVector};
+use envelope_rt::{Prior, ToVector};
+use std::ops::Range;
+
+/// The prior sd of the change that an indicator's range or a covariate's own spread makes, in units
+/// of the linear predictor's scale.
+const EFFECT_SD: f64 = 2.5;
+/// The prior sd of the linear predictor at the columns' means, in the same units.
+const CENTRE_SD: f64 = 10.0;
+/// Outside this range, a precision would come too close to overflow or underflow.
+const USABLE_SDS: Range<f64> = 1e-140..1e140;
+/// The links whose linear predictor has a known scale.
+const KNOWN_LINKS: [&str; 9] =
+    ["identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog", "loglog", "cauchit"];
+
+/// Independent normals, on the coefficients of centred columns. Fitting in those terms keeps the digits of
+/// columns far from 0.
+#[derive(Clone)]
+pub struct Normals {
+    /// The mean for each coefficient.
+    pub means: Vec<f64>,
+    /// The standard deviation for each coefficient.
+    pub sds: Vec<f64>,
+    /// What is taken from each column, so that the intercept's prior holds at the columns' means.
+    pub centres: Vec<f64>,
+    /// What is then taken from the covariates, so that an indicator's prior holds at their means in each
+    /// level. Beside `g:year`, a prior on the raw coefficient of `g` would be about the year 0.
+    pub imbalances: Vec<Imbalance>,
+}
+
+impl Normals {
+    pub(crate) fn raw(sd: f64, width: usize) -> Self {
+        let zeros = vec![0.0; width];
+        Normals {
+            means: zeros.clone(),
+            sds: vec![sd; width],
+            centres: zeros,
+            imbalances: Vec::new(),
+        }
+    }
+
+    pub(crate) fn scaled(
+        design: &Design,
+        spreads: Spreads,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<Self> {
+        let link = design.family.link();
+        if !KNOWN_LINKS.contains(&link) {
+            remarks.push(Remark::warning(format!(
+                "the default prior does not know the link {link}, and takes its linear predictor to be of order 1: set the prior's sd if it is not"
+            )));
+        }
+        let (typical, scale) = linear_predictor(design);
+        let mut prior = Normals::raw(1.0, design.names.len());
+        prior.imbalances = spreads.imbalances;
+        for (k, spread) in spreads.sizes.into_iter().enumerate() {
+            if !design.has_intercept {
+                // Any column may have to carry the response's level.
+                prior.sds[k] = EFFECT_SD * scale.hypot(typical) / spread;
+            } else if k == 0 {
+                prior.means[k] = typical;
+                prior.sds[k] = CENTRE_SD * scale;
+            } else {
+                prior.centres[k] = design.moments(design.column(k).iter().copied()).mean;
+                prior.sds[k] = EFFECT_SD * scale / spread;
+            }
+            if !USABLE_SDS.contains(&prior.sds[k]) {
+                let name = quoted(&design.names[k]);
+                return Err(Error::data(format!(
+                    "the coefficient {name} would be too large or small: rescale its column or the response"
+                )));
+            }
+        }
+        Ok(prior)
+    }
+
+    pub(crate) fn prior(&self) -> Result<Prior> {
+        let precisions: DVector<f64> = self.sds.to_vector().map(|sd| sd.powi(-2));
+        Ok(Prior::normal(self.means.to_vector(), DMatrix::from_diagonal(&precisions))?)
+    }
+
+    /// Minus the log density, less its constant, and the gradient of that.
+    pub fn at(&self, point: &DVector<f64>) -> (f64, DVector<f64>) {
+        let sds = self.sds.to_vector();
+        let scores = (point - self.means.to_vector()).component_div(&sds);
+        (0.5 * scores.norm_squared(), scores.component_div(&sds))
+    }
+
+    /// Turns raw columns into those whose coefficients have this prior.
+    pub(crate) fn centre(&self, x: &mut DMatrix<f64>) {
+        for (mut column, centre) in x.column_iter_mut().zip(&self.centres) {
+            column.add_scalar_mut(-centre);
+        }
+        for &Imbalance { indicator, covariate, slope } in &self.imbalances {
+            let (mut target, source) = x.columns_range_pair_mut(covariate, indicator);
+            target.axpy(-slope, &source, 1.0);
+        }
+    }
+
+    /// Turns coefficients of the centred columns, one set per row, into raw ones.
+    pub(crate) fn uncentre(&self, coefficients: &mut DMatrix<f64>) {
+        for &Imbalance { indicator, covariate, slope } in &self.imbalances {
+            let (mut target, source) = coefficients.columns_range_pair_mut(indicator, covariate);
+            target.axpy(-slope, &source, 1.0);
+        }
+        let shifts = &*coefficients * self.centres.to_vector();
+        coefficients.column_mut(0).axpy(-1.0, &shifts, 1.0);
+    }
+}
+
+/// Returns the weighted mean of the response.
+pub fn response_mean(design: &Design) -> f64 {
+    design.moments(design.y.iter().copied()).mean
+}
+
+/// Returns the spread of the response less the offset.
+pub fn response_spread(design: &Design) -> f64 {
+    design.moments(design.y.iter().zip(&design.offset).map(|(y, offset)| y - offset)).spread()
+}
+
+/// A typical value of the linear predictor less the offset, and a scale for its changes.
+pub fn linear_predictor(design: &Design) -> (f64, f64) {
+    let of_response =
+        |function: &dyn Fn(f64) -> f64| design.moments(design.y.iter().map(|&y| function(y)));
+    let mean = response_mean(design);
+    let offset = design.moments(design.offset.iter().copied()).mean;
+    let (typical, scale) = match design.family.link() {
+        "identity" => (mean, response_spread(design)),
+        "log" if mean > 0.0 => {
+            (mean.ln(), of_response(&|y| if y > 0.0 { y.ln() } else { 0.0 }).sd.max(1.0))
+        }
+        "inverse" if design.y.iter().all(|&y| y > 0.0) => {
+            (1.0 / mean, of_response(&f64::recip).mean)
+        }
+        "sqrt" if mean > 0.0 => (mean.sqrt(), of_response(&|y| y.max(0.0).sqrt()).spread()),
+        _ => (0.0, 1.0),
+    };
+    (typical - offset, scale)
+}

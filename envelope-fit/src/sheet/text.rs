@@ -1,0 +1,69 @@
+//! A file's bytes as text.
+
+use super::{detection, pieces};
+use crate::Remark;
+use crate::error::{Error, Result};
+use crate::message::{Message, Setting};
+use encoding_rs::{DecoderResult, Encoding};
+
+#[derive(Clone)]
+pub struct DecodedText {
+    /// The text, with `\n` for every line break.
+    pub content: String,
+    pub encoding: &'static Encoding,
+    /// A warning, if another encoding is as likely and reads differently.
+    pub warning: Option<Remark>,
+}
+
+/// A byte-order mark overrides the encoding that is given.
+pub fn decode(bytes: Vec<u8>, file: &str, given: Option<&'static Encoding>) -> Result<DecodedText> {
+    let marked = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
+    let not_text = || {
+        Error::data(format!(
+            "{file} is not text: if it is a workbook or an archive, save it as CSV"
+        ))
+    };
+    let (encoding, warning) = match marked.or(given).or_else(|| detection::unmarked_unicode(&bytes))
+    {
+        Some(encoding) => (encoding, None),
+        None if bytes.contains(&0) => return Err(not_text()),
+        None => detection::legacy_encoding(&bytes),
+    };
+    let (content, is_whole) = transcoded(bytes, encoding);
+    if content.contains('\0') {
+        return Err(not_text());
+    }
+    if !is_whole {
+        let problem = format!(
+            "{file}, line {}: this is not valid {}: correct the line, or name the file's encoding with ",
+            content.split('\n').count(),
+            encoding.name()
+        );
+        return Err(Error::data(Message::from(problem) + Setting::Encoding(None)));
+    }
+    Ok(DecodedText { content, encoding, warning })
+}
+
+/// Returns the text up to the first malformed byte, and whether that is all of it.
+fn transcoded(bytes: Vec<u8>, encoding: &'static Encoding) -> (String, bool) {
+    let mut decoder = encoding.new_decoder_with_bom_removal();
+    let starts: Vec<usize> = (0..bytes.len()).step_by(pieces::LENGTH).collect();
+    let mut text = String::new();
+    let mut part = String::new();
+    let mut follows_return = false;
+    for (index, piece) in pieces::split(bytes, &starts).enumerate() {
+        part.clear();
+        let room = decoder.max_utf8_buffer_length_without_replacement(piece.len());
+        part.reserve(room.unwrap_or_default());
+        let is_last = index + 1 == starts.len();
+        let (result, _) = decoder.decode_to_string_without_replacement(&piece, &mut part, is_last);
+        let rest = part.strip_prefix('\n').filter(|_| follows_return).unwrap_or(&part);
+        text.reserve_exact(rest.len());
+        text.push_str(&rest.replace("\r\n", "\n").replace('\r', "\n"));
+        follows_return = part.ends_with('\r');
+        if result != DecoderResult::InputEmpty {
+            return (text, false);
+        }
+    }
+    (text, true)
+}

@@ -1,0 +1,128 @@
+//! What the user asks for: a formula, the columns outside it, and the prior.
+
+use crate::error::{Error, Result};
+use crate::formula::Formula;
+use crate::pearson::CountFamily;
+use crate::words::{quoted, suggestion};
+use envelope_rt::FamilyInfo;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// Within this range, the prior's precision and its products neither overflow nor vanish.
+const PRIOR_SDS: RangeInclusive<f64> = 1e-100..=1e100;
+
+/// A formula, and the settings that go with it. It can be used for any number of sheets.
+///
+/// ```
+/// let specification = envelope_fit::Specification::new("days ~ arm * log(age)")?
+///     .column("event", "status == 2")
+///     .weights("1/variance")
+///     .prior_sd(5.0);
+/// # Ok::<(), envelope_fit::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Specification {
+    pub(crate) formula: Formula,
+    pub(crate) weights: Option<String>,
+    columns: BTreeMap<String, String>,
+    binomial_response: Option<bool>,
+    pub(crate) is_quasi: bool,
+    pub(crate) prior_sd: Option<f64>,
+}
+
+impl Specification {
+    /// Parses a formula in R's syntax, such as `y ~ a * b + offset(log(n))`.
+    ///
+    /// # Errors
+    ///
+    /// If its syntax is wrong. Its names and terms are checked once there is a sheet.
+    pub fn new(formula: &str) -> Result<Self> {
+        Ok(Specification {
+            formula: Formula::parse(formula)?,
+            weights: None,
+            columns: BTreeMap::new(),
+            binomial_response: None,
+            is_quasi: false,
+            prior_sd: None,
+        })
+    }
+
+    /// Takes the rows' weights from a column, or from arithmetic on columns such as `1/v`. The
+    /// weight of a binomial share is its number of trials.
+    #[must_use]
+    pub fn weights(mut self, source: impl Into<String>) -> Self {
+        self.weights = Some(source.into());
+        self
+    }
+
+    /// Takes the family's `#[obs]` argument `name` from a column, or from arithmetic on columns such
+    /// as `status == 2`. By default it comes from the column called `name`.
+    #[must_use]
+    pub fn column(mut self, name: impl Into<String>, source: impl Into<String>) -> Self {
+        self.columns.insert(name.into(), source.into());
+        self
+    }
+
+    /// Says whether the family takes `y` as the share of successes in `wt` trials. By default, only
+    /// a family named `binomial` does.
+    ///
+    /// The response may then also be text with two levels, or `cbind(successes, failures)`.
+    #[must_use]
+    pub fn binomial_response(mut self, is_binomial: bool) -> Self {
+        self.binomial_response = Some(is_binomial);
+        self
+    }
+
+    /// Says whether to divide the log-likelihood by [Pearson's dispersion](crate::Pearson), as R's
+    /// `quasipoisson` and `quasibinomial` do. The family must be Poisson or binomial.
+    #[must_use]
+    pub fn quasi(mut self, is_quasi: bool) -> Self {
+        self.is_quasi = is_quasi;
+        self
+    }
+
+    /// Replaces the default prior by independent N(0, `sd`²) priors on all coefficients, the
+    /// intercept included. `sd` must be from 1e-100 to 1e100.
+    #[must_use]
+    pub fn prior_sd(mut self, sd: f64) -> Self {
+        self.prior_sd = Some(sd);
+        self
+    }
+
+    pub(crate) fn is_binomial(&self, family: &FamilyInfo) -> bool {
+        self.binomial_response.unwrap_or(family.name() == "binomial")
+    }
+
+    /// Returns the column or the arithmetic that gives one of the family's further columns.
+    pub(crate) fn source_of<'a>(&'a self, name: &'a str) -> &'a str {
+        self.columns.get(name).map_or(name, String::as_str)
+    }
+
+    /// Refuses a setting that is out of range, or that this family would ignore.
+    pub(crate) fn check(&self, family: &FamilyInfo) -> Result<()> {
+        let declared: Vec<_> = family.columns().collect();
+        if let Some(name) = self.columns.keys().find(|name| !declared.contains(&name.as_str())) {
+            return Err(Error::usage(format!(
+                "the family {} has no further column named {}: {}",
+                family.name(),
+                quoted(name),
+                suggestion(name, &declared)
+            )));
+        }
+        if let Some(sd) = self.prior_sd.filter(|sd| !PRIOR_SDS.contains(sd)) {
+            return Err(Error::usage(format!(
+                "the prior's sd is {sd:?}, but must be from {:e} to {:e}",
+                PRIOR_SDS.start(),
+                PRIOR_SDS.end()
+            )));
+        }
+        if self.is_quasi && CountFamily::of(family).is_none() {
+            return Err(Error::usage(format!(
+                "the family {} ({}) has no quasi-likelihood: only the built-in Poisson and binomial forms do",
+                family.name(),
+                family.link()
+            )));
+        }
+        Ok(())
+    }
+}
