@@ -6,12 +6,21 @@ use crate::words::quoted;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use indexmap::IndexSet;
+use std::collections::HashSet;
 
 /// The detector sees at most this many cells.
 const SAMPLE_CELLS: usize = 10_000;
 /// The detector takes a country's domain as a hint. Without a Western one, it often takes a few
 /// Western accents for Central European or Baltic letters. With one, it never chooses those.
 const WESTERN_DOMAIN: &[u8] = b"fr";
+/// The hint is dropped once it changes the reading of this many different words. In about 15,000
+/// samples of Western text, the detector without the hint misread at most 10 words of one language,
+/// and at most 18 of a list that mixed many.
+const ENOUGH_WORDS: usize = 20;
+/// With this many such words, the other reading is no longer worth a warning.
+const CONCLUSIVE_WORDS: usize = 2 * ENOUGH_WORDS;
+/// A run of fewer bytes is more often a symbol, such as `£` or `m³`, than a word.
+const SHORTEST_WORD: usize = 3;
 
 /// Recognises UTF-16, which the detector does not know, and damaged UTF-8, which it rules out.
 pub fn unmarked_unicode(bytes: &[u8]) -> Option<&'static Encoding> {
@@ -33,7 +42,7 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
     faults <= characters
 }
 
-/// Returns the likeliest legacy encoding, with a warning if the hint decided it.
+/// Returns the likeliest legacy encoding, with a warning if another one may be right.
 pub fn legacy_encoding(bytes: &[u8]) -> (&'static Encoding, Option<Remark>) {
     let cells = sample(bytes);
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -45,12 +54,22 @@ pub fn legacy_encoding(bytes: &[u8]) -> (&'static Encoding, Option<Remark>) {
     let unhinted = detector.guess(None, Utf8Detection::Deny);
     let reads_differently = |bytes: &&[u8]| read(bytes, hinted) != read(bytes, unhinted);
 
+    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+    let words = cells.iter().flat_map(|cell| cell.split(|byte| !is_letter(byte)));
+    let disputed: HashSet<&[u8]> =
+        words.filter(|word| word.len() >= SHORTEST_WORD).filter(reads_differently).collect();
+    let [chosen, rival] =
+        if disputed.len() < ENOUGH_WORDS { [hinted, unhinted] } else { [unhinted, hinted] };
+    if disputed.len() >= CONCLUSIVE_WORDS {
+        return (chosen, None);
+    }
+
     let warning = cells.into_iter().find(reads_differently).map(|cell| {
-        let [chosen, other] = [hinted, unhinted].map(|encoding| quoted(&read(cell, encoding)));
-        let question = Message::from(format!("if {chosen} should read {other}, give "));
-        Remark::warning(question + Setting::Encoding(Some(unhinted.name())))
+        let [ours, theirs] = [chosen, rival].map(|encoding| quoted(&read(cell, encoding)));
+        let question = Message::from(format!("if {ours} should read {theirs}, give "));
+        Remark::warning(question + Setting::Encoding(Some(rival.name())))
     });
-    (hinted, warning)
+    (chosen, warning)
 }
 
 /// Each cell counts once, or a level such as `µg` would be evidence for Big5 in every row.
