@@ -1,14 +1,14 @@
 //! The built-in families, by name.
 
-use crate::failure::{Failure, Outcome};
-use crate::options::Emit;
+use crate::failure::{Failure, Result};
+use crate::options::EmitOptions;
 use crate::output::aligned;
 use envelope_fit::__private::{quoted, suggestion};
 use envelope_rt::families::TABLE;
 use envelope_rt::{FamilyInfo, Precision};
 use indexmap::IndexSet;
 
-pub fn find(family: &str, link: Option<&str>) -> Outcome<FamilyInfo> {
+pub fn find(family: &str, link: Option<&str>) -> Result<FamilyInfo> {
     // The table also understands R's spellings.
     let known: IndexSet<_> = TABLE
         .names()
@@ -34,7 +34,7 @@ pub fn find(family: &str, link: Option<&str>) -> Outcome<FamilyInfo> {
     })
 }
 
-/// R's default, where that is not the table's first link.
+/// Returns R's default link, where that is not the table's first.
 fn default_link(family: &str) -> Option<&'static str> {
     match family {
         "gamma" | "Gamma" => Some("inverse"),
@@ -64,7 +64,7 @@ pub fn families() -> String {
     format!("{}\n* the default link\n", aligned(&rows, usize::MAX))
 }
 
-pub fn emit(options: &Emit) -> Outcome<String> {
+pub fn emit(options: &EmitOptions) -> Result<String> {
     let family = find(&options.family, options.link.as_deref())?;
     let precision = if options.single { Precision::Single } else { Precision::Double };
     Ok(if options.shards {

@@ -3,11 +3,11 @@
 use crate::wording;
 use envelope_rt::ErrorKind;
 
-pub type Outcome<T> = Result<T, Failure>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// The values are the exit codes, which scripts rely on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
+pub enum ExitStatus {
     File = 1,
     Usage = 2,
     Data = 3,
@@ -18,29 +18,29 @@ pub enum Cause {
 
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub cause: Cause,
+    pub status: ExitStatus,
     pub message: String,
 }
 
 impl Failure {
-    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Failure { cause, message: message.into() }
+    pub fn new(status: ExitStatus, message: impl Into<String>) -> Self {
+        Failure { status, message: message.into() }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
-        Failure::new(Cause::Usage, message)
+        Failure::new(ExitStatus::Usage, message)
     }
 
     pub fn data(message: impl Into<String>) -> Self {
-        Failure::new(Cause::Data, message)
+        Failure::new(ExitStatus::Data, message)
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
-        Failure::new(Cause::Refused, message)
+        Failure::new(ExitStatus::Refused, message)
     }
 
     pub fn interrupted() -> Self {
-        Failure::new(Cause::Interrupted, "stopped; no file was written")
+        Failure::new(ExitStatus::Interrupted, "stopped; no file was written")
     }
 }
 
@@ -49,13 +49,13 @@ impl From<envelope_fit::Error> for Failure {
         if let Some(inner) = error.runtime() {
             return inner.clone().into();
         }
-        let cause = match error.kind() {
-            envelope_fit::ErrorKind::Io => Cause::File,
-            envelope_fit::ErrorKind::Usage => Cause::Usage,
-            envelope_fit::ErrorKind::Data => Cause::Data,
-            _ => Cause::Refused,
+        let status = match error.kind() {
+            envelope_fit::ErrorKind::Io => ExitStatus::File,
+            envelope_fit::ErrorKind::Usage => ExitStatus::Usage,
+            envelope_fit::ErrorKind::Data => ExitStatus::Data,
+            _ => ExitStatus::Refused,
         };
-        Failure::new(cause, wording::of_error(&error))
+        Failure::new(status, wording::of_error(&error))
     }
 }
 
@@ -66,9 +66,10 @@ impl From<envelope_rt::Error> for Failure {
             ErrorKind::Cancelled => Failure::interrupted(),
             ErrorKind::InvalidInput => Failure::data(text),
             ErrorKind::UnknownFamily => Failure::usage(text),
-            ErrorKind::NoDevice | ErrorKind::Device => {
-                Failure::new(Cause::Device, format!("{text}\n`envelope doctor` lists the devices"))
-            }
+            ErrorKind::NoDevice | ErrorKind::Device => Failure::new(
+                ExitStatus::Device,
+                format!("{text}\n`envelope doctor` lists the devices"),
+            ),
             // The library's advice, which follows its finding, names its own functions.
             ErrorKind::OverBudget => Failure::refused(format!(
                 "{}. Use `--method nuts`, or else fewer coefficients, fewer `--draws` or a larger `--budget`",

@@ -1,6 +1,6 @@
 //! Ends the command with a message when memory runs short, where it would otherwise abort or be killed.
 
-use crate::failure::Cause;
+use crate::failure::ExitStatus;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::CString;
 use std::io::Write;
@@ -10,8 +10,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
 
 const MIB: usize = 1 << 20;
-/// Stacks, page tables and the allocator's own slack are not counted. They get this much, and 1 part in 32.
+const STDERR: libc::c_int = 2;
+/// Stacks, page tables and the allocator's own slack are not counted. They get this much, and a share.
 const RESERVE: usize = 8 * MIB;
+const RESERVE_DIVISOR: usize = 32;
+/// Room for more unfinished files than the command ever has at once.
+const MAX_DRAFTS: usize = 8;
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -19,27 +23,27 @@ static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 static DRAFTS: Mutex<Vec<CString>> = Mutex::new(Vec::new());
 
 /// The system's allocator, with a count of what is held.
-struct Counted;
+struct CountingAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Counted = Counted;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 // SAFETY: every request goes unchanged to the system's allocator, and nothing here unwinds.
-unsafe impl GlobalAlloc for Counted {
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc`.
-        granted(layout.size(), || unsafe { System.alloc(layout) })
+        allocate_within_limit(layout.size(), || unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        granted(layout.size(), || unsafe { System.alloc_zeroed(layout) })
+        allocate_within_limit(layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         HELD.fetch_sub(layout.size(), Relaxed);
         // SAFETY: the caller keeps the contract of `realloc`.
-        granted(size, || unsafe { System.realloc(block, layout, size) })
+        allocate_within_limit(size, || unsafe { System.realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -49,21 +53,22 @@ unsafe impl GlobalAlloc for Counted {
     }
 }
 
-fn granted(size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+fn allocate_within_limit(size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     let needed = HELD.fetch_add(size, Relaxed).saturating_add(size);
     let limit = LIMIT.load(Relaxed);
     if needed > limit {
-        give_up(needed, format_args!("the {} MiB that are available", limit / MIB));
+        exit_out_of_memory(needed, format_args!("the {} MiB that are available", limit / MIB));
     }
     let block = allocate();
     if block.is_null() {
-        give_up(needed, format_args!("the system grants"));
+        exit_out_of_memory(needed, format_args!("the system grants"));
     }
     block
 }
 
-/// This neither allocates nor waits for a lock, since any thread may get here while it holds one.
-fn give_up(needed: usize, limit: std::fmt::Arguments) -> ! {
+/// Ends the process. This neither allocates nor waits for a lock, since any thread may get here while
+/// it holds one.
+fn exit_out_of_memory(needed: usize, limit: std::fmt::Arguments) -> ! {
     static IS_ENDING: AtomicBool = AtomicBool::new(false);
     while IS_ENDING.swap(true, Relaxed) {
         std::thread::sleep(std::time::Duration::MAX);
@@ -83,8 +88,8 @@ fn give_up(needed: usize, limit: std::fmt::Arguments) -> ! {
     .ok();
     // SAFETY: the message is as long as the cursor's position, and `_exit` has no conditions.
     unsafe {
-        libc::write(2, message.get_ref().as_ptr().cast(), message.position() as _);
-        libc::_exit(Cause::Refused as i32)
+        libc::write(STDERR, message.get_ref().as_ptr().cast(), message.position() as _);
+        libc::_exit(ExitStatus::Refused as i32)
     }
 }
 
@@ -96,17 +101,18 @@ pub fn limit_to_available() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
     };
-    // The list never grows while it is locked with files on it.
-    drafts().reserve(8);
+    // Reserving now means that the list is never locked for an allocation that might fail.
+    drafts().reserve(MAX_DRAFTS);
     // Other systems enlarge their swap on demand, so what they have free is no limit.
     if cfg!(target_os = "linux")
         && let Some(bytes) = available_bytes().and_then(|bytes| usize::try_from(bytes).ok())
     {
-        LIMIT.store((bytes - bytes / 32).saturating_sub(RESERVE), Relaxed);
+        LIMIT.store((bytes - bytes / RESERVE_DIVISOR).saturating_sub(RESERVE), Relaxed);
     }
 }
 
-/// The least of what the machine, the container and the process's own chain of cgroups have left.
+/// Returns the least of what the machine, the container and the process's own chain of cgroups have
+/// left.
 fn available_bytes() -> Option<u64> {
     let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
@@ -123,7 +129,7 @@ fn available_bytes() -> Option<u64> {
     left.chain([system.available_memory() + system.free_swap()]).min()
 }
 
-/// Has this file removed if memory runs short before [`forget_drafts`] is called.
+/// Records a file to be removed if memory runs short before [`forget_drafts`] is called.
 pub fn note_draft(path: &Path) {
     if let Ok(path) = CString::new(path.as_os_str().as_encoded_bytes()) {
         drafts().push(path);

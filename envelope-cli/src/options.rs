@@ -20,17 +20,17 @@ pub struct Options {
 pub enum Command {
     /// Fit a model to a CSV file, and print its posterior
     #[command(after_help = EXIT_CODES)]
-    Fit(Box<Fit>),
+    Fit(Box<FitOptions>),
     /// List the families, with their links, parameters and further columns
     Families,
     /// Print a family's OpenCL program
-    Emit(Emit),
+    Emit(EmitOptions),
     /// Examine the OpenCL drivers and devices, and say what to do about any fault
     Doctor,
 }
 
 #[derive(Args)]
-pub struct Emit {
+pub struct EmitOptions {
     /// A name from `envelope families`
     pub family: String,
     /// One of its links [default: as in R]
@@ -45,7 +45,7 @@ pub struct Emit {
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
-pub struct Fit {
+pub struct FitOptions {
     /// The CSV file, or - for standard input
     pub data: PathBuf,
 

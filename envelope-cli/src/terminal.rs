@@ -1,6 +1,7 @@
-//! The standard streams and signals: messages, the progress bar, the question, and Ctrl-C with its like.
+//! The standard streams and signals: messages, the progress bar, the question before a long run, and
+//! interruption.
 
-use crate::failure::{Cause, Failure, Outcome};
+use crate::failure::{ExitStatus, Failure, Result};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use std::io::{self, IsTerminal, Write};
 use std::ops::ControlFlow;
@@ -8,14 +9,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
-/// How long Ctrl-C waits for the work to stop by itself. A driver's build or a read cannot.
+/// How long Ctrl-C waits for the work to stop by itself. A driver's build or a blocked read never
+/// will.
 const GRACE: Duration = Duration::from_millis(500);
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static IS_ASKING: AtomicBool = AtomicBool::new(false);
 static IS_SAVED: AtomicBool = AtomicBool::new(false);
 static EXIT: Mutex<()> = Mutex::new(());
-/// It draws only on a terminal.
+/// The progress bar, which draws only on a terminal.
 static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::no_length);
 
 /// Shows the library's warnings, such as a device's failure.
@@ -62,20 +64,20 @@ pub fn install() {
     }
 }
 
-/// Returns whether the signal was already ignored.
+/// Ignores the signal, and returns whether it was already ignored.
 #[cfg(unix)]
 fn ignore(signal: libc::c_int) -> bool {
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(signal, libc::SIG_IGN) == libc::SIG_IGN }
 }
 
-pub fn check_interruption() -> Outcome<()> {
+pub fn check_interruption() -> Result<()> {
     let must_stop = IS_INTERRUPTED.load(Relaxed) && !IS_SAVED.load(Relaxed);
     if must_stop { Err(Failure::interrupted()) } else { Ok(()) }
 }
 
-/// The same, as the answer of an engine's hook.
-pub fn heed() -> ControlFlow<()> {
+/// Tells an engine's progress hook whether to go on.
+pub fn continue_unless_interrupted() -> ControlFlow<()> {
     check_interruption().map_or(ControlFlow::Break(()), ControlFlow::Continue)
 }
 
@@ -84,18 +86,18 @@ pub fn hold_exit() -> MutexGuard<'static, ()> {
     EXIT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Files have been replaced, so it is too late for Ctrl-C.
+/// Records that files have been replaced, after which it is too late for Ctrl-C.
 pub fn mark_saved() {
     IS_SAVED.store(true, Relaxed);
 }
 
 /// Writes to standard output, and ends the last line.
-pub fn print(text: &str) -> Outcome<()> {
+pub fn print(text: &str) -> Result<()> {
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     match write!(io::stdout(), "{text}{end}") {
-        // A reader such as `head` has had enough.
+        // A reader such as `head` has closed the pipe, which is no failure.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::new(Cause::File, format!("cannot write to standard output: {error}")))
+            Err(Failure::new(ExitStatus::File, format!("cannot write to standard output: {error}")))
         }
         _ => Ok(()),
     }
@@ -113,7 +115,7 @@ pub fn report(failure: &Failure) -> u8 {
         }
         writeln!(io::stderr(), "error: {}", failure.message).ok();
     });
-    failure.cause as u8
+    failure.status as u8
 }
 
 pub fn warn(text: &str) {

@@ -22,7 +22,7 @@ const KNOWN_LINKS: [&str; 9] =
 /// Independent normals, on the coefficients of centred columns. Fitting in those terms keeps the digits of
 /// columns far from 0.
 #[derive(Clone)]
-pub struct Normals {
+pub struct NormalPriors {
     /// The mean for each coefficient.
     pub means: Vec<f64>,
     /// The standard deviation for each coefficient.
@@ -34,10 +34,10 @@ pub struct Normals {
     pub imbalances: Vec<Imbalance>,
 }
 
-impl Normals {
+impl NormalPriors {
     pub(crate) fn raw(sd: f64, width: usize) -> Self {
         let zeros = vec![0.0; width];
-        Normals {
+        NormalPriors {
             means: zeros.clone(),
             sds: vec![sd; width],
             centres: zeros,
@@ -57,7 +57,7 @@ impl Normals {
             )));
         }
         let (typical, scale) = linear_predictor(design);
-        let mut prior = Normals::raw(1.0, design.names.len());
+        let mut prior = NormalPriors::raw(1.0, design.names.len());
         prior.imbalances = spreads.imbalances;
         for (k, spread) in spreads.sizes.into_iter().enumerate() {
             if !design.has_intercept {
@@ -85,7 +85,7 @@ impl Normals {
         Ok(Prior::normal(self.means.to_vector(), DMatrix::from_diagonal(&precisions))?)
     }
 
-    /// Minus the log density, less its constant, and the gradient of that.
+    /// Returns minus the log density, without its constant, and the gradient of that.
     pub fn at(&self, point: &DVector<f64>) -> (f64, DVector<f64>) {
         let sds = self.sds.to_vector();
         let scores = (point - self.means.to_vector()).component_div(&sds);
@@ -124,7 +124,7 @@ pub fn response_spread(design: &Design) -> f64 {
     design.moments(design.y.iter().zip(&design.offset).map(|(y, offset)| y - offset)).spread()
 }
 
-/// A typical value of the linear predictor less the offset, and a scale for its changes.
+/// Returns a typical value of the linear predictor less the offset, and a scale for its changes.
 pub fn linear_predictor(design: &Design) -> (f64, f64) {
     let of_response =
         |function: &dyn Fn(f64) -> f64| design.moments(design.y.iter().map(|&y| function(y)));

@@ -3,7 +3,7 @@
 use crate::design::Spreads;
 use crate::error::{Error, Result};
 use crate::pearson::{self, Pearson};
-use crate::prior::Normals;
+use crate::prior::NormalPriors;
 use crate::{Design, Remark, Sheet, Specification};
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Data, DispatchTable, Family, FamilyInfo, Model, Prior};
@@ -19,7 +19,7 @@ use std::fmt;
 pub struct Regression {
     model: Model,
     names: Vec<String>,
-    pub(crate) priors: Normals,
+    pub(crate) priors: NormalPriors,
     rank: usize,
     rows_dropped: usize,
     pearson: Option<Pearson>,
@@ -59,8 +59,8 @@ impl Regression {
         let spreads = Spreads::of(&design, remarks);
         let rank = spreads.rank;
         let priors = match design.specification.prior_sd {
-            Some(sd) => Normals::raw(sd, design.names.len()),
-            None => Normals::scaled(&design, spreads, remarks)?,
+            Some(sd) => NormalPriors::raw(sd, design.names.len()),
+            None => NormalPriors::scaled(&design, spreads, remarks)?,
         };
         let pearson = match design.specification.is_quasi {
             true => pearson::rescale(&mut design, rank)?,
@@ -69,8 +69,8 @@ impl Regression {
         priors.centre(&mut design.x);
         let names = std::mem::take(&mut design.names);
         let rows_dropped = design.rows_dropped();
-        let (data, origin) = design.into_data();
-        let model = build(data, priors.prior()?).map_err(|error| origin.located(error))?;
+        let (data, sources) = design.into_data();
+        let model = build(data, priors.prior()?).map_err(|error| sources.located(error))?;
         Ok(Regression { model, names, priors, rank, rows_dropped, pearson })
     }
 

@@ -1,18 +1,22 @@
-//! A user's text and numbers, made fit for messages and for comparison.
+//! Formats a user's text and numbers for messages and for comparison.
 
 use std::borrow::Cow;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+/// R writes a number in a name or a level to this many significant digits.
+pub const R_DIGITS: usize = 15;
 const LONGEST_QUOTE: usize = 60;
 const LONGEST_LIST: usize = 20;
 
-/// In Unicode's form NFC, so that `é` is one text whether it was typed as one character or two.
+/// Converts to Unicode's form NFC, so that `é` is one text whether it was typed as one character or
+/// two.
 pub fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
 }
 
-/// Text that stays on its line, and cannot steer a terminal or break an SVG file.
-pub fn plain(text: &str) -> String {
+/// Escapes control characters, so that the text stays on its line and cannot steer a terminal or
+/// break an SVG file.
+pub fn escaped(text: &str) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
     text.chars()
         .map(|c| if is_unsafe(c) { c.escape_default().collect() } else { String::from(c) })
@@ -22,8 +26,8 @@ pub fn plain(text: &str) -> String {
 /// Escapes the text, and cuts it after `length` characters.
 pub fn shortened(text: &str, length: usize) -> String {
     match text.char_indices().nth(length) {
-        Some((end, _)) => format!("{}…", plain(&text[..end])),
-        None => plain(text),
+        Some((end, _)) => format!("{}…", escaped(&text[..end])),
+        None => escaped(text),
     }
 }
 
@@ -41,7 +45,7 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// What to say after an unknown name: the nearest known one, or else all of them.
+/// Advises on an unknown name: it offers the nearest known one, or else lists them all.
 pub fn suggestion(unknown: &str, known: &[impl AsRef<str>]) -> String {
     let lowered = |name: &str| shortened(name, LONGEST_QUOTE).to_lowercase();
     let unknown = lowered(unknown);
@@ -62,10 +66,11 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// To at most this many significant digits, as R prints it: with an exponent only if that is shorter.
+/// Writes at most this many significant digits as R does, with an exponent only if that is shorter.
 pub fn significant(value: f64, digits: usize) -> String {
     let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
-    let (fixed, scientific) = (format!("{}", rounded + 0.0), format!("{rounded:e}"));
+    let fixed = format!("{}", rounded + 0.0);
+    let scientific = format!("{rounded:e}");
     let Some((mantissa, exponent)) = scientific.split_once('e') else { return fixed };
     let scientific = format!("{mantissa}e{:+03}", exponent.parse::<i32>().unwrap_or(0));
     if fixed.len() <= scientific.len() { fixed } else { scientific }

@@ -4,8 +4,14 @@
 use envelope_rt::Summary;
 use envelope_rt::nmath::qnorm5;
 
-/// Bounds the time for a stuck chain, whose effective size is then at most a thousandth of its length.
+/// This bounds the time spent on a stuck chain, whose effective size is then at most a thousandth of
+/// its length.
 const LONGEST_LAG: usize = 2000;
+/// The last few lags have too few products to be of use. R's posterior package leaves out as many.
+const UNUSED_LAGS: usize = 5;
+const BLOM_OFFSET: f64 = 0.375;
+/// The tail effective size is the smaller of those for these quantiles.
+const TAIL_QUANTILES: [f64; 2] = [0.05, 0.95];
 
 #[derive(Clone, Copy, serde::Serialize)]
 pub struct Mixing {
@@ -26,39 +32,47 @@ impl Mixing {
             .collect();
         let mapped =
             |function: &dyn Fn(f64) -> f64| halves.iter().map(|&x| function(x)).collect::<Vec<_>>();
-        let (bulk, folded) =
-            (normal_scores(&halves), normal_scores(&mapped(&|x| (x - summary.q50).abs())));
+        let bulk = normal_scores(&halves);
+        let folded = normal_scores(&mapped(&|x| (x - summary.q50).abs()));
         let mut sorted = draws.to_vec();
         sorted.sort_by(f64::total_cmp);
-        let tails = [0.05, 0.95].map(|share| {
+        let tails = TAIL_QUANTILES.map(|share| {
             let quantile = sorted[(share * (draws.len() - 1) as f64) as usize];
-            Chains::new(&mapped(&|x| f64::from(x <= quantile)), half).effective_size()
+            SplitChains::new(&mapped(&|x| f64::from(x <= quantile)), half).effective_size()
         });
-        let bulk = Chains::new(&bulk, half);
+        let bulk = SplitChains::new(&bulk, half);
         Mixing {
-            rhat: bulk.rhat().max(Chains::new(&folded, half).rhat()),
+            rhat: bulk.rhat().max(SplitChains::new(&folded, half).rhat()),
             ess_bulk: bulk.effective_size(),
             ess_tail: tails[0].min(tails[1]),
         }
     }
 }
 
-/// Ties share their mean rank.
+/// Replaces each value by the normal quantile of its rank, with Blom's offsets. Ties share their mean
+/// rank.
 fn normal_scores(values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..values.len()).collect();
     order.sort_by(|&i, &j| values[i].total_cmp(&values[j]));
-    let (mut scores, mut below) = (vec![0.0; values.len()], 0);
+    let mut scores = vec![0.0; values.len()];
+    let mut below = 0;
     for tied in order.chunk_by(|&i, &j| values[i] == values[j]) {
         let rank = below as f64 + 0.5 * (tied.len() + 1) as f64;
-        let score = qnorm5((rank - 0.375) / (values.len() as f64 + 0.25), 0.0, 1.0, true, false);
+        let score = qnorm5(
+            (rank - BLOM_OFFSET) / (values.len() as f64 + (1.0 - 2.0 * BLOM_OFFSET)),
+            0.0,
+            1.0,
+            true,
+            false,
+        );
         tied.iter().for_each(|&index| scores[index] = score);
         below += tied.len();
     }
     scores
 }
 
-struct Chains {
-    /// Each less its own mean.
+struct SplitChains {
+    /// The draws, less their own chain's mean.
     centred: Vec<f64>,
     length: usize,
     /// The variance within chains, and the estimate of the whole variance.
@@ -66,7 +80,7 @@ struct Chains {
     whole: f64,
 }
 
-impl Chains {
+impl SplitChains {
     fn new(values: &[f64], length: usize) -> Self {
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         let means: Vec<f64> = values.chunks(length).map(mean).collect();
@@ -76,7 +90,7 @@ impl Chains {
         let between =
             means.iter().map(|own| (own - overall).powi(2)).sum::<f64>() / (means.len() - 1) as f64;
         let squares = centred.iter().map(|x| x * x).sum::<f64>() / centred.len() as f64;
-        Chains {
+        SplitChains {
             centred,
             length,
             within: squares * length as f64 / (length - 1) as f64,
@@ -96,12 +110,15 @@ impl Chains {
         if lag == 0 { 1.0 } else { 1.0 - (self.within - covariance) / self.whole }
     }
 
-    /// Geyer's estimate: sums of two correlations, for as long as they are positive, made to fall.
+    /// Computes Geyer's estimate. It adds up pairs of correlations while they are positive, and never
+    /// lets a pair exceed the one before.
     fn effective_size(&self) -> f64 {
         if self.within == 0.0 {
             return 0.0;
         }
-        let (mut time, mut least, last) = (-1.0, f64::INFINITY, (self.length - 5).min(LONGEST_LAG));
+        let mut time = -1.0;
+        let mut least = f64::INFINITY;
+        let last = (self.length - UNUSED_LAGS).min(LONGEST_LAG);
         for lag in (0..).step_by(2) {
             let even = self.correlation(lag);
             least = least.min(even + self.correlation(lag + 1));

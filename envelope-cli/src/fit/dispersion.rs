@@ -1,8 +1,14 @@
 //! A Gaussian model's unknown dispersion: its prior, and its part in NUTS.
 
-use envelope_fit::__private::{Normals, response_spread, weighted_rows};
+use envelope_fit::__private::{NormalPriors, response_spread, weighted_rows};
 use envelope_fit::Design;
 use envelope_rt::nalgebra::DVector;
+
+const VAGUE_SHAPE: f64 = 1e-3;
+/// The rate is this share of the response's variance, so that even very precise data outweigh it.
+const VAGUE_RATE: f64 = 1e-20;
+/// The prior matters once it adds this share to the residuals' sum of squares.
+const NOTABLE_SHARE: f64 = 0.01;
 
 /// A gamma prior on the precision that is close to `1 / dispersion`, yet proper.
 #[derive(Clone, Copy, serde::Serialize)]
@@ -14,34 +20,37 @@ pub struct PrecisionPrior {
 impl PrecisionPrior {
     pub fn vague(design: &Design) -> Self {
         let mean_weight = design.weights().iter().sum::<f64>() / design.weights().len() as f64;
-        PrecisionPrior { shape: 1e-3, rate: 1e-20 * mean_weight * response_spread(design).powi(2) }
+        PrecisionPrior {
+            shape: VAGUE_SHAPE,
+            rate: VAGUE_RATE * mean_weight * response_spread(design).powi(2),
+        }
     }
 
-    /// Whether the residuals are too few or too small to outweigh it.
-    pub fn prevails(&self, freedom: usize, median: f64) -> bool {
-        2.0 * self.rate > 0.01 * freedom as f64 * median
+    /// Whether the residuals are too few or too small to outweigh this prior.
+    pub fn outweighs_data(&self, freedom: usize, median: f64) -> bool {
+        2.0 * self.rate > NOTABLE_SHARE * freedom as f64 * median
     }
 }
 
 /// All that the dispersion's likelihood needs of the rows that have any weight.
 #[derive(Clone, Copy)]
-pub struct Weights {
+pub struct WeightSummary {
     count: f64,
     mean_log: f64,
 }
 
-impl Weights {
+impl WeightSummary {
     pub fn of(design: &Design) -> Self {
         let count = weighted_rows(design) as f64;
         let logs =
             design.weights().iter().filter(|&&weight| weight > 0.0).map(|weight| weight.ln());
-        Weights { count, mean_log: logs.sum::<f64>() / count }
+        WeightSummary { count, mean_log: logs.sum::<f64>() / count }
     }
 }
 
 /// One more coordinate `z`, about standard normal, which rescales the dispersion that the model was built with.
 pub struct Rescaling<'a> {
-    normals: &'a Normals,
+    normals: &'a NormalPriors,
     built_with: f64,
     /// The part of `f` that no coefficient changes.
     constant: f64,
@@ -52,8 +61,8 @@ pub struct Rescaling<'a> {
 
 impl<'a> Rescaling<'a> {
     pub fn new(
-        weights: Weights,
-        normals: &'a Normals,
+        weights: WeightSummary,
+        normals: &'a NormalPriors,
         prior: PrecisionPrior,
         built_with: f64,
     ) -> Self {
@@ -81,7 +90,8 @@ impl<'a> Rescaling<'a> {
         gradient: &mut DVector<f64>,
     ) -> (f64, f64) {
         let (prior, pulls) = self.normals.at(point);
-        let (root, factor) = (self.shape.sqrt(), self.built_with / self.dispersion(z));
+        let root = self.shape.sqrt();
+        let factor = self.built_with / self.dispersion(z);
         let misfit = factor * ((-value - prior - self.constant).max(0.0) + self.rate);
         gradient.zip_apply(&pulls, |slope, pull| *slope = factor * (*slope + pull) - pull);
         (-prior - misfit - root * z, misfit / root - root)

@@ -2,44 +2,44 @@
 
 mod diagnostics;
 mod dispersion;
+mod influence;
 mod nuts;
 mod parameters;
-mod problem;
+mod prepared;
 mod request;
 pub mod result;
 mod size;
-mod sway;
 
-use crate::failure::{Failure, Outcome};
-use crate::options::{Fit, Method};
-use crate::output::{self, Targets};
+use crate::failure::{Failure, Result};
+use crate::options::{FitOptions, Method};
+use crate::output::{self, OutputFiles};
 use crate::remarks::Remarks;
 use crate::{memory, terminal};
 use diagnostics::Mixing;
 use encoding_rs::UTF_8;
-use envelope_fit::__private::{listed, plain, priors, weighted_rows};
+use envelope_fit::__private::{escaped, listed, priors, weighted_rows};
 use envelope_fit::{Design, Sheet, SheetReader};
 use envelope_rt::Summary;
 use envelope_rt::nalgebra::DMatrix;
-use problem::{Drawn, Problem};
+use influence::PriorInfluence;
+use prepared::{Draws, PreparedModel};
 use rayon::prelude::*;
 use request::Request;
-use result::{Fitted, Parameter, PearsonRecord, Priors, Quantity};
+use result::{Fitted, Parameter, PearsonRecord, PriorRecord, Quantity};
 use std::hash::{BuildHasher, RandomState};
-use sway::Sway;
 
 /// A fresh seed is below this, so that every reader of JSON keeps its digits.
 const SEED_LIMIT: u64 = 1_000_000_000;
 
 /// Fits the model, saves the files and prints the summary.
-pub fn run(options: &Fit) -> Outcome<()> {
+pub fn run(options: &FitOptions) -> Result<()> {
     memory::limit_to_available();
     // Left to start on its first use, the pool would panic if memory were short by then.
     rayon::ThreadPoolBuilder::new().build_global().map_err(|error| {
         Failure::refused(format!("out of memory, or of threads: none could be started: {error}"))
     })?;
     let request = Request::new(options)?;
-    let targets = Targets::new(options)?;
+    let outputs = OutputFiles::new(options)?;
     let (sheet, file) = read(options)?;
     terminal::begin("Reading");
     let encoding = sheet.encoding();
@@ -54,7 +54,7 @@ pub fn run(options: &Fit) -> Outcome<()> {
 
     terminal::begin("Saving");
     let summary = if options.json { output::json(&fitted)? } else { output::table(&fitted) };
-    let saved = targets.save(&fitted);
+    let saved = outputs.save(&fitted);
     terminal::check_interruption()?;
     terminal::hide_progress();
     // The summary is worth having even if a file could not be written.
@@ -63,7 +63,7 @@ pub fn run(options: &Fit) -> Outcome<()> {
 }
 
 /// Reads the file, or standard input for `-`, and returns it with its name.
-fn read(options: &Fit) -> Outcome<(Sheet, String)> {
+fn read(options: &FitOptions) -> Result<(Sheet, String)> {
     let mut reader = options.na.iter().fold(SheetReader::new(), SheetReader::missing);
     if let Some(encoding) = options.encoding {
         reader = reader.encoding(encoding.name());
@@ -75,10 +75,15 @@ fn read(options: &Fit) -> Outcome<(Sheet, String)> {
         let name = "standard input";
         return Ok((reader.read(name, std::io::stdin())?, name.to_owned()));
     }
-    Ok((reader.open(&options.data)?, plain(&options.data.to_string_lossy())))
+    Ok((reader.open(&options.data)?, escaped(&options.data.to_string_lossy())))
 }
 
-fn fit(options: &Fit, request: &Request, sheet: Sheet, remarks: &mut Remarks) -> Outcome<Fitted> {
+fn fit(
+    options: &FitOptions,
+    request: &Request,
+    sheet: Sheet,
+    remarks: &mut Remarks,
+) -> Result<Fitted> {
     let family = &request.family;
     let encoding = sheet.encoding();
     let design = remarks
@@ -93,13 +98,13 @@ fn fit(options: &Fit, request: &Request, sheet: Sheet, remarks: &mut Remarks) ->
     }
 
     terminal::begin("Finding the mode");
-    let mut problem = Problem::new(request, design, remarks)?;
+    let mut prepared = PreparedModel::new(request, design, remarks)?;
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
     terminal::begin("Drawing");
-    let drawn = problem.draw(options, request, seed, remarks)?;
-    remark_on(problem.sway(&drawn)?, &names, options.prior_sd.is_some(), remarks);
-    let Drawn { mode, values, dispersions, run } = drawn;
-    let Problem { regression, precision, mut parameters, .. } = problem;
+    let drawn = prepared.draw(options, request, seed, remarks)?;
+    report_influence(prepared.influence(&drawn)?, &names, options.prior_sd.is_some(), remarks);
+    let Draws { mode, values, dispersions, run } = drawn;
+    let PreparedModel { regression, precision, mut parameters, .. } = prepared;
     let mode = regression.uncentre(DMatrix::from_row_slice(1, mode.len(), mode.as_slice()))?;
     let mut values = regression.uncentre(values)?;
 
@@ -115,13 +120,13 @@ fn fit(options: &Fit, request: &Request, sheet: Sheet, remarks: &mut Remarks) ->
         Ok(Quantity::new(names[k].clone(), mode.get(k).copied(), summary, mixing))
     };
     let mut coefficients: Vec<_> =
-        values.as_slice().par_chunks(draws).enumerate().map(quantity).collect::<Outcome<_>>()?;
-    remarks.warnings.extend(run.doubts(&coefficients));
+        values.as_slice().par_chunks(draws).enumerate().map(quantity).collect::<Result<_>>()?;
+    remarks.warnings.extend(run.convergence_warnings(&coefficients));
     let dispersion = coefficients.pop_if(|_| precision.is_some());
     if let Some((prior, drawn)) = precision.zip(dispersion.as_ref()) {
         parameters.clear();
         let freedom = rows_with_weight.saturating_sub(regression.rank());
-        if prior.prevails(freedom, drawn.q50) {
+        if prior.outweighs_data(freedom, drawn.q50) {
             let warning = "the model fits the data exactly, so the priors decide the dispersion and the intervals";
             remarks.warnings.push(warning.to_owned());
         }
@@ -139,7 +144,7 @@ fn fit(options: &Fit, request: &Request, sheet: Sheet, remarks: &mut Remarks) ->
         }
     }
     let normals = priors(&regression);
-    let prior = Priors {
+    let prior = PriorRecord {
         centred: normals.centres.iter().any(|&centre| centre != 0.0),
         centred_by_level: !normals.imbalances.is_empty(),
         means: regression.prior_locations().to_vec(),
@@ -168,25 +173,32 @@ fn fit(options: &Fit, request: &Request, sheet: Sheet, remarks: &mut Remarks) ->
     })
 }
 
-fn remark_on(sway: Sway, names: &[String], is_prior_given: bool, remarks: &mut Remarks) {
+fn report_influence(
+    influence: PriorInfluence,
+    names: &[String],
+    is_prior_given: bool,
+    remarks: &mut Remarks,
+) {
     let named = |mut coefficients: Vec<usize>| {
         coefficients.sort_unstable();
         let names: Vec<_> = coefficients.into_iter().map(|k| &names[k]).collect();
         (!names.is_empty()).then(|| listed(&names))
     };
     if !is_prior_given {
-        remarks.warnings.extend(named([sway.moved, sway.narrowed].concat()).map(|names| {
+        remarks
+            .warnings
+            .extend(named([influence.moved, influence.narrowed].concat()).map(|names| {
             format!(
                 "the default prior has a strong say in {names}: compare with a wider `--prior-sd`"
             )
         }));
         return;
     }
-    remarks.warnings.extend(named(sway.moved).map(|names| {
+    remarks.warnings.extend(named(influence.moved).map(|names| {
         format!(
             "the prior moves {names} by over half a standard deviation. `--prior-sd` holds for the intercept too, with every column at 0: widen it, centre the columns, or leave it out"
         )
     }));
-    let narrowed = named(sway.narrowed);
+    let narrowed = named(influence.narrowed);
     remarks.notes.extend(narrowed.map(|names| format!("The prior has a strong say in {names}.")));
 }

@@ -1,9 +1,9 @@
 //! Markov chains from nuts-rs, in coordinates in which the posterior is about standard normal.
 
 use super::dispersion::Rescaling;
-use super::problem::Drawn;
-use super::result::Run;
-use crate::failure::{Failure, Outcome};
+use super::prepared::Draws;
+use super::result::MethodRecord;
+use crate::failure::{Failure, Result};
 use crate::terminal;
 use envelope_rt::nalgebra::{DMatrix, DVector, DVectorView, DVectorViewMut};
 use envelope_rt::nuts_rs::rand::rngs::ChaCha8Rng;
@@ -18,28 +18,33 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// Higher than nuts-rs's 0.8, which leaves divergences on skewed posteriors.
+/// This is higher than nuts-rs's 0.8, which leaves divergences on skewed posteriors.
 const TARGET_ACCEPTANCE: f64 = 0.9;
 /// The pace is judged after this long.
 const PILOT: Duration = Duration::from_secs(2);
+/// A chain starts within this many standard deviations of the mode on each axis.
+const START_RADIUS: f64 = 2.0;
+/// After a start outside the domain, the radius shrinks by this factor, to a millionth at last.
+const START_SHRINKAGE: f64 = 0.7;
+const START_ATTEMPTS: i32 = 40;
 
 /// What the chains draw from.
-pub struct Target<'a> {
+pub struct NutsTarget<'a> {
     pub model: &'a Model,
     pub mode: &'a Mode,
-    /// It takes the last coordinate.
+    /// An unknown dispersion, which takes the last coordinate.
     pub dispersion: Option<Rescaling<'a>>,
 }
 
-impl Target<'_> {
+impl NutsTarget<'_> {
     fn width(&self) -> usize {
         self.model.coefficients() + usize::from(self.dispersion.is_some())
     }
 }
 
-/// The target, at `mode + scale * z`.
+/// The target's density as a function of `z`, where the point is `mode + scale * z`.
 struct Whitened<'a> {
-    target: &'a Target<'a>,
+    target: &'a NutsTarget<'a>,
     point: DVector<f64>,
     gradient: DVector<f64>,
 }
@@ -60,7 +65,8 @@ impl CpuLogpFunc for Whitened<'_> {
     }
 
     fn logp(&mut self, z: &[f64], slopes: &mut [f64]) -> Result<f64, Error> {
-        let (&Target { mut model, mode, ref dispersion }, last) = (self.target, self.point.len());
+        let &NutsTarget { mut model, mode, ref dispersion } = self.target;
+        let last = self.point.len();
         self.point.copy_from(mode.point());
         self.point.gemv(1.0, mode.scale(), &DVectorView::from(&z[..last]), 1.0);
         let mut value = model.logp(self.point.as_slice(), self.gradient.as_mut_slice())?;
@@ -82,7 +88,7 @@ impl CpuLogpFunc for Whitened<'_> {
 }
 
 #[derive(Clone, Copy, serde::Serialize)]
-pub struct Plan {
+pub struct ChainPlan {
     pub chains: usize,
     pub warmup: usize,
     pub draws_per_chain: usize,
@@ -90,14 +96,14 @@ pub struct Plan {
 
 /// What went wrong after the warm-up, over all chains.
 #[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Troubles {
+pub struct ChainEvents {
     pub divergences: usize,
     pub at_max_depth: usize,
 }
 
-struct Job<'a> {
-    target: &'a Target<'a>,
-    plan: Plan,
+struct ChainRunner<'a> {
+    target: &'a NutsTarget<'a>,
+    plan: ChainPlan,
     seed: u64,
     ask_above: Duration,
     start: Instant,
@@ -105,35 +111,43 @@ struct Job<'a> {
     is_confirmed: OnceLock<bool>,
 }
 
-/// The draws come chain after chain.
-pub fn run(target: &Target, plan: Plan, seed: u64, ask_above: Duration) -> Outcome<Drawn> {
-    let (steps, is_confirmed) = Default::default();
-    let job = Job { target, plan, seed, ask_above, start: Instant::now(), steps, is_confirmed };
-    // One draw per column, until the end.
+/// Runs the chains in parallel. The draws are returned chain after chain.
+pub fn run(target: &NutsTarget, plan: ChainPlan, seed: u64, ask_above: Duration) -> Result<Draws> {
+    let job = ChainRunner {
+        target,
+        plan,
+        seed,
+        ask_above,
+        start: Instant::now(),
+        steps: AtomicU64::new(0),
+        is_confirmed: OnceLock::new(),
+    };
+    // Each column is one draw, so that each chain fills a contiguous block.
     let mut z = DMatrix::zeros(target.width(), plan.chains * plan.draws_per_chain);
     let shares = z.as_mut_slice().par_chunks_mut(target.width() * plan.draws_per_chain);
     let each = shares.enumerate().map(|(index, draws)| job.chain(index as u64, draws));
-    let troubles = each.try_reduce(Troubles::default, |a, b| {
-        Ok(Troubles {
+    let events = each.try_reduce(ChainEvents::default, |a, b| {
+        Ok(ChainEvents {
             divergences: a.divergences + b.divergences,
             at_max_depth: a.at_max_depth + b.at_max_depth,
         })
     })?;
-    let (Target { mode, dispersion, .. }, last) = (target, target.model.coefficients());
+    let NutsTarget { mode, dispersion, .. } = target;
+    let last = target.model.coefficients();
     let mut draws = mode.scale() * z.rows(0, last);
     draws.column_iter_mut().for_each(|mut draw| draw += mode.point());
     let dispersions =
         dispersion.as_ref().map(|own| z.row(last).iter().map(|&z| own.dispersion(z)).collect());
-    Ok(Drawn {
+    Ok(Draws {
         mode: mode.point().clone(),
         values: draws.transpose(),
         dispersions,
-        run: Run::Nuts { plan, troubles },
+        run: MethodRecord::Nuts { plan, events },
     })
 }
 
-impl Job<'_> {
-    fn chain(&self, index: u64, draws: &mut [f64]) -> Outcome<Troubles> {
+impl ChainRunner<'_> {
+    fn chain(&self, index: u64, draws: &mut [f64]) -> Result<ChainEvents> {
         let failed = |cause: String| {
             Failure::refused(format!("chain {} of NUTS failed: {cause}", index + 1))
         };
@@ -142,39 +156,43 @@ impl Job<'_> {
         settings.adapt_options.step_size_settings.target_accept = TARGET_ACCEPTANCE;
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(index);
-        let (width, zeros) = (self.target.width(), self.target.mode.point() * 0.0);
+        let width = self.target.width();
+        let zeros = self.target.mode.point() * 0.0;
         let density = Whitened { target: self.target, point: zeros.clone(), gradient: zeros };
         let mut chain = settings
             .new_chain(index, CpuMath::new(density), &mut random)
             .map_err(|error| failed(error.to_string()))?;
 
         // Starts are wider than the posterior, so that R-hat can tell, but must lie inside its domain.
-        let mut starts = (0..40).map(|tries| {
+        let mut starts = (0..START_ATTEMPTS).map(|tries| {
             (0..width)
-                .map(|_| random.random_range(-2.0..2.0) * 0.7_f64.powi(tries))
+                .map(|_| {
+                    random.random_range(-START_RADIUS..START_RADIUS) * START_SHRINKAGE.powi(tries)
+                })
                 .collect::<Vec<_>>()
         });
         starts
             .find(|start| chain.set_position(start).is_ok())
             .ok_or_else(|| failed("it found no start".to_owned()))?;
 
-        let mut troubles = Troubles::default();
+        let mut events = ChainEvents::default();
         for step in 0..self.plan.warmup + self.plan.draws_per_chain {
             let (z, progress) = chain.draw().map_err(|error| failed(format!("{error:#}")))?;
             if let Some(kept) = step.checked_sub(self.plan.warmup) {
                 draws[kept * width..][..width].copy_from_slice(&z);
-                troubles.divergences += usize::from(progress.diverging);
-                troubles.at_max_depth +=
+                events.divergences += usize::from(progress.diverging);
+                events.at_max_depth +=
                     usize::from(progress.num_steps + 1 >= 1 << settings.maxdepth);
             }
             self.count_step()?;
         }
-        Ok(troubles)
+        Ok(events)
     }
 
-    fn count_step(&self) -> Outcome<()> {
+    fn count_step(&self) -> Result<()> {
         let total = (self.plan.chains * (self.plan.warmup + self.plan.draws_per_chain)) as u64;
-        let (done, elapsed) = (self.steps.fetch_add(1, Relaxed) + 1, self.start.elapsed());
+        let done = self.steps.fetch_add(1, Relaxed) + 1;
+        let elapsed = self.start.elapsed();
         let ask = || {
             let estimate = elapsed.mul_f64(total as f64 / done as f64);
             estimate <= self.ask_above || terminal::confirm(estimate)

@@ -1,9 +1,9 @@
 //! What the options ask for, checked before any data are read.
 
-use super::nuts::Plan;
+use super::nuts::ChainPlan;
 use crate::catalogue;
-use crate::failure::{Failure, Outcome};
-use crate::options::{Fit, Method};
+use crate::failure::{Failure, Result};
+use crate::options::{FitOptions, Method};
 use crate::terminal;
 use envelope_fit::__private::{quoted, suggestion};
 use envelope_fit::Specification;
@@ -11,6 +11,8 @@ use envelope_rt::{Engine, FamilyInfo};
 use indicatif::HumanDuration;
 use std::time::Duration;
 
+const DEFAULT_CHAINS: u32 = 4;
+const DEFAULT_WARMUP: u32 = 1000;
 /// Diagnostics need this many draws in a chain.
 const SHORTEST_CHAIN: usize = 12;
 /// A longer run of the exact sampler is announced.
@@ -21,14 +23,14 @@ pub struct Request {
     pub specification: Specification,
     /// Each of the family's parameters, with its value if that was given.
     pub parameters: Vec<(&'static str, Option<f64>)>,
-    /// `None` for exact draws.
-    pub chains: Option<Plan>,
+    /// The plan for NUTS, or `None` for exact draws.
+    pub chains: Option<ChainPlan>,
     pub ask_above: Duration,
     pub engine: Engine,
 }
 
 impl Request {
-    pub fn new(options: &Fit) -> Outcome<Request> {
+    pub fn new(options: &FitOptions) -> Result<Request> {
         let family = catalogue::find(&options.family, options.link.as_deref())?;
         let specification = specification(options, &family)?;
         let ask_above =
@@ -44,7 +46,7 @@ impl Request {
     }
 }
 
-fn specification(options: &Fit, family: &FamilyInfo) -> Outcome<Specification> {
+fn specification(options: &FitOptions, family: &FamilyInfo) -> Result<Specification> {
     let observed = by_name(family, "--obs", family.columns().collect(), &options.obs)?;
     let is_quasi = options.family.starts_with("quasi");
     let mut specification = Specification::new(&options.formula)?.quasi(is_quasi);
@@ -66,7 +68,7 @@ fn by_name<T: Clone>(
     option: &str,
     names: Vec<&'static str>,
     given: &[(String, T)],
-) -> Outcome<Vec<(&'static str, Option<T>)>> {
+) -> Result<Vec<(&'static str, Option<T>)>> {
     for (index, (name, _)) in given.iter().enumerate() {
         if !names.contains(&name.as_str()) {
             let advice = suggestion(name, &names);
@@ -85,7 +87,7 @@ fn by_name<T: Clone>(
     Ok(names.into_iter().map(|name| (name, value(name))).collect())
 }
 
-fn chains(options: &Fit, family: &FamilyInfo) -> Outcome<Option<Plan>> {
+fn chains(options: &FitOptions, family: &FamilyInfo) -> Result<Option<ChainPlan>> {
     if options.method == Method::Exact {
         return if options.chains.or(options.warmup).is_some() {
             Err(Failure::usage(
@@ -94,7 +96,8 @@ fn chains(options: &Fit, family: &FamilyInfo) -> Outcome<Option<Plan>> {
         } else if family.is_log_concave() {
             Ok(None)
         } else {
-            let (name, link) = (family.name(), family.link());
+            let name = family.name();
+            let link = family.link();
             Err(Failure::refused(format!(
                 "the family {name} ({link}) is not log-concave, which exact draws need: use `--method nuts`"
             )))
@@ -107,18 +110,18 @@ fn chains(options: &Fit, family: &FamilyInfo) -> Outcome<Option<Plan>> {
             "`--budget` and `--device` are for exact draws: NUTS runs on the CPU",
         ));
     }
-    let (chains, warmup) =
-        (options.chains.unwrap_or(4) as usize, options.warmup.unwrap_or(1000) as usize);
+    let chains = options.chains.unwrap_or(DEFAULT_CHAINS) as usize;
+    let warmup = options.warmup.unwrap_or(DEFAULT_WARMUP) as usize;
     let draws_per_chain = (options.draws as usize).div_ceil(chains);
     if draws_per_chain < SHORTEST_CHAIN {
         return Err(Failure::usage(format!(
             "NUTS needs `--draws` of at least {SHORTEST_CHAIN} for each of its {chains} chains"
         )));
     }
-    Ok(Some(Plan { chains, warmup, draws_per_chain }))
+    Ok(Some(ChainPlan { chains, warmup, draws_per_chain }))
 }
 
-fn engine(options: &Fit, family: &FamilyInfo, ask_above: Duration) -> Outcome<Engine> {
+fn engine(options: &FitOptions, family: &FamilyInfo, ask_above: Duration) -> Result<Engine> {
     let engine = match options.device.as_deref().map(str::to_lowercase).as_deref() {
         _ if options.method == Method::Nuts => Engine::cpu(),
         // A closed form uses no device, and merely looking for one loads every driver into memory.
@@ -139,10 +142,10 @@ fn engine(options: &Fit, family: &FamilyInfo, ask_above: Duration) -> Outcome<En
         estimate <= ask_above || terminal::confirm(estimate)
     });
     Ok(engine.on_progress(|progress| {
-        // The two are equal for as long as the total is unknown.
+        // The work done equals the total for as long as the total is unknown.
         if progress.done() < progress.total() {
             terminal::advance(progress.done(), progress.total());
         }
-        terminal::heed()
+        terminal::continue_unless_interrupted()
     }))
 }

@@ -2,12 +2,16 @@
 
 use super::diagnostics::Mixing;
 use super::dispersion::PrecisionPrior;
-use super::nuts::{Plan, Troubles};
+use super::nuts::{ChainEvents, ChainPlan};
 use crate::options::Method;
 use envelope_fit::Pearson;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Posterior, Report, Summary};
 use serde::Serialize;
+
+/// These are the thresholds that Vehtari and others (2021) recommend.
+const LARGEST_RHAT: f64 = 1.01;
+const LEAST_SIZE_PER_CHAIN: f64 = 100.0;
 
 #[derive(Serialize)]
 pub struct Fitted {
@@ -21,12 +25,12 @@ pub struct Fitted {
     pub dispersion: Option<Quantity>,
     pub parameters: Vec<Parameter>,
     pub pearson: Option<PearsonRecord>,
-    pub prior: Priors,
+    pub prior: PriorRecord,
     pub method: Method,
     pub draws: usize,
     pub seed: u64,
     #[serde(flatten)]
-    pub run: Run,
+    pub run: MethodRecord,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     /// One draw per row, and a column for each of the quantities.
@@ -84,7 +88,7 @@ impl From<Pearson> for PearsonRecord {
 }
 
 #[derive(Serialize)]
-pub struct Priors {
+pub struct PriorRecord {
     /// Whether the intercept's is about the linear predictor at the columns' means.
     pub centred: bool,
     /// Whether the indicators' are about the linear predictor at the covariates' means in each level.
@@ -96,7 +100,7 @@ pub struct Priors {
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Run {
+pub enum MethodRecord {
     Exact {
         log_evidence: f64,
         log_evidence_se: f64,
@@ -107,15 +111,15 @@ pub enum Run {
     },
     Nuts {
         #[serde(flatten)]
-        plan: Plan,
+        plan: ChainPlan,
         #[serde(flatten)]
-        troubles: Troubles,
+        events: ChainEvents,
     },
 }
 
-impl Run {
-    pub fn of(posterior: &Posterior) -> Run {
-        Run::Exact {
+impl MethodRecord {
+    pub fn of(posterior: &Posterior) -> MethodRecord {
+        MethodRecord::Exact {
             log_evidence: posterior.log_evidence(),
             log_evidence_se: posterior.log_evidence_se(),
             cells: posterior.cells(),
@@ -125,14 +129,15 @@ impl Run {
         }
     }
 
-    /// `None` for exact draws.
+    /// Returns the draws in each chain, or `None` for exact draws.
     pub fn chain_length(&self) -> Option<usize> {
-        if let Run::Nuts { plan, .. } = self { Some(plan.draws_per_chain) } else { None }
+        if let MethodRecord::Nuts { plan, .. } = self { Some(plan.draws_per_chain) } else { None }
     }
 
-    /// Why the chains cannot be trusted, if they cannot.
-    pub fn doubts(&self, quantities: &[Quantity]) -> Vec<String> {
-        let Run::Nuts { plan, troubles: Troubles { divergences, at_max_depth } } = self else {
+    /// Says why the chains cannot be trusted, if they cannot.
+    pub fn convergence_warnings(&self, quantities: &[Quantity]) -> Vec<String> {
+        let MethodRecord::Nuts { plan, events: ChainEvents { divergences, at_max_depth } } = self
+        else {
             return Vec::new();
         };
         let mixings = || quantities.iter().filter_map(|quantity| quantity.mixing);
@@ -140,7 +145,7 @@ impl Run {
         let size = mixings()
             .map(|mixing| mixing.ess_bulk.min(mixing.ess_tail))
             .fold(f64::INFINITY, f64::min);
-        let doubts = [
+        let checks = [
             (
                 *divergences > 0,
                 format!(
@@ -152,16 +157,16 @@ impl Run {
                 format!("{at_max_depth} draws reached the deepest tree, so the chains move slowly"),
             ),
             (
-                rhat > 1.01,
+                rhat > LARGEST_RHAT,
                 format!(
                     "R-hat reaches {rhat:.3}, so the chains have not mixed: try more `--draws` and `--warmup`"
                 ),
             ),
             (
-                size < 100.0 * plan.chains as f64,
+                size < LEAST_SIZE_PER_CHAIN * plan.chains as f64,
                 format!("an effective sample size is only {size:.0}: try more `--draws`"),
             ),
         ];
-        doubts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
+        checks.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
     }
 }

@@ -1,26 +1,26 @@
 //! Refuses a fit that is far too large, before any work that grows with the cube of its width.
 
-use crate::failure::{Failure, Outcome};
-use crate::options::Fit;
-use envelope_fit::__private::{Triangle, linear_predictor, response_mean, weighted_rows};
+use crate::failure::{Failure, Result};
+use crate::options::FitOptions;
+use envelope_fit::__private::{TriangularFactor, linear_predictor, response_mean, weighted_rows};
 use envelope_fit::Design;
 use envelope_rt::FamilyInfo;
 use envelope_rt::nalgebra::DMatrix;
 
-/// Draws times coefficients: 2 GiB, which exist up to three times over.
-const MOST_VALUES: usize = 1 << 28;
+/// The limit on draws times coefficients. It makes 2 GiB, which exist up to three times over.
+const MAX_VALUES: usize = 1 << 28;
 /// Under the weak default prior, exact draws of more coefficients than this need more cells than can be counted.
-const MOST_EXACT: usize = 64;
+const MAX_EXACT: usize = 64;
 /// The sampler has at most 2^42 cells, so no more axes than this can have a second tangent.
-const MOST_SPLIT_AXES: usize = 42;
+const MAX_SPLIT_AXES: usize = 42;
 /// The sampler's default budget on a GPU, in rows evaluated. That on the CPU is smaller.
 const LARGEST_BUDGET: f64 = 1e13;
 /// This many columns usually show that a model is too wide.
 const FIRST_COLUMNS: usize = 128;
 
-pub fn check_draws(draws: usize, width: usize) -> Outcome<()> {
-    if draws.saturating_mul(width) > MOST_VALUES {
-        let most = MOST_VALUES / width;
+pub fn check_draws(draws: usize, width: usize) -> Result<()> {
+    if draws.saturating_mul(width) > MAX_VALUES {
+        let most = MAX_VALUES / width;
         return Err(Failure::usage(format!(
             "with {width} coefficients, `--draws` may be at most {most}"
         )));
@@ -28,10 +28,11 @@ pub fn check_draws(draws: usize, width: usize) -> Outcome<()> {
     Ok(())
 }
 
-/// A model that passes may still be over the sampler's budget.
-pub fn check_exact(design: &Design, family: &FamilyInfo, options: &Fit) -> Outcome<()> {
+/// Refuses a model that is plainly too wide for exact draws. One that passes may still be over the
+/// sampler's budget.
+pub fn check_exact(design: &Design, family: &FamilyInfo, options: &FitOptions) -> Result<()> {
     let width = design.names().len();
-    if family.name() == "gaussian" || width <= MOST_EXACT {
+    if family.name() == "gaussian" || width <= MAX_EXACT {
         return Ok(());
     }
     let default_budget = LARGEST_BUDGET / weighted_rows(design) as f64;
@@ -40,9 +41,10 @@ pub fn check_exact(design: &Design, family: &FamilyInfo, options: &Fit) -> Outco
     let most_doublings = 2.0 * (budget / options.draws as f64).log2().max(1.0);
     // More columns never make a model cheaper, so the first few that are too many settle it.
     let is_too_wide = |count: usize| {
-        let triangle = Triangle::new(design.weights(), count, |row, k| design.x()[(row, k)]);
+        let triangle =
+            TriangularFactor::new(design.weights(), count, |row, k| design.x()[(row, k)]);
         match options.prior_sd {
-            None => triangle.rank() > MOST_EXACT,
+            None => triangle.rank() > MAX_EXACT,
             Some(sd) => {
                 doublings(&triangle, sd * curvature(design, family).sqrt()) > most_doublings
             }
@@ -58,20 +60,22 @@ pub fn check_exact(design: &Design, family: &FamilyInfo, options: &Fit) -> Outco
     Ok(())
 }
 
-/// How often the candidates for each draw double, at least. An axis with one tangent multiplies them by the
+/// Returns the least number of times that the candidates for each draw double. An axis with one
+/// tangent multiplies them by the
 /// prior's sd over the posterior's, so a tight prior can leave a wide model cheap. `strength` is about that
 /// ratio for a column of length 1.
-fn doublings(triangle: &Triangle, strength: f64) -> f64 {
+fn doublings(triangle: &TriangularFactor, strength: f64) -> f64 {
     let width = triangle.matrix().ncols();
     let mut stacked = DMatrix::zeros(2 * width, width);
     stacked.rows_mut(0, width).copy_from(&(triangle.matrix() * strength));
     stacked.rows_mut(width, width).fill_diagonal(1.0);
-    let mut ratios = Vec::from_iter(Triangle::of(stacked).matrix().diagonal().iter().copied());
+    let mut ratios =
+        Vec::from_iter(TriangularFactor::of(stacked).matrix().diagonal().iter().copied());
     ratios.sort_by(|a, b| b.total_cmp(a));
-    ratios.iter().skip(MOST_SPLIT_AXES).map(|ratio| ratio.log2().clamp(0.0, 1.0)).sum()
+    ratios.iter().skip(MAX_SPLIT_AXES).map(|ratio| ratio.log2().clamp(0.0, 1.0)).sum()
 }
 
-/// About that of a typical row's log-likelihood, for each unit of weight.
+/// Approximates the curvature of a typical row's log-likelihood, for each unit of weight.
 fn curvature(design: &Design, family: &FamilyInfo) -> f64 {
     let mean = response_mean(design);
     match family.name() {

@@ -1,13 +1,13 @@
 //! The draws as CSV, in the layout of a `draws_df` of R's package posterior.
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Result};
 use crate::fit::result::Fitted;
 use crate::terminal;
 use std::io::{self, Write};
 
 const INDICES: [&str; 3] = [".chain", ".iteration", ".draw"];
 
-pub fn check_names(names: &[String]) -> Outcome<()> {
+pub fn check_names(names: &[String]) -> Result<()> {
     match names.iter().find(|name| INDICES.contains(&name.as_str())) {
         Some(name) => Err(Failure::data(format!(
             "the name {name} is kept for numbering draws: rename that column"
@@ -25,7 +25,8 @@ pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
     writer.write_record(
         INDICES.into_iter().chain(fitted.quantities().map(|quantity| quantity.name.as_str())),
     )?;
-    let (length, mut row) = (fitted.run.chain_length().unwrap_or(fitted.draws), Vec::new());
+    let length = fitted.run.chain_length().unwrap_or(fitted.draws);
+    let mut row = Vec::new();
     for (index, draw) in fitted.values.row_iter().enumerate() {
         terminal::check_interruption().map_err(|_| io::ErrorKind::Other)?;
         row.clear();

@@ -1,11 +1,11 @@
 //! Output files, which appear whole or not at all.
 
 use super::{draws, plot};
-use crate::failure::{Cause, Failure, Outcome};
+use crate::failure::{ExitStatus, Failure, Result};
 use crate::fit::result::Fitted;
-use crate::options::Fit;
+use crate::options::FitOptions;
 use crate::{memory, terminal};
-use envelope_fit::__private::plain;
+use envelope_fit::__private::escaped;
 use same_file::Handle;
 use std::env;
 use std::fs::{self, File};
@@ -15,21 +15,21 @@ use tempfile::NamedTempFile;
 
 type Writer = fn(&Fitted, &mut dyn Write) -> io::Result<()>;
 
-struct Target {
-    /// As the user gave it.
+struct OutputFile {
+    /// The name as the user gave it.
     name: String,
-    /// Past any links, so that those stay.
+    /// The path with links resolved, so that the links themselves are not replaced.
     path: PathBuf,
-    /// For a file that stands in for it.
-    ending: &'static str,
+    /// The extension of the file that is kept if this one cannot be written.
+    extension: &'static str,
     write: Writer,
 }
 
-pub struct Targets(Vec<Target>);
+pub struct OutputFiles(Vec<OutputFile>);
 
-impl Targets {
+impl OutputFiles {
     /// Finds out now, rather than after a long fit, whether the files can be written.
-    pub fn new(options: &Fit) -> Outcome<Targets> {
+    pub fn new(options: &FitOptions) -> Result<OutputFiles> {
         if options
             .plot
             .as_ref()
@@ -43,13 +43,13 @@ impl Targets {
             ("`--out`", &options.out, ".csv", draws::write),
             ("`--plot`", &options.plot, ".svg", plot::write),
         ];
-        let mut targets = Vec::new();
-        for (option, given, ending, write) in wanted {
+        let mut outputs = Vec::new();
+        for (option, given, extension, write) in wanted {
             let Some(given) = given else { continue };
-            let target = Target {
-                name: plain(&given.to_string_lossy()),
+            let target = OutputFile {
+                name: escaped(&given.to_string_lossy()),
                 path: resolved(given),
-                ending,
+                extension,
                 write,
             };
             if given == "-" {
@@ -73,17 +73,17 @@ impl Targets {
             if !target.is_stream() {
                 target
                     .draft()
-                    .map_err(|error| Failure::new(Cause::File, target.complaint(&error)))?;
+                    .map_err(|error| Failure::new(ExitStatus::File, target.description(&error)))?;
                 memory::forget_drafts();
             }
             taken.push((option, target.path.clone()));
-            targets.push(target);
+            outputs.push(target);
         }
-        Ok(Targets(targets))
+        Ok(OutputFiles(outputs))
     }
 
     /// No file is replaced until all are written. What cannot go where it should is kept under another name.
-    pub fn save(&self, fitted: &Fitted) -> Outcome<()> {
+    pub fn save(&self, fitted: &Fitted) -> Result<()> {
         let (streams, files): (Vec<_>, Vec<_>) =
             self.0.iter().partition(|target| target.is_stream());
         let mut failures = Vec::new();
@@ -104,29 +104,29 @@ impl Targets {
         }
         memory::forget_drafts();
 
-        let explained = |(target, error): (&Target, io::Error)| {
-            let complaint = target.complaint(&error);
+        let explained = |(target, error): (&OutputFile, io::Error)| {
+            let description = target.description(&error);
             // A reader such as `head` wanted no more.
             if error.kind() == io::ErrorKind::BrokenPipe {
-                return complaint;
+                return description;
             }
             match target.keep_elsewhere(fitted) {
                 Some(path) => {
-                    format!("{complaint}; it is kept as {}", plain(&path.to_string_lossy()))
+                    format!("{description}; it is kept as {}", escaped(&path.to_string_lossy()))
                 }
-                None => format!("{complaint}; no other folder could take it"),
+                None => format!("{description}; no other folder could take it"),
             }
         };
         let messages: Vec<_> = failures.into_iter().map(explained).collect();
         if messages.is_empty() {
             Ok(())
         } else {
-            Err(Failure::new(Cause::File, messages.join("\n")))
+            Err(Failure::new(ExitStatus::File, messages.join("\n")))
         }
     }
 }
 
-impl Target {
+impl OutputFile {
     /// A pipe or a device is written to, and must not be replaced.
     fn is_stream(&self) -> bool {
         self.path.metadata().is_ok_and(|facts| !(facts.is_file() || facts.is_dir()))
@@ -139,7 +139,8 @@ impl Target {
                 .is_ok_and(|own| streams.iter().flatten().any(|stream| *stream == own))
     }
 
-    /// A temporary file beside the target, with the permissions that the target has or would get.
+    /// Creates a temporary file beside the target, with the permissions that the target has or would
+    /// get.
     fn draft(&self) -> io::Result<NamedTempFile> {
         if self.path.is_dir() || self.name.ends_with(std::path::is_separator) {
             return Err(io::ErrorKind::IsADirectory.into());
@@ -164,12 +165,13 @@ impl Target {
         draft.as_file().sync_all().map(|()| draft)
     }
 
-    /// Under a new name: beside the target, or else in the working folder, or else in the temporary one.
+    /// Saves under a new name: beside the target, or else in the working folder, or else in the
+    /// temporary one.
     fn keep_elsewhere(&self, fitted: &Fitted) -> Option<PathBuf> {
         let beside = (!self.is_stream()).then(|| self.folder().to_owned());
         let folders = beside.into_iter().chain(env::current_dir()).chain([env::temp_dir()]);
         let keep_in = |folder: PathBuf| {
-            let draft = temporary(&folder, "envelope-", self.ending).ok()?;
+            let draft = temporary(&folder, "envelope-", self.extension).ok()?;
             let path = self.fill(draft, fitted).ok()?.into_temp_path().keep().ok()?;
             terminal::mark_saved();
             Some(path)
@@ -177,12 +179,12 @@ impl Target {
         folders.map(keep_in).inspect(|_| memory::forget_drafts()).flatten().next()
     }
 
-    fn complaint(&self, error: &io::Error) -> String {
+    fn description(&self, error: &io::Error) -> String {
         format!("cannot write {}: {error}", self.name)
     }
 }
 
-/// A file with a fresh name, which is removed when it is dropped or memory runs short.
+/// Creates a file with a fresh name, which is removed when it is dropped or memory runs short.
 fn temporary(folder: &Path, prefix: &str, suffix: &str) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(prefix).suffix(suffix).make_in(folder, |path| {
         memory::note_draft(path);

@@ -11,10 +11,16 @@ const PANEL: (u32, u32) = (300, 180);
 const HEADING_HEIGHT: u32 = 56;
 const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(0x2b, 0x5d, 0x94);
-/// Of a density's curve.
+/// A density's curve has this many points.
 const NODES: usize = 200;
+/// The axis reaches past each end of the 95% interval by this share of that end's distance from the median.
+const TAIL_MARGIN: f64 = 0.9;
+/// The factor in Silverman's rule for the bandwidth.
+const SILVERMAN: f64 = 1.06;
+/// The width of a normal distribution's central 95%, in standard deviations.
+const NORMAL_INTERVAL: f64 = 3.92;
 
-type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
+type PlotResult = Result<(), DrawingAreaErrorKind<io::Error>>;
 
 pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
     let mut svg = String::new();
@@ -22,16 +28,15 @@ pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
     file.write_all(svg.as_bytes())
 }
 
-fn draw(fitted: &Fitted, svg: &mut String) -> Drawn {
+fn draw(fitted: &Fitted, svg: &mut String) -> PlotResult {
     let count = fitted.values.ncols();
-    let columns = count.min(if count > 9 {
-        4
-    } else if count == 4 {
-        2
-    } else {
-        3
-    });
-    let (rows, width) = (count.div_ceil(columns), PANEL.0 * columns.max(2) as u32);
+    let columns = match count {
+        4 => 2,
+        ..=9 => count.min(3),
+        _ => 4,
+    };
+    let rows = count.div_ceil(columns);
+    let width = PANEL.0 * columns.max(2) as u32;
     let page = SVGBackend::with_string(svg, (width, HEADING_HEIGHT + PANEL.1 * rows as u32))
         .into_drawing_area();
     page.fill(&WHITE)?;
@@ -47,7 +52,11 @@ fn draw(fitted: &Fitted, svg: &mut String) -> Drawn {
     page.present()
 }
 
-fn draw_panel(panel: &DrawingArea<SVGBackend, Shift>, quantity: &Quantity, draws: &[f64]) -> Drawn {
+fn draw_panel(
+    panel: &DrawingArea<SVGBackend, Shift>,
+    quantity: &Quantity,
+    draws: &[f64],
+) -> PlotResult {
     let &Quantity { q025, q50, q975, .. } = quantity;
     let curve = Curve::of(quantity, draws);
     let number = rounding(quantity);
@@ -108,14 +117,15 @@ impl Curve {
         let &Quantity { sd, q025, q50, q975, .. } = quantity;
         // One draw has no spread, and the axis needs a range that its ticks can resolve.
         let least = (1e-12 * q50.abs()).max(1e-290);
-        let (low, high) =
-            (q025 - (0.9 * (q50 - q025)).max(least), q975 + (0.9 * (q975 - q50)).max(least));
+        let low = q025 - (TAIL_MARGIN * (q50 - q025)).max(least);
+        let high = q975 + (TAIL_MARGIN * (q975 - q50)).max(least);
         let (smallest, largest) = draws
             .iter()
             .fold((q50, q50), |(smallest, largest), &x| (smallest.min(x), largest.max(x)));
-        // Silverman's rule. The curve stops soon after the draws do, as at a dispersion of 0.
         let bandwidth =
-            (1.06 * sd.min((q975 - q025) / 3.92) * (draws.len() as f64).powf(-0.2)).max(least);
+            (SILVERMAN * sd.min((q975 - q025) / NORMAL_INTERVAL) * (draws.len() as f64).powf(-0.2))
+                .max(least);
+        // The curve stops soon after the draws do, and does not pass 0 if they are all positive.
         let low = low.max(if smallest > 0.0 {
             (smallest - bandwidth).max(0.0)
         } else {

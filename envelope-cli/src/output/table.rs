@@ -1,10 +1,11 @@
 //! A fit as text for people.
 
-use crate::fit::result::{Fitted, Parameter, Priors, Quantity, Run};
-use envelope_fit::__private::{counted, plain, significant};
+use crate::fit::result::{Fitted, MethodRecord, Parameter, PriorRecord, Quantity};
+use envelope_fit::__private::{counted, escaped, significant};
 use unicode_width::UnicodeWidthStr;
 
-/// Lines of cells in columns, of which the first `on_left` are set flush left.
+/// Lays out rows of cells in columns. The first `on_left` columns are set flush left, and the rest
+/// flush right.
 pub fn aligned(rows: &[Vec<String>], on_left: usize) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max()
@@ -24,7 +25,7 @@ pub fn table(fitted: &Fitted) -> String {
     let quasi = fitted.pearson.filter(|pearson| pearson.scales_likelihood);
     let prefix = if quasi.is_some() { "quasi" } else { "" };
     let mut lines = vec![
-        format!("{prefix}{family} ({link}): {}", plain(formula)),
+        format!("{prefix}{family} ({link}): {}", escaped(formula)),
         format!("{} used, {rows_dropped} dropped for missing values.", counted(*rows_used, "row")),
     ];
     lines.extend(fitted.notes.iter().cloned());
@@ -55,7 +56,7 @@ fn rows(fitted: &Fitted) -> Vec<Vec<String>> {
     let row = |(k, quantity): (usize, &Quantity)| {
         let &Quantity { mode, mean, sd, q025, q50, q975, mixing, .. } = quantity;
         let number = rounding(quantity);
-        let mut cells = vec![plain(&quantity.name), mode.map(&number).unwrap_or_default()];
+        let mut cells = vec![escaped(&quantity.name), mode.map(&number).unwrap_or_default()];
         cells.extend([mean, sd, q025, q50, q975].map(number));
         if let Some(mixing) = mixing {
             cells.extend([
@@ -86,7 +87,7 @@ pub fn rounding(quantity: &Quantity) -> impl Fn(f64) -> String + use<> {
     }
 }
 
-fn priors(prior: &Priors) -> Vec<String> {
+fn priors(prior: &PriorRecord) -> Vec<String> {
     let centring = if prior.centred {
         "; the intercept's holds with the other columns at their means"
     } else {
@@ -109,7 +110,7 @@ fn priors(prior: &Priors) -> Vec<String> {
 fn method(fitted: &Fitted) -> [String; 2] {
     let Fitted { draws, seed, .. } = fitted;
     match &fitted.run {
-        Run::Exact { log_evidence, log_evidence_se, report, .. } => [
+        MethodRecord::Exact { log_evidence, log_evidence_se, report, .. } => [
             format!(
                 "Log evidence {log_evidence:.3} (standard error {}).",
                 significant(*log_evidence_se, 1)
@@ -120,7 +121,7 @@ fn method(fitted: &Fitted) -> [String; 2] {
                 place(report)
             ),
         ],
-        Run::Nuts { plan, troubles } => [
+        MethodRecord::Nuts { plan, events } => [
             format!(
                 "{draws} draws with seed {seed}, from {} of NUTS after {} steps of warm-up.",
                 counted(plan.chains, "chain"),
@@ -128,8 +129,8 @@ fn method(fitted: &Fitted) -> [String; 2] {
             ),
             format!(
                 "{}; {} at the deepest tree.",
-                counted(troubles.divergences, "divergence"),
-                troubles.at_max_depth
+                counted(events.divergences, "divergence"),
+                events.at_max_depth
             ),
         ],
     }
@@ -138,6 +139,6 @@ fn method(fitted: &Fitted) -> [String; 2] {
 fn place(report: &envelope_rt::Report) -> String {
     match report.backend() {
         envelope_rt::Backend::Cpu => format!("the CPU ({})", report.device()),
-        _ => plain(report.device()),
+        _ => escaped(report.device()),
     }
 }

@@ -85,8 +85,8 @@ fn modes_match_glm_on_files_as_r_writes_them() {
 #[test]
 fn a_gaussian_model_draws_its_dispersion_unless_that_is_given() {
     let fit = &answers()["least_squares"];
-    let (errors, [variance, freedom]) =
-        (numbers(&fit["errors"]), ["variance", "freedom"].map(|key| fit[key].as_f64().unwrap()));
+    let errors = numbers(&fit["errors"]);
+    let [variance, freedom] = ["variance", "freedom"].map(|key| fit[key].as_f64().unwrap());
     let inflation = freedom / (freedom - 2.0);
     let drawn = json(TRIAL, "level ~ x + g", "--weights n --prior-sd 1e6 --draws 200000");
     let expected: Vec<_> = errors.iter().map(|error| error * inflation.sqrt()).collect();
@@ -154,7 +154,8 @@ fn the_default_prior_is_weak_and_free_of_units() {
                 response,
             );
         }
-        let (plain, moved) = (fit("x + g", ""), fit("I(1e9 + 1000*x) + g", ""));
+        let plain = fit("x + g", "");
+        let moved = fit("I(1e9 + 1000*x) + g", "");
         let [plain, moved] = [&plain, &moved].map(|result| column(result, "mode"));
         let restored = [moved[0] + 1e9 * moved[1], 1000.0 * moved[1], moved[2], moved[3]];
         assert_near(&restored, &plain, [1e-6; 4], response);
@@ -221,9 +222,11 @@ fn options_may_compute_their_columns() {
 fn separated_data_get_the_posterior_of_the_reported_prior() {
     let (_folder, file) = saved("y,x\n0,11\n0,12\n1,13\n1,16\n");
     let result = json(&file, "y ~ x", "--family binomial --draws 40000");
-    let (means, spreads) = (numbers(&result["prior"]["means"]), numbers(&result["prior"]["sds"]));
+    let means = numbers(&result["prior"]["means"]);
+    let spreads = numbers(&result["prior"]["sds"]);
     assert_near(&spreads, &[10.0, 2.5 / 3.5_f64.sqrt()], [1e-12; 2], "prior");
-    let (mut mass, mut sums) = (0.0, [0.0; 2]);
+    let mut mass = 0.0;
+    let mut sums = [0.0; 2];
     for z in
         (-300..=300).flat_map(|i| (-300..=300).map(move |j| [i, j].map(|k| f64::from(k) / 50.0)))
     {

@@ -1,15 +1,15 @@
 //! A variable of categories.
 
 use crate::error::Result;
-use crate::formula::{Expression, Node, mistake};
-use crate::words::{quoted, significant, suggestion};
+use crate::formula::{Expression, Node, formula_error};
+use crate::words::{R_DIGITS, quoted, significant, suggestion};
 use indexmap::IndexSet;
 use std::collections::BTreeSet;
 
 pub struct Factor {
-    /// Only those that occur: in byte order, or ascending if they are numbers.
+    /// The levels that occur, in byte order, or ascending if they are numbers.
     pub levels: Vec<String>,
-    /// Each row's level. Half-sized numbers keep many factors smaller than their design.
+    /// Each row's level. With 32 bits a row, many factors stay smaller than their design.
     codes: Vec<u32>,
     /// Whether the formula says `factor()` or `relevel()`.
     pub is_explicit: bool,
@@ -39,7 +39,7 @@ impl Factor {
         let are_integers =
             values.iter().all(|value| value.fract() == 0.0 && value.abs() <= f64::from(i32::MAX));
         let name = |value: f64| {
-            if are_integers { (value as i32).to_string() } else { significant(value, 15) }
+            if are_integers { (value as i32).to_string() } else { significant(value, R_DIGITS) }
         };
         let mut distinct = values.to_vec();
         distinct.sort_by(f64::total_cmp);
@@ -54,7 +54,7 @@ impl Factor {
         Factor { levels: levels.into_iter().collect(), codes, is_explicit: true }
     }
 
-    /// Each row's position among the levels.
+    /// Returns each row's position among the levels.
     pub fn codes(&self) -> impl ExactSizeIterator<Item = usize> {
         self.codes.iter().map(|&code| code as usize)
     }
@@ -63,7 +63,7 @@ impl Factor {
         &self.levels[self.codes[row] as usize]
     }
 
-    /// As 0 and 1, or else the first row that is neither `FALSE` nor `TRUE`.
+    /// Reads `FALSE` and `TRUE` as 0 and 1. The error is the first row that is neither.
     pub fn truths(&self) -> Result<Vec<f64>, usize> {
         let truth = |level: &String| {
             ["false", "true"].iter().position(|word| level.eq_ignore_ascii_case(word))
@@ -73,14 +73,14 @@ impl Factor {
         rows.map(|(row, code)| of_levels[code].map(|truth| truth as f64).ok_or(row)).collect()
     }
 
-    /// The level that a formula names.
+    /// Finds the level that a formula names.
     pub fn level(&self, text: &Expression) -> Result<usize> {
         let Node::Text(name) = &text.node else {
-            return Err(mistake(text.place, "expected a level, in quotes"));
+            return Err(formula_error(text.place, "expected a level, in quotes"));
         };
         self.levels.iter().position(|level| level == name).ok_or_else(|| {
             let advice = suggestion(name, &self.levels);
-            mistake(text.place, format!("no row that is used has {}: {advice}", quoted(name)))
+            formula_error(text.place, format!("no row that is used has {}: {advice}", quoted(name)))
         })
     }
 

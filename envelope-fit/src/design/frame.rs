@@ -2,10 +2,10 @@
 
 use super::factor::Factor;
 use crate::error::{Error, Result};
-use crate::formula::{COMPARISONS, Expression, Node, mistake};
+use crate::formula::{COMPARISONS, Expression, Node, formula_error};
 use crate::message::Message;
 use crate::table::Table;
-use crate::words::{plain, quoted, suggestion};
+use crate::words::{escaped, quoted, suggestion};
 use std::collections::BTreeSet;
 
 type Function = fn(f64) -> f64;
@@ -20,7 +20,7 @@ const FUNCTIONS: [(&str, Function); 8] = [
     ("sqrt", f64::sqrt),
     ("I", std::convert::identity),
 ];
-/// These shape a term, and cannot be part of arithmetic.
+/// These functions shape a term, and cannot be part of arithmetic.
 const SPECIALS: [&str; 5] = ["factor", "as.factor", "relevel", "offset", "cbind"];
 
 pub enum Values {
@@ -44,7 +44,7 @@ impl Frame {
                 .for_each(|(all, cell)| *all &= cell.is_some());
             if !is_complete.contains(&true) {
                 let row = table.cells(column).position(|cell| cell.is_none()).unwrap_or(0);
-                return Err(table.fault(
+                return Err(table.error_at(
                     row,
                     column,
                     "a value is missing, and no row has one in every column that the model uses",
@@ -97,7 +97,10 @@ impl Frame {
 
     fn relevelled(&self, inner: &Expression, first: &Expression) -> Result<Factor> {
         let Values::Factor(mut factor) = self.values(inner)? else {
-            return Err(mistake(inner.place, "relevel() needs a factor: put numbers in factor()"));
+            return Err(formula_error(
+                inner.place,
+                "relevel() needs a factor: put numbers in factor()",
+            ));
         };
         let text = match &first.node {
             Node::Named(name, text) if name == "ref" => text,
@@ -107,7 +110,7 @@ impl Frame {
         Ok(factor)
     }
 
-    /// As 0 and 1. Text can only be equal to a level, or not.
+    /// Evaluates a comparison as 0 and 1. Text can only be tested for equality with a level.
     fn compared(&self, left: &Expression, sign: char, right: &Expression) -> Result<Vec<f64>> {
         if let (Node::Text(_), '≡' | '≠') = (&right.node, sign)
             && let Values::Factor(factor) = self.values(left)?
@@ -135,29 +138,32 @@ impl Frame {
             .collect())
     }
 
-    /// Every one is finite.
+    /// Evaluates arithmetic in each row. A value that is not finite is an error.
     pub fn numbers(&self, expression: &Expression) -> Result<Vec<f64>> {
         let values = match &expression.node {
             Node::Name(name) => return self.column_of_numbers(self.column(name)?),
             Node::Number(value) => vec![*value; self.rows.len()],
             Node::Dot => {
-                return Err(mistake(expression.place, "`.` stands for terms, not for a value"));
+                return Err(formula_error(
+                    expression.place,
+                    "`.` stands for terms, not for a value",
+                ));
             }
             Node::Text(_) => {
-                return Err(mistake(
+                return Err(formula_error(
                     expression.place,
                     "text stands only after a text column and `==` or `!=`, or in relevel()",
                 ));
             }
             Node::Named(..) => {
-                return Err(mistake(
+                return Err(formula_error(
                     expression.place,
                     "this argument takes no name; to compare, write `==`",
                 ));
             }
             Node::Chain(left, rest) if is_comparison(expression) => match &rest[..] {
                 [(sign, right)] => self.compared(left, *sign, right)?,
-                _ => return Err(mistake(expression.place, "comparisons cannot be chained")),
+                _ => return Err(formula_error(expression.place, "comparisons cannot be chained")),
             },
             Node::Signed('-', inner) => self.numbers(inner)?.into_iter().map(|x| -x).collect(),
             Node::Brackets(inner) | Node::Signed(_, inner) => self.numbers(inner)?,
@@ -172,7 +178,7 @@ impl Frame {
                         '/' => |a, b| a / b,
                         '^' => f64::powf,
                         _ => {
-                            return Err(mistake(
+                            return Err(formula_error(
                                 next.place,
                                 "`:` joins terms; for a product of numbers write `*`",
                             ));
@@ -189,27 +195,27 @@ impl Frame {
         match values.iter().position(|value| !value.is_finite()) {
             Some(row) => {
                 let what = if values[row].is_nan() { "undefined" } else { "infinite" };
-                Err(self.fault(
+                Err(self.error_at(
                     row,
                     expression,
-                    format!("{} is {what} here", plain(&expression.to_string())),
+                    format!("{} is {what} here", escaped(&expression.to_string())),
                 ))
             }
             None => Ok(values),
         }
     }
 
-    /// Numbers that may not be negative.
+    /// Evaluates arithmetic whose values must not be negative.
     pub fn counts(&self, expression: &Expression) -> Result<Vec<f64>> {
         let values = self.numbers(expression)?;
         match values.iter().position(|&value| value < 0.0) {
             Some(row) => {
                 let problem = format!(
                     "{} is {}, but must not be negative",
-                    plain(&expression.to_string()),
+                    escaped(&expression.to_string()),
                     values[row]
                 );
-                Err(self.fault(row, expression, problem))
+                Err(self.error_at(row, expression, problem))
             }
             None => Ok(values),
         }
@@ -222,7 +228,7 @@ impl Frame {
             return Ok(self.numbers(argument)?.into_iter().map(function).collect());
         }
         let known = [&SPECIALS[..], &FUNCTIONS.map(|(name, _)| name)].concat();
-        Err(mistake(
+        Err(formula_error(
             call.place,
             match SPECIALS.contains(&name) {
                 true => format!("{name}() cannot stand here, where a number is needed"),
@@ -241,7 +247,7 @@ impl Frame {
         let factor = self.text_factor(column);
         factor.truths().map_err(|row| {
             let text = quoted(factor.level_in(row));
-            self.table.fault(
+            self.table.error_at(
                 self.rows[row],
                 column,
                 format!("{text} is text, but a number is needed"),
@@ -262,11 +268,16 @@ impl Frame {
         self.table.find(name).map_err(Error::data)
     }
 
-    /// A failure in one of the frame's rows, at the first column that the expression reads.
-    pub fn fault(&self, row: usize, expression: &Expression, problem: impl Into<Message>) -> Error {
+    /// Makes an error for one of the frame's rows, at the first column that the expression reads.
+    pub fn error_at(
+        &self,
+        row: usize,
+        expression: &Expression,
+        problem: impl Into<Message>,
+    ) -> Error {
         match expression.names().first().map(|(name, _)| self.column(name)) {
-            Some(Ok(column)) => self.table.fault(self.rows[row], column, problem),
-            _ => mistake(expression.place, problem),
+            Some(Ok(column)) => self.table.error_at(self.rows[row], column, problem),
+            _ => formula_error(expression.place, problem),
         }
     }
 }

@@ -3,18 +3,21 @@
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 
-/// The share of a column's length below which its residuals count as rounding, as in R's `glm`.
+/// Residuals below this share of a column's length count as rounding, as in R's `glm`.
 const TOLERANCE: f64 = 1e-11;
+/// Residuals below this share of a column's length have lost enough digits to need a second pass.
+const SHORT_RESIDUAL: f64 = 0.1;
 /// Columns are taken this many at a time, so that most of the work is in matrix products.
 const PANEL: usize = 32;
 /// Rows are taken in blocks of at least this many, and of four times the columns.
 const BLOCK_ROWS: usize = 1024;
 
 /// The `R` of `x = Q R`, with a row of zeros for each column that earlier ones span, where R gives `NA`.
-pub struct Triangle(DMatrix<f64>);
+pub struct TriangularFactor(DMatrix<f64>);
 
-impl Triangle {
-    /// For the matrix whose `entry` is given by row and column, with each row times the root of its weight.
+impl TriangularFactor {
+    /// Factorises the matrix whose `entry` is given by row and column, with each row multiplied by
+    /// the root of its weight.
     pub fn new(weights: &[f64], width: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
         let height = BLOCK_ROWS.max(4 * width);
         let mut factor = DMatrix::zeros(0, width);
@@ -29,12 +32,13 @@ impl Triangle {
                     |row| roots[row] * entry(index * height + row, k),
                 )
             });
-            factor = Triangle::of(stacked).0;
+            factor = TriangularFactor::of(stacked).0;
         }
-        Triangle(factor)
+        TriangularFactor(factor)
     }
 
-    /// By Gram and Schmidt's method, since nalgebra's factor does not skip columns that others span.
+    /// Factorises by Gram and Schmidt's method, since nalgebra's QR does not skip columns that others
+    /// span.
     pub fn of(mut x: DMatrix<f64>) -> Self {
         let units = scale_columns(&mut x);
         let width = x.ncols();
@@ -45,8 +49,9 @@ impl Triangle {
                 project(&mut x, &mut factor, 0..k, k..width.min(k + PANEL));
             }
             project(&mut x, &mut factor, first..k, k..k + 1);
-            // Rounding leaves a short residual leaning on the others, as with the powers of a year.
-            if x.column(k).norm() < 0.1 * factor.column(k).norm() {
+            // Rounding leaves a short residual correlated with the earlier columns, as with the
+            // powers of a year, so it is projected again.
+            if x.column(k).norm() < SHORT_RESIDUAL * factor.column(k).norm() {
                 project(&mut x, &mut factor, 0..k, k..k + 1);
             }
             let length = x.column(k).norm();
@@ -55,7 +60,7 @@ impl Triangle {
             x.column_mut(k).scale_mut(if is_own { 1.0 / length } else { 0.0 });
         }
         factor.column_iter_mut().zip(units).for_each(|(mut column, unit)| column *= unit);
-        Triangle(factor)
+        TriangularFactor(factor)
     }
 
     /// Returns `R`.
@@ -63,7 +68,7 @@ impl Triangle {
         &self.0
     }
 
-    /// Those of the first `count` columns that earlier ones do not span.
+    /// Lists those of the first `count` columns that earlier ones do not span.
     fn independent(&self, count: usize) -> Vec<usize> {
         (0..count).filter(|&k| self.0[(k, k)] > 0.0).collect()
     }
@@ -73,7 +78,7 @@ impl Triangle {
         self.independent(self.0.ncols()).len()
     }
 
-    /// For each column, the length of its residuals on the others. It is `None` for one that earlier
+    /// Returns the length of each column's residuals on the others. It is `None` for one that earlier
     /// columns span, and those are not among the others.
     pub fn own_lengths(&self) -> Vec<Option<f64>> {
         let own = self.independent(self.0.ncols());
@@ -88,7 +93,8 @@ impl Triangle {
         lengths
     }
 
-    /// The coefficients of each later column on the first `count`, with 0 for those that others span.
+    /// Regresses each later column on the first `count`. A column that others span gets the
+    /// coefficient 0.
     pub fn regressions(&self, count: usize) -> Vec<DVector<f64>> {
         let own = self.independent(count);
         let rows = self.0.select_rows(&own);
@@ -104,7 +110,8 @@ impl Triangle {
     }
 }
 
-/// Divides each column by its largest size, so that no square overflows or vanishes, and returns those.
+/// Divides each column by its largest size, so that no square overflows or vanishes, and returns
+/// those sizes.
 fn scale_columns(x: &mut DMatrix<f64>) -> Vec<f64> {
     let columns = 0..x.ncols();
     let scale = |k: usize| {

@@ -5,22 +5,22 @@ use super::frame::{Frame, Values};
 use super::spellings;
 use crate::Remark;
 use crate::error::{Error, Result};
-use crate::formula::{Expression, MOST_COEFFICIENTS, Terms};
+use crate::formula::{Expression, MAX_COEFFICIENTS, Terms};
 use crate::message::{Message, Setting};
 use crate::table::resembles_number;
-use crate::words::{listed, plain, quoted};
+use crate::words::{escaped, listed, quoted};
 use envelope_rt::nalgebra::DMatrix;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
-/// Rows times coefficients: 1 GiB, of which a fit holds up to three copies.
-const MOST_ENTRIES: usize = 1 << 27;
+/// The limit on rows times coefficients. It makes 1 GiB, of which a fit holds up to three copies.
+const MAX_ENTRIES: usize = 1 << 27;
 /// Text with no more levels than this is taken for categories, whatever they look like.
 const FEW_LEVELS: usize = 5;
 const WORDS_FOR_MISSING: [&str; 10] =
     ["na", "n/a", "#n/a", "n.a.", "nan", "null", "?", ".", "-", "--"];
 
-pub struct Matrix {
+pub struct DesignMatrix {
     pub names: Vec<String>,
     pub x: DMatrix<f64>,
     /// For each column, the variables in it that do more than pick out rows. `x` and `g:x` have the same.
@@ -40,7 +40,7 @@ struct Part<'a> {
     levels: Range<usize>,
 }
 
-pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<Matrix> {
+pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<DesignMatrix> {
     let rows = frame.rows.len();
     let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
     check_size(rows, used.len(), "variables")?;
@@ -99,7 +99,7 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
             }
             let name = if term.is_empty() { "(Intercept)".to_owned() } else { pieces.join(":") };
             if let Some(row) = column.iter().position(|entry| !(entry * entry).is_finite()) {
-                return Err(frame.fault(
+                return Err(frame.error_at(
                     row,
                     &terms.variables[term[0].index],
                     format!("{} is too large: rescale it", quoted(&name)),
@@ -114,11 +114,12 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
             "two coefficients would be named {}: rename a column",
             quoted(name)
         ))),
-        None => Ok(Matrix { names, x, covariates }),
+        None => Ok(DesignMatrix { names, x, covariates }),
     }
 }
 
-/// The intercept is the term without parts. Where there is none, the first factor keeps all its levels.
+/// Chooses the levels of each term that get a column. The intercept is the term without parts. Where
+/// there is none, the first factor keeps all its levels.
 fn coded<'a>(terms: &Terms, codings: &'a BTreeMap<usize, Coding>) -> Vec<Vec<Part<'a>>> {
     let mut has_constant = terms.has_intercept;
     let mut part = |term: usize, index: usize| {
@@ -141,15 +142,15 @@ fn coded<'a>(terms: &Terms, codings: &'a BTreeMap<usize, Coding>) -> Vec<Vec<Par
 }
 
 fn check_size(rows: usize, width: usize, unit: &str) -> Result<()> {
-    if width > MOST_COEFFICIENTS {
+    if width > MAX_COEFFICIENTS {
         let count = if width == usize::MAX { "over 1e19".to_owned() } else { width.to_string() };
         return Err(Error::data(format!(
-            "the model has {count} {unit}, but may have at most {MOST_COEFFICIENTS}"
+            "the model has {count} {unit}, but may have at most {MAX_COEFFICIENTS}"
         )));
     }
-    if rows.saturating_mul(width) > MOST_ENTRIES {
+    if rows.saturating_mul(width) > MAX_ENTRIES {
         return Err(Error::data(format!(
-            "{rows} rows times {width} {unit} is past the limit of {MOST_ENTRIES} entries"
+            "{rows} rows times {width} {unit} is past the limit of {MAX_ENTRIES} entries"
         )));
     }
     Ok(())
@@ -161,19 +162,19 @@ fn check_levels(
     factor: &Factor,
     remarks: &mut Vec<Remark>,
 ) -> Result<()> {
-    let name = plain(&variable.to_string());
+    let name = escaped(&variable.to_string());
     let Factor { levels, is_explicit, .. } = factor;
     let count = levels.len();
-    let refusal = |problem: String| Err(frame.fault(0, variable, format!("{name} {problem}")));
+    let refusal = |problem: String| Err(frame.error_at(0, variable, format!("{name} {problem}")));
     if count == 1 {
         return refusal(format!(
             "is {} in every row that is used, but a factor needs two levels",
             quoted(&levels[0])
         ));
     }
-    if count > MOST_COEFFICIENTS {
+    if count > MAX_COEFFICIENTS {
         return refusal(format!(
-            "has {count} levels, but a model may have at most {MOST_COEFFICIENTS} coefficients"
+            "has {count} levels, but a model may have at most {MAX_COEFFICIENTS} coefficients"
         ));
     }
     let are_many = !is_explicit && count > FEW_LEVELS;
@@ -204,7 +205,7 @@ fn check_levels(
     Ok(())
 }
 
-/// What follows the number in each level, if that is the same in all.
+/// Returns the unit that follows the number in each level, if it is the same in all.
 fn shared_unit(levels: &[String]) -> Option<&str> {
     let is_in_number = |c: char| c.is_ascii_digit() || "+-., ".contains(c);
     let mut units = levels.iter().map(|level| {

@@ -19,7 +19,7 @@ use crate::{Remark, Sheet, Specification};
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Data, FamilyInfo};
 use frame::Frame;
-use matrix::Matrix;
+use matrix::DesignMatrix;
 use response::Response;
 use roles::Roles;
 use std::collections::BTreeSet;
@@ -60,11 +60,11 @@ pub struct Design {
     pub(crate) offset: Vec<f64>,
     /// The values of the family's further columns.
     observed: Vec<Vec<f64>>,
-    origin: Origin,
+    sources: RowSources,
 }
 
 /// Where in the file a model's rows came from.
-pub struct Origin {
+pub struct RowSources {
     roles: Roles,
     frame: Frame,
 }
@@ -112,7 +112,7 @@ impl Design {
         }
         let observed = roles.observed.iter().map(|(_, source)| frame.numbers(source));
         let observed = observed.collect::<Result<_>>()?;
-        let Matrix { names, x, covariates } = matrix::build(&frame, &roles.terms, remarks)?;
+        let DesignMatrix { names, x, covariates } = matrix::build(&frame, &roles.terms, remarks)?;
         // From here on, only the columns' names and the rows' lines are needed, for messages.
         frame.table.keep(&BTreeSet::new());
         Ok(Design {
@@ -127,7 +127,7 @@ impl Design {
             trials,
             offset,
             observed,
-            origin: Origin { roles, frame },
+            sources: RowSources { roles, frame },
         })
     }
 
@@ -157,7 +157,7 @@ impl Design {
     }
 
     pub(crate) fn rows_dropped(&self) -> usize {
-        self.origin.frame.table.rows() - self.y.len()
+        self.sources.frame.table.rows() - self.y.len()
     }
 
     pub(crate) fn column(&self, k: usize) -> &[f64] {
@@ -169,14 +169,14 @@ impl Design {
     }
 
     /// Hands the numbers over without copying them.
-    pub(crate) fn into_data(self) -> (Data, Origin) {
+    pub(crate) fn into_data(self) -> (Data, RowSources) {
         let mut data = Data::new(self.x, self.y.into())
             .weights(self.weights.into())
             .offset(self.offset.into());
-        for ((name, _), values) in self.origin.roles.observed.iter().zip(self.observed) {
+        for ((name, _), values) in self.sources.roles.observed.iter().zip(self.observed) {
             data = data.column(*name, values.into());
         }
-        (data, self.origin)
+        (data, self.sources)
     }
 }
 
@@ -189,7 +189,7 @@ impl fmt::Debug for Design {
     }
 }
 
-impl Origin {
+impl RowSources {
     /// Restates the runtime's error about a row with that row's line and column in the file.
     pub fn located(&self, error: envelope_rt::Error) -> Error {
         let (Some(argument), Some(row)) = (error.argument(), error.row()) else {
@@ -203,10 +203,10 @@ impl Origin {
             Some((name, source)) => {
                 let example = Setting::Column { name, example: Some("status == 2") };
                 let problem = about(name) + "; other codes can be compared, as in " + example;
-                self.frame.fault(row, source, problem)
+                self.frame.error_at(row, source, problem)
             }
             None if argument == "y" => {
-                self.frame.fault(row, &self.roles.response, about("the response"))
+                self.frame.error_at(row, &self.roles.response, about("the response"))
             }
             None => error.into(),
         }

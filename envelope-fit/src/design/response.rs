@@ -4,9 +4,9 @@ use super::factor::Factor;
 use super::frame::{Frame, Values};
 use super::spellings;
 use crate::error::Result;
-use crate::formula::{Expression, mistake};
+use crate::formula::{Expression, formula_error};
 use crate::message::{Message, Setting};
-use crate::words::{listed, plain, quoted};
+use crate::words::{escaped, listed, quoted};
 use crate::{Remark, Specification};
 use envelope_rt::FamilyInfo;
 
@@ -19,7 +19,7 @@ pub struct Response {
     pub trials: Option<Vec<f64>>,
 }
 
-/// The trials of `cbind` multiply the weights.
+/// Codes the response as numbers. The trials of `cbind` are multiplied into the weights.
 pub fn read(
     frame: &Frame,
     specification: &Specification,
@@ -39,7 +39,7 @@ pub fn read(
         }
         Some(_) => {
             let problem = Message::from("cbind(successes, failures) needs ");
-            return Err(mistake(response.place, problem + Setting::BinomialResponse));
+            return Err(formula_error(response.place, problem + Setting::BinomialResponse));
         }
         None => match frame.values(response)? {
             Values::Numbers(y) => y,
@@ -53,11 +53,11 @@ pub fn read(
         },
     };
     if let Some(row) = y.iter().position(|y| !(y * y).is_finite()) {
-        return Err(frame.fault(row, response, "the response is too large: rescale it"));
+        return Err(frame.error_at(row, response, "the response is too large: rescale it"));
     }
     if is_binomial && let Some(row) = y.iter().position(|y| !(0.0..=1.0).contains(y)) {
         let advice = "for counts write cbind(successes, failures), and for other codes a comparison such as `y == 2`";
-        return Err(frame.fault(
+        return Err(frame.error_at(
             row,
             response,
             format!("the response is {}, but must be from 0 to 1: {advice}", y[row]),
@@ -70,14 +70,15 @@ pub fn read(
         let warning = "the successes are not whole numbers; a share needs its number of trials as ";
         remarks.push(Remark::warning(Message::from(warning) + Setting::Weights));
     }
-    // Beside nothing but 0 and 1, weights count like rows.
+    // A share's weight is its number of trials. If every response is 0 or 1, a weight counts
+    // identical rows instead.
     if is_binomial && trials.is_none() && y.iter().any(|y| y.fract() != 0.0) {
         trials = Some(weights.to_vec());
     }
     Ok(Response { y, trials })
 }
 
-/// Each row's share of successes, and its trials.
+/// Returns each row's share of successes, and its trials.
 fn shares(
     frame: &Frame,
     successes: &Expression,
@@ -104,7 +105,7 @@ fn outcomes(
         let problem = Message::from(format!("the response is a category, {example}, but only "))
             + Setting::BinomialResponse
             + " takes categories, and only two";
-        return Err(frame.fault(0, response, problem));
+        return Err(frame.error_at(0, response, problem));
     }
     remarks.extend(spellings::of_levels(response, factor));
     let [failure, success] = &levels[..] else {
@@ -115,12 +116,12 @@ fn outcomes(
             "a text response needs two levels, but this one has {}: {}. To set one against the rest, write `{} == {}`",
             levels.len(),
             listed(levels),
-            plain(&response.to_string()),
+            escaped(&response.to_string()),
             quoted(&levels[0])
         );
-        return Err(frame.fault(rarest.map_or(0, |(row, _)| row), response, problem));
+        return Err(frame.error_at(rarest.map_or(0, |(row, _)| row), response, problem));
     };
-    let name = plain(&response.to_string());
+    let name = escaped(&response.to_string());
     remarks.push(Remark::note(format!(
         "{name} counts {} as success, and {} as failure.",
         quoted(success),

@@ -5,11 +5,11 @@ use super::frame::{Frame, Values};
 use crate::Remark;
 use crate::error::Result;
 use crate::formula::{Expression, Node};
-use crate::words::{plain, quoted};
+use crate::words::{escaped, quoted};
 use std::collections::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
-/// A warning for each level that is spelt almost like an earlier one.
+/// Warns of each level that is spelt almost like an earlier one.
 pub fn of_levels(variable: &Expression, factor: &Factor) -> Vec<Remark> {
     let mut firsts = HashMap::new();
     let twins = factor.levels.iter().filter_map(|level| {
@@ -19,7 +19,7 @@ pub fn of_levels(variable: &Expression, factor: &Factor) -> Vec<Remark> {
     twins.collect()
 }
 
-/// A warning for each level that a comparison such as `g == "case"` only just misses.
+/// Warns of each level that a comparison such as `g == "case"` only just misses.
 pub fn of_comparisons(frame: &Frame, expression: &Expression) -> Result<Vec<Remark>> {
     let mut warnings = Vec::new();
     if let Node::Chain(variable, rest) = &expression.node
@@ -36,7 +36,7 @@ pub fn of_comparisons(frame: &Frame, expression: &Expression) -> Result<Vec<Rema
     Ok(warnings)
 }
 
-/// Without its case, width, spaces or final full stop.
+/// Removes differences of case, width, spaces and a final full stop.
 fn folded(level: &str) -> String {
     let visible: String = level.nfkc().filter(|&c| !is_space(c)).collect();
     // Going through capitals joins `ß` with `ss`. The Turkish capital `İ` leaves its dot behind.
@@ -49,13 +49,13 @@ fn is_space(c: char) -> bool {
 }
 
 fn warning(variable: &Expression, one: &str, other: &str) -> Remark {
-    // Two kinds of space would look the same.
+    // Unusual spaces are escaped, because two kinds of space would look the same.
     let shown = |c: char| match c != ' ' && is_space(c) {
         true => c.escape_unicode().to_string(),
         false => c.to_string(),
     };
     let [one, other] =
         [one, other].map(|level| String::from_iter(quoted(level).chars().map(shown)));
-    let name = plain(&variable.to_string());
+    let name = escaped(&variable.to_string());
     Remark::warning(format!("{one} and {other} are different levels of {name}"))
 }

@@ -1,15 +1,16 @@
-//! How large a change in each column is, whatever the share of the rows that have it.
+//! The size of a typical change in each column, to which the default prior is scaled.
 
 use super::Design;
-use super::least_squares::Triangle;
+use super::least_squares::TriangularFactor;
 use crate::Remark;
 use crate::words::listed;
 use std::collections::HashMap;
 
 pub struct Spreads {
-    /// An indicator's range, or else the spread of a covariate's residuals on the other columns.
+    /// For each column, an indicator's range or the sd of a covariate's residuals on the other
+    /// columns.
     pub sizes: Vec<f64>,
-    /// Empty unless some covariate is far from its usual values where an indicator is on.
+    /// This is empty unless some covariate is far from its usual values where an indicator is on.
     pub imbalances: Vec<Imbalance>,
     pub rank: usize,
 }
@@ -23,12 +24,12 @@ pub struct Imbalance {
 }
 
 impl Spreads {
-    /// Warns of columns that others span.
+    /// Measures the columns, and warns of any that others span.
     pub fn of(design: &Design, remarks: &mut Vec<Remark>) -> Self {
         let width = design.names.len();
         let total: f64 = design.weights.iter().sum();
         let shares: Vec<f64> = design.weights.iter().map(|weight| weight / total).collect();
-        let triangle = Triangle::new(&shares, width, |row, k| design.x[(row, k)]);
+        let triangle = TriangularFactor::new(&shares, width, |row, k| design.x[(row, k)]);
         let own = triangle.own_lengths();
         let aliased: Vec<_> =
             (0..width).filter(|&k| own[k].is_none()).map(|k| &design.names[k]).collect();
@@ -57,7 +58,8 @@ impl Spreads {
                     .find(|size| *size > 0.0)
                     .unwrap_or(1.0);
             }
-            // Its whole spread would be too much for `year^2` beside `year`, and would shrink both to nothing.
+            // The column's whole sd would be too large for `year^2` beside `year`, and the prior
+            // would shrink both to nothing.
             let spread =
                 own[k].unwrap_or_else(|| design.moments(design.column(k).iter().copied()).sd);
             range.map_or(spread / dilutions[k], |range| range.max(spread))
@@ -66,27 +68,28 @@ impl Spreads {
 
         let levels = usize::from(design.has_intercept)..indicators.len();
         let mut imbalances = Vec::new();
-        let mut is_marked = false;
+        let mut is_imbalanced = false;
         if !levels.is_empty() && !covariates.is_empty() {
             let order = [&indicators[..], &covariates].concat();
-            let sorted = Triangle::of(triangle.matrix().select_columns(&order));
+            let sorted = TriangularFactor::of(triangle.matrix().select_columns(&order));
             let residuals = sorted.matrix().view_range(levels.end.., levels.end..);
             for (index, slopes) in sorted.regressions(levels.end).iter().enumerate() {
                 let covariate = covariates[index];
                 let within = residuals.column(index).norm() / dilutions[covariate];
                 for level in levels.clone() {
                     let indicator = indicators[level];
-                    is_marked |= slopes[level].abs() * sizes[indicator] > within;
+                    is_imbalanced |= slopes[level].abs() * sizes[indicator] > within;
                     imbalances.push(Imbalance { indicator, covariate, slope: slopes[level] });
                 }
             }
         }
-        imbalances.retain(|_| is_marked);
+        imbalances.retain(|_| is_imbalanced);
         Spreads { sizes, imbalances, rank: triangle.rank() }
     }
 }
 
-/// A column's values in the rows that have weight, if it has no more than two. A constant has its one twice.
+/// Returns a column's values in the rows that have weight, if it has at most two. A constant's value
+/// is returned twice.
 fn two_values(design: &Design, k: usize) -> Option<[f64; 2]> {
     let rows = design.column(k).iter().zip(&design.weights);
     let mut values = rows.filter(|(_, weight)| **weight > 0.0).map(|(value, _)| *value);
@@ -95,7 +98,8 @@ fn two_values(design: &Design, k: usize) -> Option<[f64; 2]> {
     values.all(|value| value == one || value == other).then_some([one, other])
 }
 
-/// For each covariate, the factor by which its spread is smaller because under half of the rows inform its slope.
+/// Returns the factor by which each covariate's spread is understated when under half of the rows
+/// inform its slope.
 fn dilutions(design: &Design, shares: &[f64], covariates: &[usize]) -> Vec<f64> {
     let mut informing = vec![1.0; design.names.len()];
     let mut groups: HashMap<&[usize], Vec<usize>> = HashMap::new();
@@ -109,7 +113,7 @@ fn dilutions(design: &Design, shares: &[f64], covariates: &[usize]) -> Vec<f64> 
     // Beside `gb:x` and `gc:x`, only the rows of the base level inform the slope of `x`, and they may be few.
     for group in groups.values().filter(|group| group.len() > 1) {
         let is_on = |row: usize, index: usize| f64::from(design.x[(row, group[index])] != 0.0);
-        let lengths = Triangle::new(shares, group.len(), is_on).own_lengths();
+        let lengths = TriangularFactor::new(shares, group.len(), is_on).own_lengths();
         for (&k, length) in group.iter().zip(lengths) {
             informing[k] = length.map_or(informing[k], |length| length * length);
         }
@@ -117,7 +121,7 @@ fn dilutions(design: &Design, shares: &[f64], covariates: &[usize]) -> Vec<f64> 
     informing.into_iter().map(|share: f64| (2.0 * share).min(1.0).sqrt()).collect()
 }
 
-/// The value that has over half of the weight, if one has, by Boyer and Moore's vote.
+/// Finds the value that has over half of the weight, if one has, by Boyer and Moore's vote.
 fn majority(values: &[f64], weights: &[f64]) -> f64 {
     let mut leader = 0.0;
     let mut lead = 0.0;
@@ -131,24 +135,26 @@ fn majority(values: &[f64], weights: &[f64]) -> f64 {
     leader
 }
 
-/// Weighted by the rows' weights.
+/// A mean and a standard deviation, weighted by the rows' weights.
 pub struct Moments {
     pub mean: f64,
     pub sd: f64,
 }
 
 impl Moments {
-    /// A constant's size stands in for its standard deviation.
+    /// Returns a positive scale: the standard deviation, or a constant's absolute value, or 1.
     pub fn spread(&self) -> f64 {
         [self.sd, self.mean.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
     }
 }
 
 impl Design {
-    /// Of one value for each row.
+    /// Computes the weighted moments of one value for each row.
     pub(crate) fn moments(&self, values: impl Iterator<Item = f64>) -> Moments {
         // Welford's updates leave a constant column a spread of exactly 0.
-        let [mut total, mut mean, mut squares] = [0.0; 3];
+        let mut total = 0.0;
+        let mut mean = 0.0;
+        let mut squares = 0.0;
         for (value, &weight) in values.zip(&self.weights).filter(|(_, weight)| **weight > 0.0) {
             total += weight;
             let distance = value - mean;

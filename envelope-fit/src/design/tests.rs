@@ -100,7 +100,7 @@ fn a_columns_own_spread_is_that_of_its_residuals_on_the_others() {
         });
         x.set_column(3, &(x.column(1) - 2.0 * x.column(2)));
         let spreads =
-            least_squares::Triangle::new(&weights, 36, |row, k| x[(row, k)]).own_lengths();
+            least_squares::TriangularFactor::new(&weights, 36, |row, k| x[(row, k)]).own_lengths();
         assert_eq!(spreads[3], None);
         let scaled =
             x.map_with_location(|row, _, entry| entry * weights[row].sqrt()).remove_column(3);

@@ -7,7 +7,7 @@ mod tests;
 mod tokens;
 
 pub use syntax::{COMPARISONS, Expression, Node};
-pub use terms::{MOST_COEFFICIENTS, Terms};
+pub use terms::{MAX_COEFFICIENTS, Terms};
 pub use tokens::spelt;
 
 use crate::error::{Error, Result};
@@ -24,28 +24,28 @@ impl Formula {
         let (response, predictors) = syntax::parse(tokens::split(text)?)?;
         if matches!(&response.node, Node::Call(name, _) if name == "Surv") {
             let advice = Message::from("in place of Surv(time, status), write time, and give ");
-            return Err(mistake(response.place, advice + Setting::Survival));
+            return Err(formula_error(response.place, advice + Setting::Survival));
         }
         Ok(Formula { response, predictors })
     }
 
-    /// Each column that it names, with its place.
+    /// Lists each column that the formula names, with its place.
     pub fn names(&self) -> Vec<(&str, usize)> {
         [self.response.names(), self.predictors.names()].concat()
     }
 
-    /// `others` are the columns that `.` stands for.
+    /// Expands the right side into terms. `others` lists the columns that `.` stands for.
     pub fn terms(&self, others: &dyn Fn() -> Result<Vec<String>>) -> Result<Terms> {
         Terms::new(&self.response, &self.predictors, others)
     }
 }
 
-/// Arithmetic on columns, outside a formula.
+/// Parses arithmetic on columns that stands outside a formula.
 pub fn value(text: &str) -> Option<Expression> {
     syntax::parse_value(tokens::split(text).ok()?)
 }
 
-/// Places count characters, from 1.
-pub fn mistake(place: usize, problem: impl Into<Message>) -> Error {
+/// Makes an error at a place in the formula. Places count characters, from 1.
+pub fn formula_error(place: usize, problem: impl Into<Message>) -> Error {
     Error::usage(Message::from(format!("in the formula, at character {place}: ")) + problem)
 }

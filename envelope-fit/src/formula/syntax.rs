@@ -1,15 +1,16 @@
 //! The tree of a formula, with R's precedence. Terms and the arithmetic inside calls share it.
 
-use super::mistake;
+use super::formula_error;
 use super::tokens::{Token, spelt, typed};
 use crate::error::{Error, Result};
-use crate::words::{quoted, significant};
+use crate::words::{R_DIGITS, quoted, significant};
 use std::fmt;
 
-/// Of brackets, calls, signs and powers. It bounds every recursion over the tree.
-const MOST_NESTING: usize = 32;
+/// The deepest nesting of brackets, calls, signs and powers. It bounds every recursion over the tree.
+const MAX_NESTING: usize = 32;
 /// Operators that group from the left, loosest first. Signs and powers bind tighter.
-const LEVELS: [&str; 4] = [COMPARISONS, "+-", "*/", ":"];
+const PRECEDENCE: [&str; 4] = [COMPARISONS, "+-", "*/", ":"];
+/// The comparison operators, with one character standing for each of `==`, `!=`, `<=` and `>=`.
 pub const COMPARISONS: &str = "≡≠<≤>≥";
 
 #[derive(Clone, Debug)]
@@ -29,7 +30,7 @@ pub enum Node {
     Call(String, Vec<Expression>),
     Brackets(Box<Expression>),
     Signed(char, Box<Expression>),
-    /// Flat, so that a long sum is not a deep tree.
+    /// A run of operators of one precedence. It is flat, so that a long sum is not a deep tree.
     Chain(Box<Expression>, Vec<(char, Expression)>),
 }
 
@@ -41,7 +42,7 @@ impl Expression {
         }
     }
 
-    /// The expressions directly inside this one.
+    /// Lists the expressions directly inside this one.
     pub fn operands(&self) -> Vec<&Expression> {
         match &self.node {
             Node::Name(_) | Node::Number(_) | Node::Text(_) | Node::Dot => Vec::new(),
@@ -53,12 +54,13 @@ impl Expression {
         }
     }
 
-    /// The arguments, if this is a call of that function. Any other number of them is a mistake.
+    /// Returns the arguments if this is a call of that function. Any other number of them is an
+    /// error.
     pub fn arguments_of<const N: usize>(&self, function: &str) -> Result<Option<&[Expression; N]>> {
         match &self.node {
             Node::Call(name, arguments) if name == function => match arguments[..].try_into() {
                 Ok(arguments) => Ok(Some(arguments)),
-                Err(_) => Err(mistake(
+                Err(_) => Err(formula_error(
                     self.place,
                     format!("{name}() takes {}", crate::words::counted(N, "argument")),
                 )),
@@ -68,12 +70,12 @@ impl Expression {
     }
 }
 
-/// As R writes it in a coefficient's name.
+/// Writes the expression as R does in a coefficient's name.
 impl fmt::Display for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.node {
             Node::Name(name) => f.write_str(&spelt(name)),
-            Node::Number(value) => f.write_str(&significant(*value, 15)),
+            Node::Number(value) => f.write_str(&significant(*value, R_DIGITS)),
             Node::Text(text) => {
                 write!(f, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
             }
@@ -96,7 +98,7 @@ impl fmt::Display for Expression {
     }
 }
 
-/// The two sides of the `~`.
+/// Parses the two sides of the `~`.
 pub fn parse(mut tokens: Vec<(Token, usize)>) -> Result<(Expression, Expression)> {
     tokens.reverse();
     let mut parser = Parser { ahead: tokens, depth: 0 };
@@ -112,7 +114,7 @@ pub fn parse(mut tokens: Vec<(Token, usize)>) -> Result<(Expression, Expression)
     }
 }
 
-/// A value by itself.
+/// Parses one expression that has no `~`.
 pub fn parse_value(mut tokens: Vec<(Token, usize)>) -> Option<Expression> {
     tokens.reverse();
     let mut parser = Parser { ahead: tokens, depth: 0 };
@@ -120,7 +122,7 @@ pub fn parse_value(mut tokens: Vec<(Token, usize)>) -> Option<Expression> {
 }
 
 struct Parser {
-    /// In reverse. `End` is never taken.
+    /// The remaining tokens, with the next one last. `End` is never taken, so this is never empty.
     ahead: Vec<(Token, usize)>,
     depth: usize,
 }
@@ -141,19 +143,19 @@ impl Parser {
             Token::Name(name) => {
                 format!("{}; a name with spaces goes in `back quotes`", quoted(name))
             }
-            Token::Number(value) => significant(*value, 15),
+            Token::Number(value) => significant(*value, R_DIGITS),
             Token::Text(text) => format!("the text {}", quoted(text)),
             Token::Sign(sign) => format!("`{}`", typed(*sign)),
             Token::End => "the end".to_owned(),
         };
-        mistake(*place, format!("expected {wanted} but found {found}"))
+        formula_error(*place, format!("expected {wanted} but found {found}"))
     }
 
     fn nested(&mut self, level: usize) -> Result<Expression> {
-        if self.depth == MOST_NESTING {
-            return Err(mistake(
+        if self.depth == MAX_NESTING {
+            return Err(formula_error(
                 self.peek().1,
-                format!("a formula may nest at most {MOST_NESTING} deep"),
+                format!("a formula may nest at most {MAX_NESTING} deep"),
             ));
         }
         self.depth += 1;
@@ -163,8 +165,9 @@ impl Parser {
     }
 
     fn chain(&mut self, level: usize) -> Result<Expression> {
-        let Some(signs) = LEVELS.get(level) else { return self.power() };
-        let (first, mut rest) = (self.chain(level + 1)?, Vec::new());
+        let Some(signs) = PRECEDENCE.get(level) else { return self.power() };
+        let first = self.chain(level + 1)?;
+        let mut rest = Vec::new();
         while let Some(sign) = self.take(signs) {
             rest.push((sign, self.chain(level + 1)?));
         }
@@ -175,13 +178,13 @@ impl Parser {
         let place = self.peek().1;
         if let Some(sign) = self.take("+-") {
             return Ok(Expression {
-                node: Node::Signed(sign, Box::new(self.nested(LEVELS.len())?)),
+                node: Node::Signed(sign, Box::new(self.nested(PRECEDENCE.len())?)),
                 place,
             });
         }
         let base = Expression { node: self.atom()?, place };
         match self.take("^") {
-            Some(sign) => Ok(joined(base, vec![(sign, self.nested(LEVELS.len())?)])),
+            Some(sign) => Ok(joined(base, vec![(sign, self.nested(PRECEDENCE.len())?)])),
             None => Ok(base),
         }
     }
@@ -216,7 +219,8 @@ impl Parser {
         let [.., (Token::Sign('='), _), (Token::Name(name), place)] = &self.ahead[..] else {
             return self.nested(0);
         };
-        let (name, place) = (name.clone(), *place);
+        let name = name.clone();
+        let place = *place;
         self.ahead.truncate(self.ahead.len() - 2);
         Ok(Expression { node: Node::Named(name, Box::new(self.nested(0)?)), place })
     }

@@ -1,22 +1,23 @@
 //! Expands the right side of a formula into terms, by the algebra of Wilkinson and Rogers.
 
-use super::{COMPARISONS, Expression, Node, mistake};
+use super::{COMPARISONS, Expression, Node, formula_error};
 use crate::error::Result;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
 
-pub const MOST_COEFFICIENTS: usize = 1000;
-/// Of variables copied while expanding. Products that add no term could otherwise take minutes.
-const MOST_WORK: usize = 5_000_000;
+pub const MAX_COEFFICIENTS: usize = 1000;
+/// The most variables that are copied while expanding. Products that add no term could otherwise take
+/// minutes.
+const MAX_WORK: usize = 5_000_000;
 
-/// The positions of the variables that it multiplies.
+/// A term is the set of the positions of the variables that it multiplies.
 pub type Term = BTreeSet<usize>;
 type Sum = IndexSet<Term>;
 
 pub struct Terms {
-    /// In the order of their first mention.
+    /// The variables, in the order of their first mention.
     pub variables: Vec<Expression>,
-    /// Main effects first, then pairs, and so on.
+    /// The terms: main effects first, then pairs, and so on.
     pub terms: Vec<Term>,
     pub offsets: Vec<Expression>,
     pub has_intercept: bool,
@@ -33,17 +34,21 @@ impl Terms {
         let sum = expander.expand(predictors, true)?;
         let own = expander.variables.get_index_of(&response.to_string());
         let variables: Vec<Expression> = expander.variables.into_values().collect();
-        let (mut terms, mut offsets) = (Vec::new(), Vec::new());
+        let mut terms = Vec::new();
+        let mut offsets = Vec::new();
         for term in sum {
             let mut is_offset = false;
             for &index in &term {
                 let variable = &variables[index];
                 if Some(index) == own {
-                    return Err(mistake(variable.place, "the response cannot also be a predictor"));
+                    return Err(formula_error(
+                        variable.place,
+                        "the response cannot also be a predictor",
+                    ));
                 }
                 if let Some([offset]) = variable.arguments_of("offset")? {
                     if term.len() > 1 {
-                        return Err(mistake(
+                        return Err(formula_error(
                             variable.place,
                             "offset() cannot be part of an interaction",
                         ));
@@ -55,7 +60,7 @@ impl Terms {
             terms.extend((!is_offset).then_some(term));
         }
         if terms.is_empty() && !expander.has_intercept {
-            return Err(mistake(predictors.place, "the model has no coefficient"));
+            return Err(formula_error(predictors.place, "the model has no coefficient"));
         }
         terms.sort_by_key(Term::len);
         Ok(Terms { variables, terms, offsets, has_intercept: expander.has_intercept })
@@ -79,7 +84,8 @@ struct Expander<'a> {
 impl Expander<'_> {
     /// `is_added` is false under a minus, where 0 and 1 change places.
     fn expand(&mut self, expression: &Expression, is_added: bool) -> Result<Sum> {
-        let (place, mut sum) = (expression.place, Sum::new());
+        let place = expression.place;
+        let mut sum = Sum::new();
         match &expression.node {
             Node::Name(_) | Node::Call(..) => self.mention(&mut sum, expression.clone())?,
             Node::Dot => {
@@ -89,16 +95,16 @@ impl Expander<'_> {
             }
             Node::Number(value @ (0.0 | 1.0)) => self.has_intercept = (*value == 1.0) == is_added,
             Node::Number(_) => {
-                return Err(mistake(place, "only 0 and 1 are terms; arithmetic goes in I()"));
+                return Err(formula_error(place, "only 0 and 1 are terms; arithmetic goes in I()"));
             }
             Node::Text(_) | Node::Named(..) => {
-                return Err(mistake(
+                return Err(formula_error(
                     place,
                     "text is no term; a column's name goes in `back quotes`",
                 ));
             }
             Node::Chain(_, rest) if COMPARISONS.contains(rest[0].0) => {
-                return Err(mistake(place, "a comparison goes in I(), as in I(a > 3)"));
+                return Err(formula_error(place, "a comparison goes in I(), as in I(a > 3)"));
             }
             Node::Signed('-', inner) => drop(self.expand(inner, !is_added)?),
             Node::Brackets(inner) | Node::Signed(_, inner) => return self.expand(inner, is_added),
@@ -128,7 +134,7 @@ impl Expander<'_> {
             '-' => left.retain(|term| !right.contains(term)),
             '+' => self.add(&mut left, right, place)?,
             _ if left.is_empty() || right.is_empty() => {
-                return Err(mistake(
+                return Err(formula_error(
                     place,
                     format!("`{sign}` needs a column on each side; arithmetic goes in I()"),
                 ));
@@ -138,7 +144,12 @@ impl Expander<'_> {
                 let product = self.product(&left, &right, place)?;
                 self.add(&mut left, right.into_iter().chain(product), place)?;
             }
-            _ => return Err(mistake(place, "for a ratio write I(a/b), and for nesting a + a:b")),
+            _ => {
+                return Err(formula_error(
+                    place,
+                    "for a ratio write I(a/b), and for nesting a + a:b",
+                ));
+            }
         }
         Ok(left)
     }
@@ -148,13 +159,15 @@ impl Expander<'_> {
         match exponent.node {
             // R reads `x^2` as `x`, which is never what was meant.
             _ if base.len() < 2 => {
-                Err(mistake(place, "`^` crosses a sum of terms; for a power write I(x^2)"))
+                Err(formula_error(place, "`^` crosses a sum of terms; for a power write I(x^2)"))
             }
             Node::Number(order) if order >= 1.0 && order.fract() == 0.0 => {
                 (1..base.len().min(order as usize))
                     .try_fold(base.clone(), |sum, _| self.product(&base, &sum, place))
             }
-            _ => Err(mistake(place, "the order of interactions must be a whole number from 1")),
+            _ => {
+                Err(formula_error(place, "the order of interactions must be a whole number from 1"))
+            }
         }
     }
 
@@ -165,7 +178,8 @@ impl Expander<'_> {
     }
 
     fn mention(&mut self, sum: &mut Sum, variable: Expression) -> Result<()> {
-        let (place, entry) = (variable.place, self.variables.entry(variable.to_string()));
+        let place = variable.place;
+        let entry = self.variables.entry(variable.to_string());
         let index = entry.index();
         entry.or_insert(variable);
         self.add(sum, [Term::from([index])], place)
@@ -180,14 +194,14 @@ impl Expander<'_> {
         for term in terms {
             self.work += term.len();
             sum.insert(term);
-            if sum.len() > MOST_COEFFICIENTS {
-                return Err(mistake(
+            if sum.len() > MAX_COEFFICIENTS {
+                return Err(formula_error(
                     place,
-                    format!("a model may have at most {MOST_COEFFICIENTS} coefficients"),
+                    format!("a model may have at most {MAX_COEFFICIENTS} coefficients"),
                 ));
             }
-            if self.work > MOST_WORK {
-                return Err(mistake(place, "the formula has too many products to expand"));
+            if self.work > MAX_WORK {
+                return Err(formula_error(place, "the formula has too many products to expand"));
             }
         }
         Ok(())

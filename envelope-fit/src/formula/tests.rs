@@ -71,10 +71,8 @@ fn fuzzed_formulas_are_refused_or_survive_printing() {
     ];
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (mut random, cases) = (
-        fastrand::Rng::with_seed(setting("ENVELOPE_SEED", 1)),
-        setting("ENVELOPE_FORMULAS", 20_000),
-    );
+    let mut random = fastrand::Rng::with_seed(setting("ENVELOPE_SEED", 1));
+    let cases = setting("ENVELOPE_FORMULAS", 20_000);
     let mut accepted = 0;
     for _ in 0..cases {
         let mut words: Vec<_> = random.choice(SOUND).unwrap().split(' ').collect();

@@ -1,11 +1,11 @@
 //! A formula's names, numbers and signs.
 
-use super::mistake;
+use super::formula_error;
 use crate::error::{Error, Result};
 use crate::words::{composed, quoted};
 use unicode_normalization::char::is_combining_mark;
 
-const MOST_CHARACTERS: usize = 100_000;
+const MAX_CHARACTERS: usize = 100_000;
 
 /// The signs that take two characters, and the one that stands for each.
 const PAIRS: [(&str, char); 4] = [("==", '≡'), ("!=", '≠'), ("<=", '≤'), (">=", '≥')];
@@ -31,7 +31,7 @@ fn starts_number(text: &[char]) -> bool {
     matches!(text, ['0'..='9', ..] | ['.', '0'..='9', ..])
 }
 
-/// A column's name as a formula has it: in back quotes, unless R needs none.
+/// Writes a column's name as a formula has it: in back quotes, unless R needs none.
 pub fn spelt(name: &str) -> String {
     const RESERVED: [&str; 14] = [
         "if", "else", "repeat", "while", "function", "for", "in", "next", "break", "TRUE", "FALSE",
@@ -48,20 +48,21 @@ pub fn spelt(name: &str) -> String {
     }
 }
 
-/// A sign as it is typed.
+/// Writes a sign as the user types it.
 pub fn typed(sign: char) -> String {
     PAIRS.iter().find(|pair| pair.1 == sign).map_or(sign.to_string(), |pair| pair.0.to_owned())
 }
 
-/// The tokens with their places. The last is `End`.
+/// Splits a formula into tokens, each with its place. The last is `End`.
 pub fn split(text: &str) -> Result<Vec<(Token, usize)>> {
     let text: Vec<char> = composed(text).chars().collect();
-    if text.len() > MOST_CHARACTERS {
+    if text.len() > MAX_CHARACTERS {
         return Err(Error::usage(format!(
-            "a formula may have at most {MOST_CHARACTERS} characters"
+            "a formula may have at most {MAX_CHARACTERS} characters"
         )));
     }
-    let (mut tokens, mut done) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut done = 0;
     while let rest @ [first, ..] = &text[done..] {
         let pair = PAIRS.iter().find(|(pair, _)| rest.iter().copied().take(2).eq(pair.chars()));
         let read = match first {
@@ -91,7 +92,7 @@ pub fn split(text: &str) -> Result<Vec<(Token, usize)>> {
                 quoted(&c.to_string())
             )),
         };
-        let (token, length) = read.map_err(|problem| mistake(done + 1, problem))?;
+        let (token, length) = read.map_err(|problem| formula_error(done + 1, problem))?;
         tokens.push((token, done + 1));
         done += length;
     }
@@ -99,9 +100,11 @@ pub fn split(text: &str) -> Result<Vec<(Token, usize)>> {
     Ok(tokens)
 }
 
-/// What lies between the first character and its partner, and the length with both.
+/// Returns the text between the opening quote and its partner, and the length with both quotes.
 fn in_quotes(text: &[char]) -> Result<(String, usize), String> {
-    let (quote, mut inner, mut rest) = (text[0], String::new(), &text[1..]);
+    let quote = text[0];
+    let mut inner = String::new();
+    let mut rest = &text[1..];
     loop {
         rest = match rest {
             [c, after @ ..] if *c == quote => {

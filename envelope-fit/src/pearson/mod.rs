@@ -9,12 +9,12 @@ use crate::message::{Message, Setting};
 use crate::words::significant;
 use crate::{Design, Remark};
 use envelope_rt::nmath::pgamma;
-use scoring::{Mean, Scored};
+use scoring::{LikelihoodFit, TrialMoments};
 
 /// At most about this share of data sets that do follow the family get a warning.
 const FALSE_ALARMS: f64 = 1e-3;
 /// A smaller dispersion would widen the intervals by less than a tenth.
-const NOTABLE: f64 = 1.2;
+const NOTABLE_DISPERSION: f64 = 1.2;
 
 /// Pearson's statistic at the maximum-likelihood fit, as in R's `summary.glm`.
 ///
@@ -46,15 +46,15 @@ pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<
         _ => return None,
     };
     let freedom = design.weighted_rows().checked_sub(rank).filter(|&freedom| freedom > 0)?;
-    let scored = Scored::new(design, family)?;
-    let pearson = Pearson::new(design, &scored, freedom, false);
+    let fit = LikelihoodFit::new(design, family)?;
+    let pearson = Pearson::new(design, &fit, freedom, false);
 
-    // A weight that is not a number of trials stands for so many like rows.
+    // A weight that is not a number of trials stands for that many identical rows.
     let copies = |row: usize| design.weights[row] / trials(design, row);
     let rows = weighted(design).map(copies).sum::<f64>();
     let residual_share = 1.0 - rank as f64 / rows.max(design.weighted_rows() as f64);
     let dispersion = pearson.statistic / (rows * residual_share);
-    if dispersion > NOTABLE && tail_chance(design, &scored, residual_share) < FALSE_ALARMS {
+    if dispersion > NOTABLE_DISPERSION && tail_chance(design, &fit, residual_share) < FALSE_ALARMS {
         let finding = format!(
             "the data are overdispersed, with a Pearson dispersion of {} where {} assumes 1, so the intervals are too narrow: use ",
             significant(dispersion, 3),
@@ -65,7 +65,8 @@ pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<
     Some(pearson)
 }
 
-/// Divides the log-likelihood by Pearson's dispersion. `None` for a negative count, which the model refuses.
+/// Divides the log-likelihood by Pearson's dispersion. It returns `None` for a negative count, which
+/// the model will refuse.
 pub fn rescale(design: &mut Design, rank: usize) -> Result<Option<Pearson>> {
     if design.y.iter().any(|&y| y < 0.0) {
         return Ok(None);
@@ -82,12 +83,12 @@ pub fn rescale(design: &mut Design, rank: usize) -> Result<Option<Pearson>> {
     if freedom == 0 {
         return Err(refusal("the model has a coefficient for each row"));
     }
-    let scored = Scored::new(design, family)
+    let fit = LikelihoodFit::new(design, family)
         .ok_or_else(|| refusal("the search for the maximum-likelihood fit failed"))?;
-    if scored.is_exact {
+    if fit.is_exact {
         return Err(refusal("the model fits the data exactly"));
     }
-    let pearson = Pearson::new(design, &scored, freedom, true);
+    let pearson = Pearson::new(design, &fit, freedom, true);
     design.weights.iter_mut().for_each(|weight| *weight /= pearson.dispersion);
     if family == CountFamily::Poisson {
         make_counts_whole(design);
@@ -95,7 +96,8 @@ pub fn rescale(design: &mut Design, rank: usize) -> Result<Option<Pearson>> {
     Ok(Some(pearson))
 }
 
-/// The Poisson family takes only whole counts. But for a constant, `y eta - exp(eta)` is `y` times the
+/// The Poisson family takes only whole counts. Apart from a constant, `y eta - exp(eta)` is `y` times
+/// the
 /// log-likelihood of a count of 1 at `eta - ln y`.
 fn make_counts_whole(design: &mut Design) {
     for (row, y) in design.y.iter_mut().enumerate().filter(|(_, y)| y.fract() > 0.0) {
@@ -106,9 +108,9 @@ fn make_counts_whole(design: &mut Design) {
 }
 
 impl Pearson {
-    fn new(design: &Design, scored: &Scored, freedom: usize, scales_likelihood: bool) -> Self {
+    fn new(design: &Design, fit: &LikelihoodFit, freedom: usize, scales_likelihood: bool) -> Self {
         let term = |row: usize| {
-            let Mean { value, variance, .. } = scored.mean(row);
+            let TrialMoments { value, variance, .. } = fit.mean(row);
             design.weights[row] * (design.y[row] - value).powi(2) / variance
         };
         let statistic: f64 = weighted(design).map(term).sum();
@@ -125,18 +127,18 @@ fn trials(design: &Design, row: usize) -> f64 {
     design.trials.as_ref().map_or(1.0, |trials| trials[row])
 }
 
-/// The chance of residuals this large if the family holds.
+/// Returns the chance of residuals this large if the family holds.
 ///
 /// The chi-squared distribution is far too narrow for small counts, where one event can add hundreds to the
 /// statistic. So a row whose count has a variance below 1 is weighted by it, and the sum is compared with
 /// the shifted gamma distribution that has its first three cumulants.
-fn tail_chance(design: &Design, scored: &Scored, residual_share: f64) -> f64 {
+fn tail_chance(design: &Design, fit: &LikelihoodFit, residual_share: f64) -> f64 {
     let is_binomial = design.trials.is_some();
     let mut sum = 0.0;
     let mut cumulants = [0.0; 3];
     // A single outcome cannot be overdispersed.
     for row in weighted(design).filter(|&row| !is_binomial || trials(design, row) > 1.0) {
-        let Mean { value, variance, .. } = scored.mean(row);
+        let TrialMoments { value, variance, .. } = fit.mean(row);
         let trials = trials(design, row);
         let spread = trials * variance;
         // These are the count's standardised cumulants: the third squared, the fourth and the sixth.

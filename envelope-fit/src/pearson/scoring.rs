@@ -3,14 +3,14 @@
 //! Pearson's statistic needs each row's mean, and must not count a prior's pull as misfit.
 
 use crate::design::Design;
-use crate::design::least_squares::Triangle;
+use crate::design::least_squares::TriangularFactor;
 use envelope_rt::FamilyInfo;
 use envelope_rt::nalgebra::DVector;
 use envelope_rt::nmath::{dnorm4, pnorm5};
 use std::f64::consts::PI;
 
-const MOST_STEPS: usize = 100;
-const MOST_HALVINGS: i32 = 30;
+const MAX_STEPS: usize = 100;
+const MAX_HALVINGS: i32 = 30;
 /// The search ends when a step gains less than this share of the deviance.
 const TOLERANCE: f64 = 1e-10;
 /// A deviance below this share of the total count means that the model fits the data exactly.
@@ -54,18 +54,18 @@ impl CountFamily {
     }
 }
 
-/// What a linear predictor means for one trial.
-pub struct Mean {
+/// The mean and variance of one trial at a linear predictor, and the mean's slope in it.
+pub struct TrialMoments {
     pub value: f64,
     pub variance: f64,
     slope: f64,
 }
 
 /// Chances stay clear of 0 and 1, as in R, so that separated rows keep a finite weight.
-fn mean(family: CountFamily, eta: f64) -> Mean {
+fn mean(family: CountFamily, eta: f64) -> TrialMoments {
     let CountFamily::Binomial(link) = family else {
         let value = eta.exp().max(LEAST_MEAN);
-        return Mean { value, variance: value, slope: value };
+        return TrialMoments { value, variance: value, slope: value };
     };
     let (chance, slope) = match link {
         BinomialLink::Probit => (pnorm5(eta, 0.0, 1.0, true, false), dnorm4(eta, 0.0, 1.0, false)),
@@ -74,19 +74,19 @@ fn mean(family: CountFamily, eta: f64) -> Mean {
         BinomialLink::Logit => (1.0 / (1.0 + (-eta).exp()), 0.25 / (0.5 * eta).cosh().powi(2)),
     };
     let value = chance.clamp(f64::EPSILON, 1.0 - f64::EPSILON);
-    Mean { value, variance: value * (1.0 - value), slope: slope.max(f64::EPSILON) }
+    TrialMoments { value, variance: value * (1.0 - value), slope: slope.max(f64::EPSILON) }
 }
 
-pub struct Scored {
+pub struct LikelihoodFit {
     family: CountFamily,
     etas: DVector<f64>,
     /// Whether every row is fitted to within rounding.
     pub is_exact: bool,
 }
 
-impl Scored {
-    /// `None` if the search fails.
-    pub fn new(design: &Design, family: CountFamily) -> Option<Scored> {
+impl LikelihoodFit {
+    /// Returns `None` if the search fails.
+    pub fn new(design: &Design, family: CountFamily) -> Option<LikelihoodFit> {
         let typical = design.moments(design.y.iter().copied()).mean;
         let unit = if family == CountFamily::Poisson && typical > 0.0 { typical } else { 1.0 };
         let floor = EXACT * unit * design.weights.iter().sum::<f64>();
@@ -100,16 +100,16 @@ impl Scored {
         let offset = DVector::from_column_slice(&design.offset);
         let mut etas = step(design, family, &start, &offset) + offset;
         let mut least = deviance(design, family, &etas);
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             if !least.is_finite() {
                 return None;
             }
             if least <= floor {
-                return Some(Scored { family, etas, is_exact: true });
+                return Some(LikelihoodFit { family, etas, is_exact: true });
             }
             let direction = step(design, family, &etas, &etas);
             let before = least;
-            for halvings in 0..MOST_HALVINGS {
+            for halvings in 0..MAX_HALVINGS {
                 let trial = &etas + &direction * 0.5_f64.powi(halvings);
                 let value = deviance(design, family, &trial);
                 if value < least {
@@ -119,18 +119,18 @@ impl Scored {
                 }
             }
             if before - least <= TOLERANCE * least {
-                return Some(Scored { family, etas, is_exact: false });
+                return Some(LikelihoodFit { family, etas, is_exact: false });
             }
         }
         None
     }
 
-    pub fn mean(&self, row: usize) -> Mean {
+    pub fn mean(&self, row: usize) -> TrialMoments {
         mean(self.family, self.etas[row])
     }
 }
 
-/// The change to the linear predictors `from` that best fits the working response at `etas`.
+/// Returns the change to the linear predictors `from` that best fits the working response at `etas`.
 fn step(
     design: &Design,
     family: CountFamily,
@@ -141,14 +141,14 @@ fn step(
         if design.weights[row] == 0.0 {
             return (0.0, 0.0);
         }
-        let Mean { value, variance, slope } = mean(family, etas[row]);
+        let TrialMoments { value, variance, slope } = mean(family, etas[row]);
         let response = etas[row] - from[row] + (design.y[row] - value) / slope;
         (design.weights[row] * slope / variance * slope, response)
     };
     let (weights, response): (Vec<f64>, Vec<f64>) = (0..etas.len()).map(working).unzip();
     let width = design.x.ncols();
     let entry = |row: usize, k: usize| if k < width { design.x[(row, k)] } else { response[row] };
-    &design.x * &Triangle::new(&weights, width + 1, entry).regressions(width)[0]
+    &design.x * &TriangularFactor::new(&weights, width + 1, entry).regressions(width)[0]
 }
 
 fn deviance(design: &Design, family: CountFamily, etas: &DVector<f64>) -> f64 {

@@ -8,7 +8,7 @@ mod text;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::table::{Conventions, Table};
-use crate::words::{plain, quoted};
+use crate::words::{escaped, quoted};
 use crate::{DecimalMark, Remark};
 use encoding_rs::{Encoding, UTF_8};
 use std::fmt;
@@ -119,7 +119,7 @@ impl SheetReader {
     /// If the file cannot be read, is larger than 1 GiB or is not valid text, or if the encoding's
     /// label is unknown.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Sheet> {
-        let file = plain(&path.as_ref().to_string_lossy());
+        let file = escaped(&path.as_ref().to_string_lossy());
         let source = File::open(path).map_err(|error| unreadable(&file, &error))?;
         let size = source.metadata().map_or(0, |metadata| metadata.len());
         self.read_with_size(file, source, size)
@@ -131,7 +131,7 @@ impl SheetReader {
     ///
     /// As [`open`](Self::open).
     pub fn read(&self, name: &str, source: impl Read) -> Result<Sheet> {
-        self.read_with_size(plain(name), source, 0)
+        self.read_with_size(escaped(name), source, 0)
     }
 
     /// Reserves the expected size at once, since a growing buffer could take twice that.

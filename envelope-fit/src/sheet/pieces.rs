@@ -3,7 +3,7 @@
 /// About how many bytes a piece should have.
 pub const LENGTH: usize = 1 << 20;
 
-/// The pieces that begin at these ascending positions. Each is freed when it is dropped.
+/// Returns the pieces that begin at these ascending positions. Each is freed when it is dropped.
 pub fn split(mut bytes: Vec<u8>, starts: &[usize]) -> impl Iterator<Item = Vec<u8>> + use<> {
     // Only a buffer's end can be given back, so the last piece is cut first.
     let cut = |&start: &usize| {

@@ -2,9 +2,9 @@
 
 /// Each cell is followed by a NUL, which text never holds. An index would be larger than most cells.
 #[derive(Clone, Default)]
-pub struct Cells(String);
+pub struct PackedCells(String);
 
-impl Cells {
+impl PackedCells {
     pub fn push(&mut self, cell: &str) {
         // Doubling would ask for up to twice the file's size.
         if self.0.capacity() - self.0.len() <= cell.len() {
@@ -22,7 +22,7 @@ impl Cells {
 /// Once a column is known to hold numbers, they replace its cells.
 #[derive(Clone, Default)]
 pub struct Column {
-    pub cells: Cells,
-    /// With NaN where one is missing.
+    pub cells: PackedCells,
+    /// The numbers, with NaN where one is missing.
     pub numbers: Option<Vec<f64>>,
 }

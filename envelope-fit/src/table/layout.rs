@@ -1,7 +1,7 @@
 //! Finds a file's delimiter and its header.
 
 use super::numbers::resembles_number;
-use super::quotes::{is_blank, tidied};
+use super::quotes::{is_blank, without_blanks_before_quotes};
 use crate::sheet::pieces;
 use crate::words::composed;
 use csv::{Reader, ReaderBuilder, StringRecord};
@@ -11,17 +11,20 @@ use std::collections::HashSet;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is among this many of the first rows that are not blank.
 const SAMPLE_ROWS: usize = 100;
+const MIN_SAMPLE_LINES: usize = 2 * SAMPLE_ROWS;
+const MAX_SAMPLE_LINES: usize = 20 * SAMPLE_ROWS;
 
-/// The rows that are not blank.
-pub struct Rows<'a> {
+/// A reader of the rows that are not blank.
+pub struct RowReader<'a> {
     text: &'a [u8],
     reader: Reader<&'a [u8]>,
     record: StringRecord,
-    /// A byte, and its line. The reader's own count is from before the blank lines that it skips.
+    /// The start of the last row, and its line. The CSV reader's own count is from before the blank
+    /// lines that it skips.
     counted: (usize, usize),
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowReader<'a> {
     pub fn new(text: &'a str, delimiter: u8) -> Self {
         let text = text.as_bytes();
         let reader = ReaderBuilder::new()
@@ -29,7 +32,7 @@ impl<'a> Rows<'a> {
             .has_headers(false)
             .flexible(true)
             .from_reader(text);
-        Rows { text, reader, record: StringRecord::new(), counted: (0, 1) }
+        RowReader { text, reader, record: StringRecord::new(), counted: (0, 1) }
     }
 
     /// Whether the last row's first cell was in quotes.
@@ -37,7 +40,7 @@ impl<'a> Rows<'a> {
         self.text[self.counted.0] == b'"'
     }
 
-    /// The line on which it starts, and its cells.
+    /// Returns the line on which the next row starts, and its cells.
     pub fn next_row(&mut self) -> Option<(usize, Vec<&str>)> {
         // Valid text in memory, in rows of any length, gives no error.
         while self.reader.read_record(&mut self.record).ok()? {
@@ -66,21 +69,21 @@ pub struct Layout {
     pub has_title: bool,
     /// Whether the rows have one cell more than the header, as from R's `write.table`.
     pub lacks_first_name: bool,
-    /// Whether that may be so, or the rows may just end in a delimiter.
-    pub is_in_doubt: bool,
+    /// Whether an extra cell in each row could be a row name as well as a trailing delimiter.
+    pub has_ambiguous_width: bool,
 }
 
-/// How much a row looks like the header, most telling first.
+/// How much a row looks like the header. Earlier fields take precedence in comparisons.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-struct Merit {
+struct HeaderScore {
     wanted_names: usize,
     suits_later_rows: bool,
-    /// A title that a spreadsheet has padded has one.
+    /// A title has only one word cell, even if a spreadsheet has padded it with empty ones.
     has_two_words: bool,
 }
 
 impl Layout {
-    /// `None` if every row is blank.
+    /// Returns `None` if every row is blank.
     pub fn find(text: &str, wanted: &[&str]) -> Option<Layout> {
         let wanted: HashSet<_> = wanted.iter().map(|name| composed(name).into_owned()).collect();
         let lines = text.split_inclusive('\n').scan(0, |end, line| {
@@ -88,29 +91,31 @@ impl Layout {
             Some((*end, line.contains(char::is_alphanumeric)))
         });
         let ends = lines.filter_map(|(end, is_filled)| is_filled.then_some(end));
-        // Enough lines for the sample, even if cells have several. Fewer will do if they are long.
+        // A cell may span several lines, so more lines than rows are taken. Fewer will do if they are
+        // long.
         let mut enough = ends.enumerate().filter(|&(index, end)| {
-            index >= 20 * SAMPLE_ROWS || (index >= 2 * SAMPLE_ROWS && end >= pieces::LENGTH)
+            index >= MAX_SAMPLE_LINES || (index >= MIN_SAMPLE_LINES && end >= pieces::LENGTH)
         });
         let end = enough.next().map_or(text.len(), |(_, end)| end);
-        // Of equals, the last is the maximum.
+        // `max_by_key` returns the last of equals, so the preferred delimiter goes last.
         let layouts = DELIMITERS
             .into_iter()
             .rev()
             .filter_map(|delimiter| Layout::with(&text[..end], delimiter, &wanted));
         layouts
-            .max_by_key(|(merit, layout)| (*merit, layout.lacks_first_name))
+            .max_by_key(|(score, layout)| (*score, layout.lacks_first_name))
             .map(|(_, layout)| layout)
     }
 
-    /// The best header for this delimiter, with its merit and the number of rows that fit it.
+    /// Returns the best header for this delimiter, with its score and the number of rows that fit it.
     fn with(
         text: &str,
         delimiter: u8,
         wanted: &HashSet<String>,
-    ) -> Option<((Merit, usize), Layout)> {
-        let text = tidied(text, delimiter);
-        let (mut reader, mut are_quoted) = (Rows::new(&text, delimiter), Vec::new());
+    ) -> Option<((HeaderScore, usize), Layout)> {
+        let text = without_blanks_before_quotes(text, delimiter);
+        let mut reader = RowReader::new(&text, delimiter);
+        let mut are_quoted = Vec::new();
         let owned = || {
             let (line, cells) = reader.next_row()?;
             let cells =
@@ -123,10 +128,10 @@ impl Layout {
             let length = rows[index].1.len() + extra;
             rows[index + 1..].iter().filter(move |(_, cells)| cells.len() == length)
         };
-        let merit = |index: usize| {
+        let score = |index: usize| {
             let cells = &rows[index].1;
             let words = cells.iter().filter(|cell| !cell.is_empty() && !resembles_number(cell));
-            Merit {
+            HeaderScore {
                 wanted_names: cells
                     .iter()
                     .filter(|cell| wanted.contains(cell.as_str()))
@@ -137,27 +142,34 @@ impl Layout {
                 has_two_words: words.count() >= 2,
             }
         };
-        let index = (0..rows.len()).max_by_key(|&index| (merit(index), Reverse(index)))?;
-        let ((line, mut header), body) = (rows[index].clone(), &rows[index + 1..]);
+        let index = (0..rows.len()).max_by_key(|&index| (score(index), Reverse(index)))?;
+        let (line, mut header) = rows[index].clone();
+        let body = &rows[index + 1..];
         let may_have_names = later(index, 1).count() == body.len()
             && start_with_names(body, &are_quoted[index + 1..], delimiter);
         let ends =
             body.iter().filter(|(_, cells)| cells.last().is_some_and(|cell| !cell.is_empty()));
         let lacks_first_name = may_have_names && 2 * ends.count() > body.len();
         let firsts: HashSet<_> = body.iter().map(|(_, cells)| &cells[0]).collect();
-        let is_in_doubt = may_have_names
+        let has_ambiguous_width = may_have_names
             && !lacks_first_name
             && firsts.len() == body.len()
             && !body.is_empty()
             && !["", "id"].contains(&header[0].to_lowercase().as_str());
-        // What pandas and readr call a column of row names once they have read it.
+        // These are the names that pandas and readr give to a column of row names.
         header
             .iter_mut()
             .filter(|name| matches!(name.as_str(), "Unnamed: 0" | "...1"))
             .for_each(String::clear);
-        let layout =
-            Layout { delimiter, line, header, has_title: index > 0, lacks_first_name, is_in_doubt };
-        Some(((merit(index), later(index, usize::from(lacks_first_name)).count()), layout))
+        let layout = Layout {
+            delimiter,
+            line,
+            header,
+            has_title: index > 0,
+            lacks_first_name,
+            has_ambiguous_width,
+        };
+        Some(((score(index), later(index, usize::from(lacks_first_name)).count()), layout))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::message::Message;
 use crate::sheet::pieces;
 use crate::words::{composed, counted, quoted, suggestion};
 use column::Column;
-use layout::{Layout, Rows};
+use layout::{Layout, RowReader};
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 
@@ -28,13 +28,13 @@ const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "ave
 #[derive(Clone, Debug, Default)]
 pub struct Conventions {
     pub decimal: Option<DecimalMark>,
-    /// Beside `NA` and the empty cell.
+    /// The words that mean missing, beside `NA` and the empty cell.
     pub missing: Vec<String>,
 }
 
 pub struct Table {
     pub file: String,
-    /// Empty for a column without a name. The last has one.
+    /// The columns' names. That of an unnamed column is empty, and trailing ones are left out.
     names: Vec<String>,
     columns: Vec<Column>,
     /// The line on which each row starts.
@@ -43,13 +43,14 @@ pub struct Table {
     past_last_name: Option<(usize, usize)>,
     layout: Layout,
     conventions: Conventions,
-    /// The decimal marks that some cell certainly has: of those already turned into numbers, and of all.
+    /// The decimal marks that are certain in the columns that were already turned into numbers.
     parsed_marks: HashSet<DecimalMark>,
+    /// The decimal marks that are certain anywhere in the file.
     marks: OnceCell<HashSet<DecimalMark>>,
 }
 
 impl Table {
-    /// The `wanted` names tell the header from a title.
+    /// Splits the text into columns. The `wanted` names tell the header from a title.
     pub fn new(
         file: &str,
         text: String,
@@ -58,7 +59,7 @@ impl Table {
     ) -> Result<Table> {
         let empty = |what| Error::data(format!("{file} has no {what}"));
         let layout = Layout::find(&text, wanted).ok_or_else(|| empty("header and no rows"))?;
-        if layout.is_in_doubt {
+        if layout.has_ambiguous_width {
             return Err(Error::data(format!(
                 "{file}, line {}, column 1: the rows have one cell more than this header. Put a {:?} at its start if they begin with row names, or else at its end",
                 layout.line,
@@ -103,8 +104,8 @@ impl Table {
         for piece in pieces::split(text.into_bytes(), &starts) {
             // Nothing is lost, since each piece is whole rows of valid text.
             let piece = String::from_utf8_lossy(&piece);
-            let piece = quotes::tidied(&piece, delimiter);
-            let mut rows = Rows::new(&piece, delimiter);
+            let piece = quotes::without_blanks_before_quotes(&piece, delimiter);
+            let mut rows = RowReader::new(&piece, delimiter);
             while let Some((line, cells)) = rows.next_row() {
                 if lines_before + line > self.layout.line {
                     self.push(lines_before + line, &cells)?;
@@ -117,7 +118,8 @@ impl Table {
 
     fn push(&mut self, line: usize, cells: &[&str]) -> Result<()> {
         let Table { file, names, layout, .. } = &*self;
-        let (delimiter, width) = (char::from(layout.delimiter), names.len());
+        let delimiter = char::from(layout.delimiter);
+        let width = names.len();
         if let Some(column) = quotes::joining_rows(cells, layout.delimiter, width) {
             return Err(self.stray_quote((line, column + 1)));
         }
@@ -145,7 +147,7 @@ impl Table {
         Ok(())
     }
 
-    fn stray_quote(&self, (line, column): quotes::Stray) -> Error {
+    fn stray_quote(&self, (line, column): quotes::StrayQuote) -> Error {
         Error::data(format!(
             "{}, line {line}, column {column}: a quote opens here and is not closed before what looks like the next row: close or remove it",
             self.file
@@ -157,7 +159,7 @@ impl Table {
         let mut seen = HashSet::new();
         let repeated = || self.columns[0].cells.iter().position(|name| !seen.insert(name));
         match self.layout.lacks_first_name.then(repeated).flatten() {
-            Some(row) => Err(self.fault(row, 0, format!(
+            Some(row) => Err(self.error_at(row, 0, format!(
                 "the rows have one cell more than the header on line {}, but their first cells repeat, so they are not row names: name every column",
                 self.layout.line
             ))),
@@ -165,7 +167,8 @@ impl Table {
         }
     }
 
-    /// A spreadsheet's rows of sums, at the end but for notes, would pass for observations.
+    /// Refuses a spreadsheet's final rows of sums, which would pass for observations. Notes may
+    /// follow them.
     fn check_totals(&self) -> Result<()> {
         let is_label = |cell: &str| {
             TOTALS.iter().any(|label| label.eq_ignore_ascii_case(cell.trim_end_matches(':')))
@@ -187,7 +190,7 @@ impl Table {
                 let problem = format!(
                     "{label} marks a row of totals: remove it, or rename it if it is an observation"
                 );
-                return Err(self.fault(row, column, problem));
+                return Err(self.error_at(row, column, problem));
             }
         }
         Ok(())
@@ -207,7 +210,7 @@ impl Table {
         self.lines.len()
     }
 
-    /// What was passed over, for the user to check. It is no part of the result.
+    /// Says what was passed over, for the user to check.
     pub fn notes(&self) -> Vec<String> {
         let Layout { line, has_title, lacks_first_name, .. } = self.layout;
         let title = has_title
@@ -218,20 +221,20 @@ impl Table {
         title.into_iter().chain(names).collect()
     }
 
-    /// Every column's name, but for row names and empty columns.
+    /// Lists every column's name, except for row names and empty columns.
     pub fn names(&self) -> Result<Vec<String>> {
         let unnamed = (0..self.names.len()).skip_while(|&column| self.names[column].is_empty());
         let filled = |column| Some((self.cells(column).position(|cell| cell.is_some())?, column));
         let inner = unnamed.filter(|&column| self.names[column].is_empty()).find_map(filled);
         match inner.or(self.past_last_name) {
             Some((row, column)) => {
-                Err(self.fault(row, column, "`.` takes every column, but this one has no name"))
+                Err(self.error_at(row, column, "`.` takes every column, but this one has no name"))
             }
             None => Ok(self.names.iter().filter(|name| !name.is_empty()).cloned().collect()),
         }
     }
 
-    /// The column of this name, or else what is wrong.
+    /// Finds the column of this name. The error says what is wrong.
     pub fn find(&self, name: &str) -> Result<usize, String> {
         let name = &*composed(name);
         let mut found =
@@ -264,7 +267,8 @@ impl Table {
         }
     }
 
-    /// `None` for a missing value. A column has no cells once [`keep`](Self::keep) has made it numbers.
+    /// Returns a column's cells, with `None` for a missing value. It has none once
+    /// [`keep`](Self::keep) has turned it into numbers.
     pub fn cells(&self, column: usize) -> impl Iterator<Item = Option<&str>> + Clone {
         let is_missing = |cell: &str| {
             matches!(cell, "" | "NA")
@@ -273,7 +277,7 @@ impl Table {
         self.columns[column].cells.iter().map(move |cell| (!is_missing(cell)).then_some(cell))
     }
 
-    pub fn fault(&self, row: usize, column: usize, problem: impl Into<Message>) -> Error {
+    pub fn error_at(&self, row: usize, column: usize, problem: impl Into<Message>) -> Error {
         let name = self.names.get(column).map_or("", String::as_str);
         let name = if name.is_empty() { String::new() } else { format!(" ({})", quoted(name)) };
         let place =
@@ -282,7 +286,8 @@ impl Table {
     }
 }
 
-/// Without a fraction of zeros, so that the code -999 is also -999.0. A comma and three zeros may be thousands.
+/// Removes a fraction of zeros, so that the code -999 also matches -999.0. A comma and three zeros
+/// stay, since they may be thousands.
 fn unpadded(cell: &str) -> &str {
     let whole = cell.trim_end_matches('0').strip_suffix(['.', ',']);
     whole.filter(|whole| whole.parse::<i64>().is_ok() && !cell.ends_with(",000")).unwrap_or(cell)

@@ -1,14 +1,14 @@
 //! Decides whether a column holds numbers, and with which decimal mark. It never guesses.
 
 use super::Table;
-use super::column::{Cells, Column};
+use super::column::{Column, PackedCells};
 use crate::error::{Error, Result};
 use crate::message::{Message, Setting};
 use crate::words::quoted;
 use std::borrow::Cow;
 
-/// These can only separate thousands.
-const GAPS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+/// These characters can only separate thousands.
+const THOUSANDS_SEPARATORS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
 /// The sign between a number's whole part and its fraction. The other one may separate thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +29,7 @@ impl DecimalMark {
         if self == DecimalMark::Point { DecimalMark::Comma } else { DecimalMark::Point }
     }
 
-    /// Thousands may be separated, in groups of exactly three.
+    /// Reads a number with this decimal mark. Thousands may be separated, in groups of exactly three.
     fn read(self, cell: &str) -> Option<f64> {
         // Nearly every cell is this simple.
         let is_simple =
@@ -37,7 +37,7 @@ impl DecimalMark {
         if cell.bytes().all(is_simple) {
             return cell.parse().ok();
         }
-        let is_separator = |c: char| c == self.other().sign() || GAPS.contains(&c);
+        let is_separator = |c: char| c == self.other().sign() || THOUSANDS_SEPARATORS.contains(&c);
         let mut text = Cow::from(cell);
         if cell.contains(is_separator) {
             let unsigned = cell.trim_start_matches(['+', '-', '−']);
@@ -59,7 +59,7 @@ impl DecimalMark {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum CellKind {
     Word,
     /// The same number under either mark.
     Plain,
@@ -69,22 +69,22 @@ enum Kind {
     Ambiguous(DecimalMark),
 }
 
-impl Kind {
+impl CellKind {
     fn certain_mark(self) -> Option<DecimalMark> {
-        if let Kind::Needs(mark) = self { Some(mark) } else { None }
+        if let CellKind::Needs(mark) = self { Some(mark) } else { None }
     }
 }
 
-fn kind(cell: &str) -> Kind {
+fn kind(cell: &str) -> CellKind {
     if !cell.bytes().any(|byte| byte.is_ascii_digit()) {
-        return Kind::Word;
+        return CellKind::Word;
     }
     match (DecimalMark::Point.read(cell), DecimalMark::Comma.read(cell)) {
-        (None, None) => Kind::Word,
-        (Some(_), None) => Kind::Needs(DecimalMark::Point),
-        (None, Some(_)) => Kind::Needs(DecimalMark::Comma),
-        (point, comma) if point == comma => Kind::Plain,
-        _ => Kind::Ambiguous(if cell.contains('.') {
+        (None, None) => CellKind::Word,
+        (Some(_), None) => CellKind::Needs(DecimalMark::Point),
+        (None, Some(_)) => CellKind::Needs(DecimalMark::Comma),
+        (point, comma) if point == comma => CellKind::Plain,
+        _ => CellKind::Ambiguous(if cell.contains('.') {
             DecimalMark::Point
         } else {
             DecimalMark::Comma
@@ -92,14 +92,15 @@ fn kind(cell: &str) -> Kind {
     }
 }
 
-/// True also of `$12`, `5%`, `(3.2)` and `="7"`.
+/// Whether the cell is a number, perhaps with formatting, as in `$12`, `5%`, `(3.2)` and `="7"`.
 pub fn resembles_number(cell: &str) -> bool {
-    let bare = cell.trim_matches(|c: char| "$€£¥₹%()=\"+-−–".contains(c) || GAPS.contains(&c));
-    bare.contains(|c: char| c.is_ascii_digit()) && kind(bare) != Kind::Word
+    let bare = cell
+        .trim_matches(|c: char| "$€£¥₹%()=\"+-−–".contains(c) || THOUSANDS_SEPARATORS.contains(&c));
+    bare.contains(|c: char| c.is_ascii_digit()) && kind(bare) != CellKind::Word
 }
 
 impl Table {
-    /// The column's numbers, with NaN where one is missing, or `None` if it holds only text.
+    /// Returns the column's numbers, with NaN where one is missing, or `None` if it holds only text.
     pub fn numbers(&self, column: usize) -> Result<Option<Vec<f64>>> {
         match &self.columns[column].numbers {
             Some(numbers) => Ok(Some(numbers.clone())),
@@ -114,19 +115,19 @@ impl Table {
         }
         let kinds = self.kinds(column);
         if let Ok(numbers @ Some(_)) = self.parse(column, &kinds) {
-            self.parsed_marks.extend(kinds.into_iter().filter_map(Kind::certain_mark));
-            self.columns[column] = Column { cells: Cells::default(), numbers };
+            self.parsed_marks.extend(kinds.into_iter().filter_map(CellKind::certain_mark));
+            self.columns[column] = Column { cells: PackedCells::default(), numbers };
         }
     }
 
-    fn kinds(&self, column: usize) -> Vec<Kind> {
+    fn kinds(&self, column: usize) -> Vec<CellKind> {
         self.columns[column].cells.iter().map(kind).collect()
     }
 
-    fn parse(&self, column: usize, kinds: &[Kind]) -> Result<Option<Vec<f64>>> {
+    fn parse(&self, column: usize, kinds: &[CellKind]) -> Result<Option<Vec<f64>>> {
         let rows = self.cells(column).zip(kinds).enumerate();
         let cells = rows.filter_map(|(row, (cell, &kind))| Some((row, cell?, kind)));
-        if let Some(word) = cells.clone().find(|cell| cell.2 == Kind::Word) {
+        if let Some(word) = cells.clone().find(|cell| cell.2 == CellKind::Word) {
             return self.check_text(column, word, cells).map(|()| None);
         }
         let mark = self
@@ -135,13 +136,13 @@ impl Table {
             .map_or_else(|| self.decimal_mark(column, cells.clone()), Ok)?;
         let mut values = vec![f64::NAN; self.rows()];
         for (row, cell, _) in cells {
-            let fault =
-                |problem: &str| self.fault(row, column, format!("{} {problem}", quoted(cell)));
+            let error_at =
+                |problem: &str| self.error_at(row, column, format!("{} {problem}", quoted(cell)));
             values[row] = match mark.read(cell) {
                 Some(value) if value.is_finite() => value,
-                Some(_) => return Err(fault("is too large")),
+                Some(_) => return Err(error_at("is too large")),
                 None => {
-                    return Err(fault(&format!(
+                    return Err(error_at(&format!(
                         "is not a number if the decimal mark is {:?}",
                         mark.sign()
                     )));
@@ -154,14 +155,14 @@ impl Table {
     fn check_text<'a>(
         &self,
         column: usize,
-        (row, word, _): Cell,
-        cells: impl Iterator<Item = Cell<'a>> + Clone,
+        (row, word, _): FilledCell,
+        cells: impl Iterator<Item = FilledCell<'a>> + Clone,
     ) -> Result<()> {
-        let words = cells.clone().filter(|cell| cell.2 == Kind::Word);
-        let numbers = cells.filter(|cell| cell.2 != Kind::Word);
+        let words = cells.clone().filter(|cell| cell.2 == CellKind::Word);
+        let numbers = cells.filter(|cell| cell.2 != CellKind::Word);
         let as_factor = format!(
             "write factor({}) if it holds categories",
-            crate::words::plain(&crate::formula::spelt(&self.names[column]))
+            crate::words::escaped(&crate::formula::spelt(&self.names[column]))
         );
         if let Some((other, number, _)) = numbers.clone().next() {
             let (row, problem) = match numbers.count() < words.count() && !resembles_number(word) {
@@ -187,11 +188,11 @@ impl Table {
             let message = Message::from(format!("{problem}: correct the cell, give "))
                 + Setting::Missing(word.to_owned())
                 + format!(" if that means missing, or {as_factor}");
-            return Err(self.fault(row, column, message));
+            return Err(self.error_at(row, column, message));
         }
         let decorated = words.clone().filter(|cell| resembles_number(cell.1));
         match decorated.clone().next() {
-            Some((row, cell, _)) if 2 * decorated.count() > words.count() => Err(self.fault(
+            Some((row, cell, _)) if 2 * decorated.count() > words.count() => Err(self.error_at(
                 row,
                 column,
                 format!("{} is not a plain number: save the column without its formatting, or {as_factor}", quoted(cell)),
@@ -203,24 +204,24 @@ impl Table {
     fn decimal_mark<'a>(
         &self,
         column: usize,
-        cells: impl Iterator<Item = Cell<'a>> + Clone,
+        cells: impl Iterator<Item = FilledCell<'a>> + Clone,
     ) -> Result<DecimalMark> {
-        let mut firsts: Vec<Cell> = Vec::new();
+        let mut firsts: Vec<FilledCell> = Vec::new();
         for cell in cells.clone() {
             if firsts.iter().all(|first| first.2 != cell.2) {
                 firsts.push(cell);
             }
         }
-        let first = |wanted: Kind| firsts.iter().copied().find(|cell| cell.2 == wanted);
+        let first = |wanted: CellKind| firsts.iter().copied().find(|cell| cell.2 == wanted);
         let [point, comma] =
-            [DecimalMark::Point, DecimalMark::Comma].map(|mark| first(Kind::Needs(mark)));
-        let doubts =
-            [DecimalMark::Point, DecimalMark::Comma].map(|mark| first(Kind::Ambiguous(mark)));
-        let mark = match (point, comma, doubts) {
+            [DecimalMark::Point, DecimalMark::Comma].map(|mark| first(CellKind::Needs(mark)));
+        let ambiguous =
+            [DecimalMark::Point, DecimalMark::Comma].map(|mark| first(CellKind::Ambiguous(mark)));
+        let mark = match (point, comma, ambiguous) {
             (Some(one), Some(other), _) => {
                 let ((row, cell, _), (earlier, example, _)) =
                     if one.0 > other.0 { (one, other) } else { (other, one) };
-                return Err(self.fault(
+                return Err(self.error_at(
                     row,
                     column,
                     format!(
@@ -235,29 +236,36 @@ impl Table {
             _ => DecimalMark::Comma,
         };
         let [with_mark, with_other] =
-            if mark == DecimalMark::Point { doubts } else { [doubts[1], doubts[0]] };
+            if mark == DecimalMark::Point { ambiguous } else { [ambiguous[1], ambiguous[0]] };
         let shows_thousands = || {
             cells
                 .clone()
-                .any(|cell| cell.2 == Kind::Needs(mark) && cell.1.contains(mark.other().sign()))
+                .any(|cell| cell.2 == CellKind::Needs(mark) && cell.1.contains(mark.other().sign()))
         };
         match (with_mark, with_other) {
-            (_, Some(doubt)) if !shows_thousands() => Err(self.ambiguity(column, doubt)),
-            (Some(doubt), _)
-                if point.or(comma).is_none() && !self.is_custom(mark, cells.clone()) =>
+            (_, Some(example)) if !shows_thousands() => Err(self.ambiguity(column, example)),
+            (Some(example), _)
+                if point.or(comma).is_none() && !self.file_confirms(mark, cells.clone()) =>
             {
-                Err(self.ambiguity(column, doubt))
+                Err(self.ambiguity(column, example))
             }
             _ => Ok(mark),
         }
     }
 
     /// Whether the rest of the file settles a column whose own cells do not.
-    fn is_custom<'a>(&self, mark: DecimalMark, mut cells: impl Iterator<Item = Cell<'a>>) -> bool {
+    fn file_confirms<'a>(
+        &self,
+        mark: DecimalMark,
+        mut cells: impl Iterator<Item = FilledCell<'a>>,
+    ) -> bool {
         let delimiter = self.layout.delimiter;
         let marks = self.marks.get_or_init(|| {
             let kinds = self.columns.iter().flat_map(|column| column.cells.iter()).map(kind);
-            kinds.filter_map(Kind::certain_mark).chain(self.parsed_marks.iter().copied()).collect()
+            kinds
+                .filter_map(CellKind::certain_mark)
+                .chain(self.parsed_marks.iter().copied())
+                .collect()
         });
         if !marks.is_empty() {
             return !marks.contains(&mark.other());
@@ -265,13 +273,13 @@ impl Table {
         if delimiter == b',' && mark == DecimalMark::Point {
             return true;
         }
-        // 987 beside 1,234 suggests thousands.
-        let has_hundreds =
-            cells.any(|cell| cell.2 == Kind::Plain && cell.1.trim_start_matches('-').len() == 3);
+        // A cell such as 987 beside 1,234 suggests that the comma separates thousands.
+        let has_hundreds = cells
+            .any(|cell| cell.2 == CellKind::Plain && cell.1.trim_start_matches('-').len() == 3);
         (delimiter == b';') == (mark == DecimalMark::Comma) && !has_hundreds
     }
 
-    fn ambiguity(&self, column: usize, (row, cell, _): Cell) -> Error {
+    fn ambiguity(&self, column: usize, (row, cell, _): FilledCell) -> Error {
         let [point, comma] = [DecimalMark::Point, DecimalMark::Comma]
             .map(|mark| mark.read(cell).unwrap_or_default());
         let message = Message::from(format!("{} is ambiguous: give ", quoted(cell)))
@@ -279,9 +287,9 @@ impl Table {
             + format!(" if it means {point}, or ")
             + Setting::DecimalMark(DecimalMark::Comma)
             + format!(" if it means {comma}");
-        self.fault(row, column, message)
+        self.error_at(row, column, message)
     }
 }
 
-/// A row, its text, and what that can be.
-type Cell<'a> = (usize, &'a str, Kind);
+/// A cell that is not missing: its row, its text, and what that text can be.
+type FilledCell<'a> = (usize, &'a str, CellKind);

@@ -1,25 +1,27 @@
-//! What the CSV reader is too lenient about. It keeps a quote that follows a space, and closes an open one at the end.
+//! Checks for quotes that the csv crate is too lenient about. That crate, which does the parsing,
+//! keeps a quote that follows a space, and silently closes an open one at the end of the file.
 
 use super::numbers::resembles_number;
 use std::borrow::Cow;
 
 /// Where a quote opens that has no proper end: its line and column.
-pub type Stray = (usize, usize);
+pub type StrayQuote = (usize, usize);
 
 pub fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')
 }
 
 /// A cell as it is written.
-struct Written<'a> {
-    /// From its first character that is not blank, through the delimiter or line break that ends it.
+struct RawCell<'a> {
+    /// The text from its first character that is not blank, through the delimiter or line break that
+    /// ends it.
     text: &'a str,
     /// The position after it.
     end: usize,
     has_stray_quote: bool,
 }
 
-fn cells(text: &str, delimiter: u8) -> impl Iterator<Item = Written<'_>> {
+fn cells(text: &str, delimiter: u8) -> impl Iterator<Item = RawCell<'_>> {
     let ends = [char::from(delimiter), '\n'];
     let mut rest = text;
     std::iter::from_fn(move || {
@@ -34,20 +36,21 @@ fn cells(text: &str, delimiter: u8) -> impl Iterator<Item = Written<'_>> {
             quoted.is_none() || (inside.contains('\n') && !tail.chars().all(is_blank));
         let cell;
         (cell, rest) = bare.split_at(bare.len().min(inside.len() + tail.len() + 1));
-        Some(Written { text: cell, end: text.len() - rest.len(), has_stray_quote })
+        Some(RawCell { text: cell, end: text.len() - rest.len(), has_stray_quote })
     })
 }
 
-/// The text without blanks before opening quotes.
-pub fn tidied(text: &str, delimiter: u8) -> Cow<'_, str> {
+/// Removes the blanks before opening quotes.
+pub fn without_blanks_before_quotes(text: &str, delimiter: u8) -> Cow<'_, str> {
     match text.contains('"') {
         true => cells(text, delimiter).map(|cell| cell.text).collect(),
         false => text.into(),
     }
 }
 
-/// The starts of rows that lie about `spacing` bytes apart, from 0, or else the first stray quote.
-pub fn row_starts(text: &str, delimiter: u8, spacing: usize) -> Result<Vec<usize>, Stray> {
+/// Returns the starts of rows that lie about `spacing` bytes apart, from 0. The error is the first
+/// stray quote.
+pub fn row_starts(text: &str, delimiter: u8, spacing: usize) -> Result<Vec<usize>, StrayQuote> {
     let mut starts = vec![0];
     let mut column = 1;
     for cell in cells(text, delimiter) {
@@ -62,7 +65,8 @@ pub fn row_starts(text: &str, delimiter: u8, spacing: usize) -> Result<Vec<usize
     Ok(starts)
 }
 
-/// Through the quote that closes the one at the start.
+/// Returns the length through the quote that closes the opening one. It is 0 without an opening
+/// quote, and `None` without a closing one.
 fn quoted_length(text: &str) -> Option<usize> {
     let mut length = 0;
     while text[length..].starts_with('"') {
@@ -71,7 +75,7 @@ fn quoted_length(text: &str) -> Option<usize> {
     Some(length)
 }
 
-/// The column of a quoted cell that joins what would be two whole rows without it, as ditto marks do.
+/// Finds a quoted cell that joins what would be two whole rows without it, as ditto marks do.
 pub fn joining_rows(cells: &[&str], delimiter: u8, width: usize) -> Option<usize> {
     let delimiter = char::from(delimiter);
     let pieces = |line: &str| line.split(delimiter).count();

@@ -19,11 +19,9 @@ fn saved(table: &[[String; 3]], random: &mut fastrand::Rng) -> Vec<u8> {
     let (delimiter, mark) = random
         .choice([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (",", ",")])
         .unwrap();
-    let (row_names, end, blank) = (
-        random.usize(..4),
-        random.choice(["", delimiter]).unwrap(),
-        delimiter.repeat(random.usize(..4)),
-    );
+    let row_names = random.usize(..4);
+    let end = random.choice(["", delimiter]).unwrap();
+    let blank = delimiter.repeat(random.usize(..4));
     let mut lines = vec![
         random.choice(["", "Trial of x and y, 2024", "x", "# saved; by hand"]).unwrap().to_owned()
             + &blank,
@@ -175,7 +173,8 @@ fn what_is_ambiguous_or_broken_is_named() {
 
 #[test]
 fn random_bytes_never_panic() {
-    let (mut random, mut read) = (fastrand::Rng::with_seed(2), 0);
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut read = 0;
     for _ in 0..10_000 {
         let mut bytes = b"y,x\n1,2.5\n\"a\",3\n".to_vec();
         for _ in 0..random.usize(..6) {

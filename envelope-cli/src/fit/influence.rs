@@ -1,7 +1,7 @@
 //! Finds the coefficients on which the prior has a large effect.
 
-use crate::failure::Outcome;
-use envelope_fit::__private::Normals;
+use crate::failure::Result;
+use envelope_fit::__private::NormalPriors;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Mode, ToVector};
 
@@ -12,8 +12,12 @@ const FEWEST_DRAWS: usize = 100;
 const SLIGHT: f64 = 0.05;
 /// Where the data have less than this share of the precision, they say nothing of where a coefficient belongs.
 const NEGLIGIBLE: f64 = 1e-8;
+/// A shift of this many posterior standard deviations is reported.
+const NOTABLE_SHIFT: f64 = 0.5;
+/// A posterior sd above this share of the prior's owes the prior over a quarter of its precision.
+const NOTABLE_SD_RATIO: f64 = 0.5;
 
-pub struct Sway {
+pub struct PriorInfluence {
     /// The coefficients that the prior moves by half their standard deviation.
     pub moved: Vec<usize>,
     /// The others that owe it a quarter of their precision.
@@ -26,13 +30,13 @@ struct Shifts {
     sds: DVector<f64>,
 }
 
-impl Sway {
-    /// The mode is asked for only if the draws cannot tell.
+impl PriorInfluence {
+    /// Judges the prior from the draws. `mode` is called only if the draws cannot tell.
     pub fn of(
-        prior: &Normals,
+        prior: &NormalPriors,
         draws: &DMatrix<f64>,
-        mode: impl FnOnce() -> Outcome<Mode>,
-    ) -> Outcome<Sway> {
+        mode: impl FnOnce() -> Result<Mode>,
+    ) -> Result<PriorInfluence> {
         let mut shifts = Shifts::of_draws(prior, draws);
         let has_enough = draws.nrows() >= FEWEST_DRAWS;
         if !has_enough || shifts.sds.component_div(&prior.sds.to_vector()).norm_squared() > SLIGHT {
@@ -44,15 +48,15 @@ impl Sway {
         }
         let Shifts { distances, sds } = shifts;
         let (moved, mut narrowed): (Vec<_>, Vec<_>) =
-            (0..sds.len()).partition(|&k| distances[k].abs() > 0.5 * sds[k]);
-        narrowed.retain(|&k| sds[k] > 0.5 * prior.sds[k]);
-        Ok(Sway { moved, narrowed })
+            (0..sds.len()).partition(|&k| distances[k].abs() > NOTABLE_SHIFT * sds[k]);
+        narrowed.retain(|&k| sds[k] > NOTABLE_SD_RATIO * prior.sds[k]);
+        Ok(PriorInfluence { moved, narrowed })
     }
 }
 
 impl Shifts {
     /// To first order, a coefficient's shift is its covariance with the prior's pull.
-    fn of_draws(prior: &Normals, draws: &DMatrix<f64>) -> Self {
+    fn of_draws(prior: &NormalPriors, draws: &DMatrix<f64>) -> Self {
         let count = draws.nrows() as f64;
         let means = draws.row_mean_tr();
         let mut pulls = draws * prior.at(&means).1;
@@ -64,9 +68,9 @@ impl Shifts {
         }
     }
 
-    /// Newton's step from the posterior's mode towards the likelihood's. The first order would miss most of
+    /// Takes Newton's step from the posterior's mode towards the likelihood's. The first order would miss most of
     /// it where the prior pins an intercept, and so drags the slope of a column far from 0.
-    fn at_mode(prior: &Normals, mode: &Mode) -> Self {
+    fn at_mode(prior: &NormalPriors, mode: &Mode) -> Self {
         let scale = mode.scale();
         let width = scale.nrows();
         // In coordinates that make the posterior's curvature the identity, the data's is what the prior's leaves.

@@ -1,12 +1,12 @@
 //! A model whose parameters are settled, and its draws.
 
-use super::dispersion::{PrecisionPrior, Rescaling, Weights};
+use super::dispersion::{PrecisionPrior, Rescaling, WeightSummary};
+use super::influence::PriorInfluence;
 use super::request::Request;
-use super::result::{Parameter, Run};
-use super::sway::Sway;
+use super::result::{MethodRecord, Parameter};
 use super::{nuts, parameters};
-use crate::failure::{Failure, Outcome};
-use crate::options::Fit;
+use crate::failure::{Failure, Result};
+use crate::options::FitOptions;
 use crate::remarks::Remarks;
 use crate::terminal;
 use envelope_fit::__private::{priors, weighted_rows};
@@ -18,27 +18,28 @@ use envelope_rt::{DispersionPrior, Engine, Mode, Sampler, Summary};
 /// With fewer rows than this for each coefficient, an estimate of spread is more than a tenth too low.
 const AMPLE_ROWS: usize = 10;
 
-pub struct Problem {
+pub struct PreparedModel {
     pub regression: Regression,
-    weights: Weights,
+    weights: WeightSummary,
     pub parameters: Vec<Parameter>,
-    /// If the dispersion is drawn along with the coefficients.
+    /// The prior of the dispersion's inverse, if that is drawn along with the coefficients.
     pub precision: Option<PrecisionPrior>,
-    /// If estimating parameters or starting chains has found it.
+    /// The mode, if estimating parameters or starting chains has already found it.
     mode: Option<Mode>,
 }
 
-pub struct Drawn {
+pub struct Draws {
     pub mode: DVector<f64>,
     /// One draw per row.
     pub values: DMatrix<f64>,
     pub dispersions: Option<Vec<f64>>,
-    pub run: Run,
+    pub run: MethodRecord,
 }
 
-impl Problem {
-    /// The design is freed once the model has its copy.
-    pub fn new(request: &Request, design: Design, remarks: &mut Remarks) -> Outcome<Self> {
+impl PreparedModel {
+    /// Builds the model and estimates its parameters. The design is freed once the model has its
+    /// copy.
+    pub fn new(request: &Request, design: Design, remarks: &mut Remarks) -> Result<Self> {
         let family = &request.family;
         let first_value = |&(name, given): &(&'static str, Option<f64>)| Parameter {
             name,
@@ -50,7 +51,7 @@ impl Problem {
             parameters.iter().map(|parameter| (parameter.name, parameter.value)).collect();
         let is_drawn = family.name() == "gaussian" && parameters.iter().any(|own| own.estimated);
         let precision = is_drawn.then(|| PrecisionPrior::vague(&design));
-        let weights = Weights::of(&design);
+        let weights = WeightSummary::of(&design);
         let rows = weighted_rows(&design);
 
         let build = |data, prior| TABLE.model(family.name(), family.link(), &values, data, prior);
@@ -71,7 +72,7 @@ impl Problem {
         if !open.is_empty() && (precision.is_none() || request.chains.is_some()) {
             let starts: Vec<_> =
                 open.iter().map(|parameter| (parameter.name, parameter.value)).collect();
-            let engine = Engine::cpu().on_progress(|_| terminal::heed());
+            let engine = Engine::cpu().on_progress(|_| terminal::continue_unless_interrupted());
             let model = regression.centred_model_mut();
             let (estimates, found) = parameters::estimate(&engine, model, &starts, remarks)?;
             open.iter_mut()
@@ -85,16 +86,16 @@ impl Problem {
                 ));
             }
         }
-        Ok(Problem { regression, weights, parameters, precision, mode })
+        Ok(PreparedModel { regression, weights, parameters, precision, mode })
     }
 
     pub fn draw(
         &mut self,
-        options: &Fit,
+        options: &FitOptions,
         request: &Request,
         seed: u64,
         remarks: &mut Remarks,
-    ) -> Outcome<Drawn> {
+    ) -> Result<Draws> {
         let model = self.regression.centred_model();
         if let Some(plan) = request.chains {
             let mode = self.mode.clone().map_or_else(|| request.engine.mode(model), Ok)?;
@@ -108,7 +109,8 @@ impl Problem {
             let normals = priors(&self.regression);
             let rescaling =
                 |prior| Rescaling::new(self.weights, normals, prior, self.parameters[0].value);
-            let target = nuts::Target { model, mode, dispersion: self.precision.map(rescaling) };
+            let target =
+                nuts::NutsTarget { model, mode, dispersion: self.precision.map(rescaling) };
             return nuts::run(&target, plan, seed, request.ask_above);
         }
         let mut sampler = Sampler::new(options.draws as usize).seed(seed);
@@ -119,24 +121,24 @@ impl Problem {
             sampler = sampler.unknown_dispersion(DispersionPrior::independent(shape, rate)?);
         }
         let posterior = sampler.run(&request.engine, model)?;
-        Ok(Drawn {
+        Ok(Draws {
             mode: posterior.mode().clone(),
             values: posterior.draws().clone(),
             dispersions: posterior.dispersions().map(|column| column.as_slice().to_vec()),
-            run: Run::of(&posterior),
+            run: MethodRecord::of(&posterior),
         })
     }
 
-    pub fn sway(&mut self, drawn: &Drawn) -> Outcome<Sway> {
+    pub fn influence(&mut self, drawn: &Draws) -> Result<PriorInfluence> {
         let normals = priors(&self.regression).clone();
         let model = self.regression.centred_model_mut();
-        Sway::of(&normals, &drawn.values, || {
+        PriorInfluence::of(&normals, &drawn.values, || {
             if let Some(dispersions) = &drawn.dispersions {
                 model.set_parameter("dispersion", Summary::of(dispersions)?.q50)?;
             } else if let Some(mode) = self.mode.take() {
                 return Ok(mode);
             }
-            let engine = Engine::cpu().on_progress(|_| terminal::heed());
+            let engine = Engine::cpu().on_progress(|_| terminal::continue_unless_interrupted());
             Ok(engine.mode_near(model, drawn.mode.as_slice())?)
         })
     }
