@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs Envelope as a user would, outside the checkout: from its packages, and from a git URL.
-# Each time it runs a small crate that declares a family and samples, and the `envelope` command.
+# Each time it runs a small crate that declares a family and samples, the example of `envelope-fit`,
+# and the `envelope` command.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -18,6 +19,9 @@ check() {
     printf '[package]\nname = "consumer"\nedition = "2024"\n[dependencies]\nenvelope-rt = %s\n' \
         "$dependency" >Cargo.toml
     cargo run --quiet
+    mkdir tests && cp -r "$root/envelope-fit/tests/data" tests && cp -r "$root/envelope-fit/examples" .
+    echo "envelope-fit = $dependency" >>Cargo.toml
+    cargo run --quiet --example survival | grep '^(Intercept)'
     cargo install --quiet --debug --root "$folder" "$@"
     bin/envelope fit "$root/envelope-rt/examples/anes96.csv" --formula 'dole ~ .' --family binomial |
         grep '^944 rows used'
