@@ -3,12 +3,16 @@
 use envelope_fit::__private::{NormalPriors, response_spread, weighted_rows};
 use envelope_fit::Design;
 use envelope_rt::nalgebra::DVector;
+use envelope_rt::{DispersionPrior, Engine, Model, Sampler};
 
 const VAGUE_SHAPE: f64 = 1e-3;
 /// The rate is this share of the response's variance, so that even very precise data outweigh it.
 const VAGUE_RATE: f64 = 1e-20;
 /// The prior matters once it adds this share to the residuals' sum of squares.
 const NOTABLE_SHARE: f64 = 0.01;
+/// Chains are compared with this many exact draws, and have missed a mode if `FEWEST_MISSED` lie far from theirs.
+const EXACT_DRAWS: usize = 1000;
+const FEWEST_MISSED: usize = 5;
 
 /// A gamma prior on the precision that is close to `1 / dispersion`, yet proper.
 #[derive(Clone, Copy, serde::Serialize)]
@@ -96,4 +100,23 @@ impl<'a> Rescaling<'a> {
         gradient.zip_apply(&pulls, |slope, pull| *slope = factor * (*slope + pull) - pull);
         (-prior - misfit - root * z, misfit / root - root)
     }
+}
+
+/// Whether the posterior has weight far outside the dispersions that chains have visited.
+///
+/// Data that lie far from the prior can be explained by the coefficients or by a huge dispersion. Chains stay
+/// in one of those modes and pass every diagnostic, but a few exact draws are cheap and find both.
+pub fn misses_a_mode(model: &Model, prior: PrecisionPrior, visited: &[f64], seed: u64) -> bool {
+    let lowest = visited.iter().copied().fold(f64::INFINITY, f64::min);
+    let highest = visited.iter().copied().fold(0.0, f64::max);
+    // The margin on each side is as wide, on the log scale, as the range itself.
+    let near = lowest * (lowest / highest)..=highest * (highest / lowest);
+    let exact = DispersionPrior::independent(prior.shape, prior.rate).and_then(|prior| {
+        Sampler::new(EXACT_DRAWS).seed(seed).unknown_dispersion(prior).run(&Engine::cpu(), model)
+    });
+    // A model that the exact sampler refuses leaves nothing to compare with.
+    exact.is_ok_and(|exact| {
+        let dispersions = exact.dispersions().into_iter().flatten();
+        dispersions.filter(|dispersion| !near.contains(*dispersion)).count() >= FEWEST_MISSED
+    })
 }

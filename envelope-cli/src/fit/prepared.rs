@@ -1,6 +1,6 @@
 //! A model whose parameters are settled, and its draws.
 
-use super::dispersion::{PrecisionPrior, Rescaling, WeightSummary};
+use super::dispersion::{PrecisionPrior, Rescaling, WeightSummary, misses_a_mode};
 use super::influence::PriorInfluence;
 use super::request::Request;
 use super::result::{MethodRecord, Parameter};
@@ -111,7 +111,14 @@ impl PreparedModel {
                 |prior| Rescaling::new(self.weights, normals, prior, self.parameters[0].value);
             let target =
                 nuts::NutsTarget { model, mode, dispersion: self.precision.map(rescaling) };
-            return nuts::run(&target, plan, seed, request.ask_above);
+            let drawn = nuts::run(&target, plan, seed, request.ask_above)?;
+            if let Some((prior, dispersions)) = self.precision.zip(drawn.dispersions.as_ref())
+                && misses_a_mode(model, prior, dispersions, seed)
+            {
+                let warning = "the prior conflicts with the data, so the posterior has a second mode, which the chains missed: use `--method exact`";
+                remarks.warnings.push(warning.to_owned());
+            }
+            return Ok(drawn);
         }
         let mut sampler = Sampler::new(options.draws as usize).seed(seed);
         if let Some(budget) = options.budget {

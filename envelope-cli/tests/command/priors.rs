@@ -125,3 +125,16 @@ fn the_warning_starts_at_half_a_standard_deviation() {
         assert_eq!(result["notes"].to_string().contains("strong say"), !is_moved, "{y}");
     }
 }
+
+#[test]
+fn chains_that_miss_the_mode_of_a_huge_dispersion_say_so() {
+    let readings = (0..12).map(|index| format!("{}\n", 250.0 + 1.5e-4 * f64::from(index * 5 % 12)));
+    let (_folder, file) = saved(&format!("y\n{}", String::from_iter(readings)));
+    let is_warned = |sd: &str| {
+        let result = json(&file, "y ~ 1", &format!("--method nuts --prior-sd {sd}"));
+        result["warnings"].to_string().contains("second mode")
+    };
+    assert!(column(&json(&file, "y ~ 1", "--prior-sd 10"), "mean")[0] < 50.0);
+    assert!(is_warned("10"));
+    assert!(!is_warned("1000"));
+}
