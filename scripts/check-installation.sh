@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Installs Envelope as a user would, outside the checkout: from its packages, and from a git URL.
-# Each time it runs a small crate that declares a family and samples, and the `envelope` command.
+# Each time it runs a small crate that declares a family and samples, the example of `envelope-fit`,
+# and the `envelope` command.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-crates=(envelope-shards envelope-templates envelope-macros envelope-rt envelope-cli)
+crates=(envelope-shards envelope-templates envelope-macros envelope-rt envelope-fit envelope-cli)
 # All the builds share a folder, so that other people's crates compile once. A caller that has already
 # built those crates can name its own folder, by an absolute path.
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$scratch/target}" CARGO_PROFILE_DEV_DEBUG=false
@@ -19,6 +20,9 @@ check() {
     printf '[package]\nname = "consumer"\nedition = "2024"\n[dependencies]\nenvelope-rt = %s\n' \
         "$dependency" >Cargo.toml
     cargo run --quiet
+    mkdir tests && cp -r "$root/envelope-fit/tests/data" tests && cp -r "$root/envelope-fit/examples" .
+    echo "envelope-fit = $dependency" >>Cargo.toml
+    cargo run --quiet --example survival | grep '^(Intercept)'
     cargo install --quiet --debug --root "$folder" "$@"
     bin/envelope fit "$root/envelope-rt/examples/anes96.csv" --formula 'dole ~ .' --family binomial |
         grep '^944 rows used'

@@ -1,8 +1,8 @@
 //! The command line.
 
-use crate::sheet::Mark;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
+use envelope_fit::DecimalMark;
 use std::path::PathBuf;
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 a file could not be read or written, 2 a mistake in the options or the \
@@ -20,17 +20,17 @@ pub struct Options {
 pub enum Command {
     /// Fit a model to a CSV file, and print its posterior
     #[command(after_help = EXIT_CODES)]
-    Fit(Box<Fit>),
+    Fit(Box<FitOptions>),
     /// List the families, with their links, parameters and further columns
     Families,
     /// Print a family's OpenCL program
-    Emit(Emit),
+    Emit(EmitOptions),
     /// Examine the OpenCL drivers and devices, and say what to do about any fault
     Doctor,
 }
 
 #[derive(Args)]
-pub struct Emit {
+pub struct EmitOptions {
     /// A name from `envelope families`
     pub family: String,
     /// One of its links [default: as in R]
@@ -45,7 +45,7 @@ pub struct Emit {
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
-pub struct Fit {
+pub struct FitOptions {
     /// The CSV file, or - for standard input
     pub data: PathBuf,
 
@@ -137,11 +137,11 @@ pub enum Decimal {
     Comma,
 }
 
-impl From<Decimal> for Mark {
-    fn from(decimal: Decimal) -> Mark {
+impl From<Decimal> for DecimalMark {
+    fn from(decimal: Decimal) -> DecimalMark {
         match decimal {
-            Decimal::Point => Mark::Point,
-            Decimal::Comma => Mark::Comma,
+            Decimal::Point => DecimalMark::Point,
+            Decimal::Comma => DecimalMark::Comma,
         }
     }
 }
