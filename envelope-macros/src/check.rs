@@ -209,7 +209,8 @@ impl Checker<'_> {
             self.errors.at(expr.span, format!("{name} is {what}"));
         } else if parameters.len() != given.len() {
             let names = &target.routine.locals[usize::from(is_method)..parameters.len()];
-            let (list, count) = (names.join(", "), given.len().saturating_sub(is_method.into()));
+            let list = names.join(", ");
+            let count = given.len().saturating_sub(is_method.into());
             let message = format!("{name} takes {} argument(s) ({list}), not {count}", names.len());
             self.errors.at(expr.span, message);
         } else {

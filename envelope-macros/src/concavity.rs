@@ -9,13 +9,23 @@ use crate::syntax::family::Declaration;
 /// Ordinary values of data and parameters. Each variable tries those that its conditions allow.
 const CANDIDATES: [f64; 14] =
     [1.0, 0.0, 2.0, 0.5, 3.0, 0.1, 10.0, 0.9, -1.0, 1.5, 50.0, 0.01, -4.0, 5.0];
+/// The values of eta that are tried, on both sides of 0.
 const DISTANCES: [f64; 12] = [0.0, 0.2, 0.5, 0.9, 1.4, 2.0, 3.0, 4.5, 7.0, 12.0, 20.0, 35.0];
+/// The scan ends once this many combinations of values have met the conditions.
 const SETTINGS: usize = 32;
+/// It also ends after this many combinations have been drawn.
 const ATTEMPTS: u64 = 1500;
-/// Rounding alone must not refute a true claim.
+/// A curvature smaller than this may be rounding error, which must not refute a true claim.
 const NOISE: f64 = 1e-9;
 /// How far to either side of an eta the slopes are compared.
 const STEP: f64 = 1e-3;
+/// A range with fewer candidates than this also tries values near its ends and its middle.
+const FEWEST_CANDIDATES: usize = 3;
+/// An end beyond this only says that the range is unbounded.
+const LARGEST_CANDIDATE: f64 = 1e15;
+/// Knuth's linear congruential generator makes the scan the same in every build.
+const LCG_MULTIPLIER: u64 = 6364136223846793005;
+const LCG_INCREMENT: u64 = 1442695040888963407;
 
 /// A description of a point at which the log-likelihood curves upwards.
 pub fn counterexample(
@@ -45,9 +55,11 @@ pub fn counterexample(
     None
 }
 
-/// Values of all variables that meet every condition. None, if a condition is not understood.
+/// Values of all variables that meet every condition. The list is empty if the compiler cannot read
+/// one of the conditions.
 fn settings(plan: &Plan, declaration: &Declaration, conditions: &[Condition]) -> Vec<Vec<f64>> {
-    let pools: Vec<Vec<f64>> = ranges(declaration, conditions).into_iter().map(pool).collect();
+    let allowed: Vec<Vec<f64>> =
+        ranges(declaration, conditions).into_iter().map(candidates).collect();
     let holds = |condition: &Condition, setting: &[f64]| {
         let result =
             condition.as_ref().and_then(|c| interpret::run(plan.graph.library, c, setting));
@@ -56,12 +68,12 @@ fn settings(plan: &Plan, declaration: &Declaration, conditions: &[Condition]) ->
     let mut settings = Vec::new();
     let mut state = 0_u64;
     for attempt in 0..ATTEMPTS {
-        let mut pick = |pool: &Vec<f64>| {
-            // Knuth's linear congruential generator: the scan is the same in every build.
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            pool[if attempt == 0 { 0 } else { (state >> 33) as usize % pool.len() }]
+        let mut pick = |candidates: &Vec<f64>| {
+            state = state.wrapping_mul(LCG_MULTIPLIER).wrapping_add(LCG_INCREMENT);
+            // The generator's low bits repeat soon, so only the high ones are used.
+            candidates[if attempt == 0 { 0 } else { (state >> 33) as usize % candidates.len() }]
         };
-        let setting: Vec<f64> = pools.iter().map(&mut pick).collect();
+        let setting: Vec<f64> = allowed.iter().map(&mut pick).collect();
         if !settings.contains(&setting) && conditions.iter().all(|c| holds(c, &setting)) {
             settings.push(setting);
         }
@@ -72,15 +84,17 @@ fn settings(plan: &Plan, declaration: &Declaration, conditions: &[Condition]) ->
     settings
 }
 
-fn pool(range: Range) -> Vec<f64> {
+fn candidates(range: Range) -> Vec<f64> {
     let is_inside = |value: &f64| (range.low..=range.high).contains(value);
-    let mut pool: Vec<f64> = CANDIDATES.into_iter().filter(is_inside).collect();
-    if pool.len() < 3 {
+    let mut candidates: Vec<f64> = CANDIDATES.into_iter().filter(is_inside).collect();
+    if candidates.len() < FEWEST_CANDIDATES {
         let middle = 0.5 * range.low + 0.5 * range.high;
         let others = [range.low.ceil() + 1.0, range.high.floor() - 1.0, middle];
-        pool.extend(others.into_iter().filter(|value| value.abs() < 1e15).filter(is_inside));
+        candidates.extend(
+            others.into_iter().filter(|value| value.abs() < LARGEST_CANDIDATE).filter(is_inside),
+        );
     }
-    if pool.is_empty() { vec![range.low] } else { pool }
+    if candidates.is_empty() { vec![range.low] } else { candidates }
 }
 
 /// The negative log-likelihood's curvature, if it is negative and the slopes nearby agree.

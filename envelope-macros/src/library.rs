@@ -26,7 +26,7 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// `found` holds what each of the routine's paths resolved to.
+    /// Joins a routine to its callees. `found` holds what each of its paths resolved to.
     pub fn link(routine: Rc<Routine>, id: Option<&ShardId>, found: &[Option<ShardId>]) -> Shard {
         let mut found = found.iter().cloned();
         let targets = (routine.callees.iter())
@@ -88,7 +88,8 @@ pub fn is_built_in(name: &str) -> bool {
 /// The text of one item with its attributes. Parsing no more than that keeps expansion quick;
 /// rustfmt's layout makes the ends easy to find.
 fn built_in_text(name: &str) -> Option<&'static str> {
-    let (function, constant) = (format!("\npub fn {name}("), format!("const {name}: "));
+    let function = format!("\npub fn {name}(");
+    let constant = format!("const {name}: ");
     SOURCES.iter().find_map(|source| {
         if let Some(at) = source.find(&function) {
             let start = source[..at].rfind("\n\n")?;

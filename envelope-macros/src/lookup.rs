@@ -16,7 +16,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 
 /// An author's shard, as it travels through companions.
-pub struct Entry {
+pub struct ShardTokens {
     pub id: String,
     pub options: TokenStream,
     pub item: TokenStream,
@@ -26,27 +26,28 @@ pub struct Entry {
 
 /// The tokens at the end of a chain: `; "id" { options } { item }`, then one reply per path.
 pub struct Answer {
-    pub subject: Entry,
+    pub subject: ShardTokens,
     /// The author's shards among the callees and their callees, dependencies first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ShardTokens>,
 }
 
-impl ToTokens for Entry {
+impl ToTokens for ShardTokens {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        let Entry { id, options, item, targets } = self;
+        let ShardTokens { id, options, item, targets } = self;
         tokens.extend(quote!(#id { #options } { #item } #([#targets])*));
     }
 }
 
-impl Parse for Entry {
+impl Parse for ShardTokens {
     fn parse(input: ParseStream) -> syn::Result<Self> {
         let id = input.parse::<syn::LitStr>()?.value();
-        let (options, item) = (input.parse::<Group>()?.stream(), input.parse::<Group>()?.stream());
+        let options = input.parse::<Group>()?.stream();
+        let item = input.parse::<Group>()?.stream();
         let mut targets = Vec::new();
         while input.peek(syn::token::Bracket) {
             targets.push(syn::parse2::<syn::LitStr>(input.parse::<Group>()?.stream())?.value());
         }
-        Ok(Entry { id, options, item, targets })
+        Ok(ShardTokens { id, options, item, targets })
     }
 }
 
@@ -59,7 +60,7 @@ impl Parse for Answer {
             syn::braced!(reply in input);
             answer.subject.targets.push(reply.parse::<syn::LitStr>()?.value());
             while !reply.is_empty() {
-                let entry: Entry = reply.parse()?;
+                let entry: ShardTokens = reply.parse()?;
                 if answer.entries.iter().all(|known| known.id != entry.id) {
                     answer.entries.push(entry);
                 }
@@ -69,7 +70,7 @@ impl Parse for Answer {
     }
 }
 
-impl Entry {
+impl ShardTokens {
     pub fn found(&self) -> Vec<Option<ShardId>> {
         self.targets.iter().map(|id| (!id.is_empty()).then(|| id.as_str().into())).collect()
     }
@@ -117,14 +118,14 @@ fn import_callees(routine: &Routine, advice: &str) -> (Vec<syn::Ident>, TokenStr
 }
 
 /// Asks these companions about `subject`, and hands the [`Answer`] to the macro `finish`.
-fn chain(companions: &[syn::Ident], finish: TokenStream, subject: &Entry) -> TokenStream {
+fn chain(companions: &[syn::Ident], finish: TokenStream, subject: &ShardTokens) -> TokenStream {
     let mut macros = companions.iter().map(ToTokens::to_token_stream).chain([finish]);
     let first = macros.next();
     quote!(#first! { #([#macros])* ; #subject })
 }
 
 /// A chain beside a shard, which ends by defining the shard's own companion there.
-pub fn export_chain(routine: &Routine, runtime: &syn::Path, subject: &Entry) -> TokenStream {
+pub fn export_chain(routine: &Routine, runtime: &syn::Path, subject: &ShardTokens) -> TokenStream {
     let advice = format!("must_be_marked_shard_and_must_not_call_{}", routine.name);
     let (aliases, imports) = import_callees(routine, &advice);
     let chain = chain(&aliases, quote!(#runtime::__private::export_shard), subject);
@@ -137,7 +138,7 @@ pub fn tolerant_chain(
     routine: &Routine,
     runtime: &syn::Path,
     finish: &str,
-    subject: &Entry,
+    subject: &ShardTokens,
 ) -> TokenStream {
     let (aliases, imports) = import_callees(routine, "must_be_marked_shard");
     let finish = format_ident!("{finish}");
@@ -185,10 +186,10 @@ pub fn key(id: &str) -> u64 {
 
 /// A plain item can shadow a glob-imported shard without shadowing its companion. This expression
 /// proves that each path means what was compiled for it: at compile time where rustc can tell, and
-/// otherwise by naming the impostor when a model is built.
-pub fn impostor(shard: &Shard, library: &Library) -> TokenStream {
+/// otherwise by naming the hidden shard when a model is built.
+pub fn hidden_shard(shard: &Shard, library: &Library) -> TokenStream {
     let mut proofs = Vec::new();
-    let mut suspects = Vec::new();
+    let mut run_time_checks = Vec::new();
     let same_values = |path: &syn::Path, seen: TokenStream, values: &[f64]| {
         let bits = values.iter().map(|value| value.to_bits());
         let message = format!(
@@ -214,14 +215,15 @@ pub fn impostor(shard: &Shard, library: &Library) -> TokenStream {
                     .map(|value| same_values(path, seen, value.numbers())),
             );
         } else if is_authors(&id) {
-            let (key, name) = (key(&id), path_text(path));
-            suspects.push(
-                quote!(<__envelope::Key<#key> as __envelope::Identity<_>>::impostor(&#path, #name)),
+            let key = key(&id);
+            let name = path_text(path);
+            run_time_checks.push(
+                quote!(<__envelope::Key<#key> as __envelope::Identity<_>>::hidden_shard(&#path, #name)),
             );
         } else {
             let built_in = format_ident!("{id}");
             proofs.push(quote_spanned!(path.span()=> __envelope::is_built_in(&__envelope::shards::#built_in, &#path);));
         }
     }
-    quote!({ #(#proofs)* ::core::option::Option::None #(.or(#suspects))* })
+    quote!({ #(#proofs)* ::core::option::Option::None #(.or(#run_time_checks))* })
 }

@@ -6,15 +6,20 @@ pub enum Op {
     Add,
     Mul,
     Div,
+    /// `a * b + c`, fused where the hardware allows.
     Mad,
     Power(i32),
     Abs,
     Sqrt,
     Floor,
+    /// The intrinsic `scale_binary`.
     Scale,
+    /// The intrinsic `binary_exponent`.
     Exponent,
+    /// The intrinsic `power_of_two`.
     PowerOfTwo,
-    QuickDiv,
+    /// The intrinsic `quick_quotient`.
+    QuickQuotient,
     /// An index into [`NATIVE`].
     Native(usize),
     Less,
@@ -64,7 +69,7 @@ impl Op {
             Op::Neg => -x[0],
             Op::Add => x[0] + x[1],
             Op::Mul => x[0] * x[1],
-            Op::Div | Op::QuickDiv => x[0] / x[1],
+            Op::Div | Op::QuickQuotient => x[0] / x[1],
             Op::PowerOfTwo => envelope_shards::power_of_two(x[0]),
             Op::Mad => envelope_shards::mad(x[0], x[1], x[2]),
             Op::Power(n) => x[0].powi(n),

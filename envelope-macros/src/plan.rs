@@ -1,9 +1,9 @@
 //! From a declaration and one link to what each part of the generated code computes.
 
-use crate::graph::quick::Power;
+use crate::graph::quick::Exponential;
 use crate::graph::range::Range;
 use crate::graph::terms::{Term, Terms};
-use crate::graph::{Graph, Id, Input, Level, Mode, Site, Value};
+use crate::graph::{CallSite, Graph, Id, Input, Level, Mode, Value};
 use crate::library::{Library, Shard, ShardId};
 use crate::op::Op;
 use crate::syntax::family::{Declaration, Role, WT};
@@ -29,9 +29,9 @@ pub struct QuickBranch {
 }
 
 /// A cheaper value and slope, which hold for some data and a bounded eta, or else are not finite.
-pub struct Quick {
+pub struct QuickForm {
     pub branches: Vec<QuickBranch>,
-    pub power: Option<Power>,
+    pub power: Option<Exponential>,
     /// The row's weight in the pooled term, and the logarithm that it multiplies.
     pub pool: Option<[Id; 2]>,
 }
@@ -41,7 +41,7 @@ pub struct Plan<'a> {
     /// A row's part that does not depend on eta.
     pub constant: Id,
     pub branches: Vec<Branch>,
-    pub quick: Option<Quick>,
+    pub quick: Option<QuickForm>,
     /// What is computed ahead for each row.
     pub row: Vec<Id>,
     /// What is computed ahead from the parameters alone.
@@ -75,7 +75,7 @@ pub fn plan<'a>(
         return Err(graph.failures);
     }
     // Both forms must leave out the same constant.
-    let quick = if constant == split.constant { quicken(&mut graph, split.terms) } else { None };
+    let quick = if constant == split.constant { quick_form(&mut graph, split.terms) } else { None };
     let (row, shared) = hoisted(&graph, &branches, quick.as_ref());
     let has_domain = graph.varies(domain);
     let (as_written, _) =
@@ -117,7 +117,7 @@ pub fn in_parameter<'a>(
 
 fn empty_graph<'a>(declaration: &Declaration, library: &'a Library) -> Graph<'a> {
     let name = &declaration.function.sig.ident;
-    Graph::new(library, Site { span: name.span(), name: name.to_string().into() })
+    Graph::new(library, CallSite { span: name.span(), name: name.to_string().into() })
 }
 
 /// The range of each of the declaration's variables.
@@ -173,7 +173,7 @@ fn lower(
     (graph.neg(log_likelihood), domain)
 }
 
-/// A derivative in a parameter is wanted for its value alone.
+/// The derivative in eta. A derivative in a parameter is wanted for its value alone, so it gets 0.
 fn slope_in_eta(graph: &mut Graph, x: Id) -> Id {
     if graph.is_in_parameter() { graph.number(0.0) } else { graph.derivative(x) }
 }
@@ -188,10 +188,11 @@ fn sum_by_guard(graph: &mut Graph, terms: &[Term], further: Option<Id>) -> Vec<[
 
     let zero = graph.number(0.0);
     let sums = |guard| {
-        let (mut value, mut slope) = (zero, zero);
+        let mut value = zero;
+        let mut slope = zero;
         for term in terms.iter().filter(|term| term.guard == guard) {
-            let (merged, derivative) =
-                (graph.merge_primitives(term.atom), slope_in_eta(graph, term.atom));
+            let merged = graph.merge_primitives(term.atom);
+            let derivative = slope_in_eta(graph, term.atom);
             let product = graph.raw(Op::Mul, &[term.coefficient, merged]);
             value = graph.raw(Op::Add, &[value, product]);
             let product = graph.mul(term.coefficient, derivative);
@@ -203,8 +204,10 @@ fn sum_by_guard(graph: &mut Graph, terms: &[Term], further: Option<Id>) -> Vec<[
 }
 
 fn differentiate(graph: &mut Graph, split: &Terms) -> (Id, Vec<Branch>) {
-    let (zero, mut constant) = (graph.number(0.0), split.constant);
-    let (mut guards, mut roots) = (Vec::new(), Vec::new());
+    let zero = graph.number(0.0);
+    let mut constant = split.constant;
+    let mut guards = Vec::new();
+    let mut roots = Vec::new();
     for [guard, value, slope] in sum_by_guard(graph, &split.terms, None) {
         guards.push(guard);
         let curvature = slope_in_eta(graph, slope);
@@ -234,8 +237,9 @@ fn differentiate(graph: &mut Graph, split: &Terms) -> (Id, Vec<Branch>) {
 }
 
 /// The quick form, if there is anything to gain.
-fn quicken(graph: &mut Graph, mut terms: Vec<Term>) -> Option<Quick> {
-    let (pool, zero) = (graph.pool(&mut terms), graph.number(0.0));
+fn quick_form(graph: &mut Graph, mut terms: Vec<Term>) -> Option<QuickForm> {
+    let pool = graph.pool(&mut terms);
+    let zero = graph.number(0.0);
     let sums = sum_by_guard(graph, &terms, pool.as_ref().map(|pool| pool.guard));
     let mut roots = Vec::new();
     for &[guard, value, slope] in &sums {
@@ -256,12 +260,12 @@ fn quicken(graph: &mut Graph, mut terms: Vec<Term>) -> Option<Quick> {
         })
         .collect();
     let pool = pool.map(|pool| [pool.weight, graph.pooled_logarithm()]);
-    (power.is_some() || pool.is_some()).then_some(Quick { branches, power, pool })
+    (power.is_some() || pool.is_some()).then_some(QuickForm { branches, power, pool })
 }
 
 /// The fixed values that the code for each point reads, the careful form's first: those of a row, and
 /// the shared ones. A sign costs nothing, so it is not stored.
-fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&Quick>) -> (Vec<Id>, Vec<Id>) {
+fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&QuickForm>) -> (Vec<Id>, Vec<Id>) {
     let is_computed_late = |id| graph.varies(id) || graph.negated(id).is_some();
     let read_by = |roots: Vec<Id>| {
         let mut nodes = graph.reachable(&roots, is_computed_late);

@@ -1,6 +1,6 @@
 //! What `#[family]` generates, as the runtime sees it.
 
-use crate::__private::{Impostor, Params};
+use crate::__private::{HiddenShard, Params};
 use crate::Error;
 use crate::cpu::Code;
 
@@ -80,7 +80,7 @@ pub struct Definition {
     pub has_domain: bool,
     /// The weighted log-likelihood as rustc compiled it, from parameters, observed values, eta and mu.
     pub declared: fn(&[f64], &[f64], f64, f64) -> f64,
-    pub impostor: fn() -> Impostor,
+    pub hidden_shard: fn() -> HiddenShard,
     /// For each parameter: the derivative in it as a likelihood of its own, or why there is none.
     pub derivatives: &'static [Result<Definition, &'static str>],
     pub code: Code,
@@ -104,7 +104,7 @@ impl Definition {
         inverse_link: |eta| eta,
         has_domain: false,
         declared: |_, _, _, _| f64::NAN,
-        impostor: || None,
+        hidden_shard: || None,
         derivatives: &[],
         code: Code::REJECTED,
     };

@@ -43,8 +43,8 @@ pub fn params(values: &[f64]) -> Params {
     values.to_vec()
 }
 
-/// The name of a function that was compiled as a shard but is not that shard.
-pub type Impostor = Option<&'static str>;
+/// The name of a shard that a plain function of the same name hides, if there is one.
+pub type HiddenShard = Option<&'static str>;
 
 /// Stands for one shard, where the shard itself cannot be named.
 pub struct Key<const HASH: u64>;
@@ -52,11 +52,11 @@ pub struct Key<const HASH: u64>;
 /// Implemented once for each key. `Local` is a type of the author's, for the orphan rule.
 pub trait Identity<Local> {
     fn type_id() -> TypeId;
-    fn impostor_among_callees() -> Impostor;
+    fn hidden_among_callees() -> HiddenShard;
 
-    fn impostor(function: &dyn Any, name: &'static str) -> Impostor {
+    fn hidden_shard(function: &dyn Any, name: &'static str) -> HiddenShard {
         if function.type_id() == Self::type_id() {
-            Self::impostor_among_callees()
+            Self::hidden_among_callees()
         } else {
             Some(name)
         }

@@ -52,7 +52,8 @@ pub fn lbeta_by_log(a: f64, b: f64, ln_a: f64, ln_b: f64) -> f64 {
 
 /// `a/(a + b)`, `b/(a + b)` and `ab/(a + b)`, also where `a` or `b` is out of range.
 pub fn beta_shares(a: f64, b: f64, ln_a: f64, ln_b: f64) -> (f64, f64, f64) {
-    let (of_a, of_b) = (logistic(ln_a - ln_b), logistic(ln_b - ln_a));
+    let of_a = logistic(ln_a - ln_b);
+    let of_b = logistic(ln_b - ln_a);
     (of_a, of_b, if ln_a < ln_b { a * of_b } else { b * of_a })
 }
 

@@ -1,4 +1,4 @@
-//! Mathematical constants and machine limits, under R's names.
+//! Mathematical constants and machine limits. Those that `nmath` offers have R's names.
 
 /// ln(2π)
 pub const M_LN_2PI: f64 = 1.8378770664093456;
@@ -14,3 +14,7 @@ pub const DBL_EPSILON: f64 = f64::EPSILON;
 pub const DBL_MIN: f64 = f64::MIN_POSITIVE;
 /// The largest finite double.
 pub const DBL_MAX: f64 = f64::MAX;
+/// A number below this is so near the subnormals that one more operation may lose its digits.
+pub const NEAR_UNDERFLOW: f64 = 1e-300;
+/// A number above this may overflow in one more operation.
+pub const NEAR_OVERFLOW: f64 = 1e300;

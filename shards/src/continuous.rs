@@ -6,6 +6,8 @@ use crate::*;
 /// A shape that depends on eta can grow without bound. Past this, the plain sum of logarithms loses
 /// digits, and no hoisting makes up for it.
 const LARGE_SHAPE: f64 = 100.0;
+/// Adding 1 to the square of a number above this changes nothing.
+const ONE_IS_LOST_FROM: f64 = 1e8;
 
 /// The gamma density.
 ///
@@ -25,7 +27,7 @@ pub fn dgamma(x: f64, shape: f64, scale: f64, log: bool) -> f64 {
     if x <= 0.0 || shape == 0.0 || z == f64::INFINITY || shape == f64::INFINITY {
         return from_log(f64::NEG_INFINITY, log);
     }
-    if z < 1e-300 || x / shape < 1e-300 || x / shape > 1e300 {
+    if z < NEAR_UNDERFLOW || x / shape < NEAR_UNDERFLOW || x / shape > NEAR_OVERFLOW {
         return from_log(gamma_log_form(x, shape, scale), log);
     }
     from_log_over(log_poisson_term(shape, z), x / shape, log)
@@ -69,7 +71,13 @@ pub fn dbeta(x: f64, a: f64, b: f64, log: bool) -> f64 {
     }
     if x == 0.0 || x == 1.0 {
         let (near, far) = if x == 0.0 { (a, b) } else { (b, a) };
-        let density = if near == 1.0 { far } else if near < 1.0 { f64::INFINITY } else { 0.0 };
+        let density = if near == 1.0 {
+            far
+        } else if near < 1.0 {
+            f64::INFINITY
+        } else {
+            0.0
+        };
         return if log { density.ln() } else { density };
     }
     if a > 2.0 && b > 2.0 {
@@ -113,7 +121,7 @@ pub fn log_t_peak(df: f64) -> f64 {
 #[cfg_attr(envelope, shard(formula = from_log(t_log_form(x, df), log)))]
 pub fn dt(x: f64, df: f64, log: bool) -> f64 {
     let ratio = x.abs() / df.sqrt();
-    if ratio > 1e8 && ratio < f64::INFINITY {
+    if ratio > ONE_IS_LOST_FROM && ratio < f64::INFINITY {
         // The 1 in 1 + x^2/df is lost, and the square may overflow.
         let correction = 0.5 * (df + 1.0) / ratio / ratio;
         return from_log_over(log_t_peak(df) - df * ratio.ln() - correction, ratio, log);

@@ -18,17 +18,17 @@ pub fn log_difference(larger: f64, smaller: f64) -> f64 {
     larger + log1mexp(log_odds(larger, smaller))
 }
 
-/// For [`exp`].
+/// `ln(e^high - e^low)`.
 pub fn exp_between(high: f64, _low: f64, gap: f64) -> f64 {
     high + log1mexp(gap)
 }
 
-/// For [`logistic`], whose difference is `logistic(high) logistic(-low) (1 - e^-gap)`.
+/// The logarithm of a difference of [`logistic`], which is `logistic(high) logistic(-low) (1 - e^-gap)`.
 pub fn logistic_between(high: f64, low: f64, gap: f64) -> f64 {
     log1mexp(gap) - log1pexp(-high) - log1pexp(low)
 }
 
-/// For [`normal_cdf`]. By symmetry it works in the lower tail, where `ln Φ` becomes ever straighter.
+/// `ln(Φ(high) - Φ(low))`. By symmetry it works in the lower tail, where `ln Φ` becomes ever straighter.
 pub fn normal_cdf_between(high: f64, low: f64, gap: f64) -> f64 {
     let (near, far) = if high + low > 0.0 { (-low, -high) } else { (high, low) };
     let middle = 0.5 * (near + far);
@@ -41,7 +41,8 @@ pub fn normal_cdf_between(high: f64, low: f64, gap: f64) -> f64 {
     ln_near + log1mexp(rise)
 }
 
-/// For [`cauchy_cdf`]. The difference of two arc tangents has the tangent `gap / (1 + high low)`.
+/// The logarithm of a difference of [`cauchy_cdf`]. The difference of two arc tangents has the tangent
+/// `gap / (1 + high low)`.
 pub fn cauchy_cdf_between(high: f64, low: f64, gap: f64) -> f64 {
     if gap < 0.0 {
         return f64::NAN;

@@ -2,9 +2,12 @@
 
 use crate::*;
 
+/// R allows a count this much relative error.
+const COUNT_TOLERANCE: f64 = 1e-7;
+
 /// Whether `x` is within 1e-7, relatively, of a whole number, as a product like `wt * y` may be.
 pub fn is_count(x: f64) -> bool {
-    (x - x.round()).abs() <= 1e-7 * x.abs().max(1.0)
+    (x - x.round()).abs() <= COUNT_TOLERANCE * x.abs().max(1.0)
 }
 
 /// The binomial probability for real `x` and `n`, with `q = 1 - p` given separately.

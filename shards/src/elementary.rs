@@ -8,12 +8,17 @@ pub const LN_2_HEAD: f64 = 0.6931471803691238;
 /// The rest of ln 2.
 pub const LN_2_TAIL: f64 = 1.9082149292705877e-10;
 /// Adding and then subtracting 1.5 * 2^52 rounds to a whole number.
-pub const ROUNDER: f64 = 6755399441055744.0;
+pub const ROUNDING_SHIFT: f64 = 6755399441055744.0;
 /// The widest argument whose binary exponent `scale_binary` accepts.
 const EXP_REACH: f64 = 1416.0;
 /// The exponential of this stays 0 even when it is multiplied by several of the largest doubles.
 pub const NEGLIGIBLE_EXPONENT: f64 = -1e4;
+/// Multiplying by 2^54 makes any subnormal number normal.
 const TWO_TO_54: f64 = 18014398509481984.0;
+/// Below this, `e^x - 1` rounds to -1.
+const EXPM1_FLAT_BELOW: f64 = -40.0;
+/// At this, `e^x` has overflowed.
+const EXP_OVERFLOW: f64 = 710.0;
 
 /// The polynomial with these coefficients, highest power first, by Horner's rule.
 pub fn polynomial(x: f64, coefficients: &[f64]) -> f64 {
@@ -29,7 +34,9 @@ pub fn polynomial(x: f64, coefficients: &[f64]) -> f64 {
 /// Clenshaw's recurrence. Its rounding error is a small multiple of 2^-53 times the sum of the
 /// `|a[k]|`, growing with the square of the degree at the ends of the interval.
 pub fn chebyshev_eval(x: f64, a: &[f64]) -> f64 {
-    let (mut current, mut previous, mut oldest) = (0.0, 0.0, 0.0);
+    let mut current = 0.0;
+    let mut previous = 0.0;
+    let mut oldest = 0.0;
     for coefficient in a.iter().rev() {
         oldest = previous;
         previous = current;
@@ -40,7 +47,7 @@ pub fn chebyshev_eval(x: f64, a: &[f64]) -> f64 {
 
 /// `(k, m)` such that `exp(x) = 2^k (1 + m)`.
 pub fn reduce_exponential(x: f64) -> (f64, f64) {
-    let k = mad(x, LOG2_E, ROUNDER) - ROUNDER;
+    let k = mad(x, LOG2_E, ROUNDING_SHIFT) - ROUNDING_SHIFT;
     let r = mad(k, -LN_2_TAIL, mad(k, -LN_2_HEAD, x));
     (k, mad(r * r, polynomial(r, &EXP_SERIES), r))
 }
@@ -69,7 +76,7 @@ pub fn scaled_exp(factor: f64, x: f64) -> f64 {
 /// Subtracts 1 from the power of two rather than from the sum, after the reduction that `exp` uses.
 #[cfg_attr(envelope, shard(formula = -one_minus_exp(x)))]
 pub fn expm1(x: f64) -> f64 {
-    let (k, m) = reduce_exponential(x.clamp(-40.0, 710.0));
+    let (k, m) = reduce_exponential(x.clamp(EXPM1_FLAT_BELOW, EXP_OVERFLOW));
     scale_binary(m + (1.0 - scale_binary(1.0, -k)), k)
 }
 
@@ -103,7 +110,7 @@ pub fn with_ln_edges(x: f64, result: f64) -> f64 {
 /// The natural logarithm.
 #[cfg_attr(envelope, shard(monotone, derivative = 1.0 / x))]
 pub fn ln(x: f64) -> f64 {
-    let (normal, shift) = if x < 1e-300 { (x * TWO_TO_54, 54.0) } else { (x, 0.0) };
+    let (normal, shift) = if x < NEAR_UNDERFLOW { (x * TWO_TO_54, 54.0) } else { (x, 0.0) };
     let k = binary_exponent(normal * FRAC_1_SQRT_2) + 1.0;
     with_ln_edges(x, ln_reduced(k - shift, scale_binary(normal, -k) - 1.0))
 }

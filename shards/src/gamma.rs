@@ -5,6 +5,8 @@ use std::f64::consts::PI;
 
 /// From here on, asymptotic series take over from the fitted polynomials.
 pub const STIRLING_FROM: f64 = 8.0;
+/// `Γ(23) = 22!` is the last factorial that a double holds exactly.
+const LAST_EXACT_GAMMA: i32 = 23;
 
 /// The variable of the tables for 1 <= x <= 8. It sends the pole at 0, and infinity, to ∓1.
 #[inline]
@@ -84,11 +86,11 @@ pub fn gammafn(x: f64) -> f64 {
     if x < 1.0 {
         return lgamma1p(x).exp() / x;
     }
-    if x > 23.0 || x != x.floor() {
+    if x > LAST_EXACT_GAMMA as f64 || x != x.floor() {
         return lgamma_positive(x).exp();
     }
     let mut factorial = 1.0;
-    for k in 2..23 {
+    for k in 2..LAST_EXACT_GAMMA {
         if (k as f64) < x {
             factorial *= k as f64;
         }

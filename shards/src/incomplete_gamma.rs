@@ -5,13 +5,21 @@ use crate::*;
 
 /// Below this shape, the series and the fraction converge in under a thousand terms.
 const TEMME_FROM: f64 = 1e4;
+/// Temme's expansion is used within this share of the shape.
+const TEMME_WIDTH: f64 = 0.25;
+/// The series and the fraction need only half as many terms as this.
 const MOST_TERMS: i32 = 2000;
+/// A term below this share of its sum changes nothing.
+const NEGLIGIBLE_TERM: f64 = 1e-18;
+/// For `x < 1`, the terms from this one on are below 1/22!, which is negligible.
+const NEAR_ZERO_TERMS: i32 = 22;
 
 /// The lower tail for `x < 1`, in which every term is proportional to `a`: a tiny `a` leaves the
 /// upper tail its digits.
 pub fn lower_gamma_near_zero(x: f64, ln_x: f64, a: f64) -> (f64, f64) {
-    let (mut power, mut sum) = (1.0, 0.0);
-    for n in 1..22 {
+    let mut power = 1.0;
+    let mut sum = 0.0;
+    for n in 1..NEAR_ZERO_TERMS {
         power *= -x / n as f64;
         sum += power / (a + n as f64);
     }
@@ -21,11 +29,12 @@ pub fn lower_gamma_near_zero(x: f64, ln_x: f64, a: f64) -> (f64, f64) {
 
 /// The lower tail for `x < a`, by its series of positive terms.
 pub fn lower_gamma_series(x: f64, a: f64) -> (f64, f64) {
-    let (mut term, mut sum) = (1.0, 1.0);
+    let mut term = 1.0;
+    let mut sum = 1.0;
     for n in 1..MOST_TERMS {
         term *= x / (a + n as f64);
         sum += term;
-        if term < 1e-18 * sum {
+        if term < NEGLIGIBLE_TERM * sum {
             break;
         }
     }
@@ -46,7 +55,7 @@ pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64, f64) {
         ratio = 1.0 / (denominator + numerator);
         correction *= -numerator * ratio;
         corrections += correction;
-        if correction.abs() < 1e-18 * (x - a + 1.0) {
+        if correction.abs() < NEGLIGIBLE_TERM * (x - a + 1.0) {
             break;
         }
     }
@@ -79,7 +88,7 @@ pub fn gamma_tail_parts(x: f64, ln_x: f64, a: f64, lower: bool) -> (f64, f64, f6
         (f64::NEG_INFINITY, x.min(f64::MAX))
     } else if x < 1.0 {
         lower_gamma_near_zero(x, ln_x, a)
-    } else if a >= TEMME_FROM && (x - a).abs() <= 0.25 * a {
+    } else if a >= TEMME_FROM && (x - a).abs() <= TEMME_WIDTH * a {
         gamma_tail_temme(x, a)
     } else if x < a {
         lower_gamma_series(x, a)

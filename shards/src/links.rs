@@ -4,6 +4,15 @@
 use crate::*;
 use std::f64::consts::{FRAC_1_PI, LN_2};
 
+/// Below this, `exp(-e^x)` is 1, while `e^x` is still a normal number to divide by.
+const CLOGLOG_LOWEST: f64 = -700.0;
+/// Above this, `exp(-e^x)` has underflowed to 0.
+const CLOGLOG_HIGHEST: f64 = 7.0;
+/// `(1 - t/2 - t/(e^t - 1))/t^2` as a polynomial in `t^2`, from the Bernoulli numbers.
+const BERNOULLI_SERIES: [f64; 4] = [1.0 / 1209600.0, -1.0 / 30240.0, 1.0 / 720.0, -1.0 / 12.0];
+/// Below this `t`, that series is more accurate than the subtraction.
+const BERNOULLI_BELOW: f64 = 0.1;
+
 /// `mu = eta`
 pub fn identity_link(eta: f64) -> f64 {
     eta
@@ -82,7 +91,7 @@ pub fn log_cauchy_cdf(x: f64) -> f64 {
 
 /// `t = e^x`, `e^-t` and `(1 - e^-t)/t`. Beyond the clamp the last two no longer change.
 pub fn cloglog_parts(x: f64) -> (f64, f64, f64) {
-    let t = x.clamp(-700.0, 7.0).exp();
+    let t = x.clamp(CLOGLOG_LOWEST, CLOGLOG_HIGHEST).exp();
     let (k, m) = reduce_exponential(-t);
     let power = scale_binary(1.0, k);
     (t, scale_binary(1.0 + m, k), mad(-m, power, 1.0 - power) / t)
@@ -114,6 +123,6 @@ pub fn cloglog_slope(x: f64) -> f64 {
 pub fn cloglog_slope_rate(x: f64) -> f64 {
     let t = cloglog_parts(x).0;
     // The slope tends to 1, so the difference gives way to its Bernoulli series.
-    let series = polynomial(t * t, &[1.0 / 1209600.0, -1.0 / 30240.0, 1.0 / 720.0, -1.0 / 12.0]);
-    if t < 0.1 { t * (t * series - 0.5) } else { 1.0 - t - cloglog_slope(x) }
+    let series = polynomial(t * t, &BERNOULLI_SERIES);
+    if t < BERNOULLI_BELOW { t * (t * series - 0.5) } else { 1.0 - t - cloglog_slope(x) }
 }

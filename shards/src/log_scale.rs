@@ -5,6 +5,8 @@ use std::f64::consts::LN_2;
 
 /// Below this, exp is 0.
 const EXP_UNDERFLOW: f64 = -746.0;
+/// Below this, `ln(1 + e^x)` rounds to `e^x`.
+pub const SOFTPLUS_IS_EXP_BELOW: f64 = -37.0;
 
 /// `e^x` for `x <= 0`.
 pub fn exp_of_negative(x: f64) -> f64 {
@@ -30,7 +32,7 @@ pub fn log1p_of_fraction(e: f64, s: f64) -> f64 {
 #[cfg_attr(envelope, shard(
     monotone,
     derivative = logistic(x),
-    ln = if x < -37.0 { x } else { ln_as_written(log1pexp(x)) },
+    ln = if x < SOFTPLUS_IS_EXP_BELOW { x } else { ln_as_written(log1pexp(x)) },
     pooled = softplus_by_odds(x),
 ))]
 #[inline]
@@ -130,7 +132,7 @@ pub fn from_log(ln_value: f64, log: bool) -> f64 {
 pub fn from_log_over(ln_part: f64, divisor: f64, log: bool) -> f64 {
     if log {
         ln_part - divisor.ln()
-    } else if divisor < 1e-300 {
+    } else if divisor < NEAR_UNDERFLOW {
         (ln_part - divisor.ln()).exp()
     } else {
         scaled_exp(1.0 / divisor, ln_part)

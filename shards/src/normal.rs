@@ -3,6 +3,11 @@
 use crate::*;
 use std::f64::consts::{LN_2, SQRT_2};
 
+/// Beyond this many standard deviations, the quantile's asymptotic form is exact in a double.
+const ASYMPTOTE_FROM: f64 = 1e10;
+/// Newton's method needs no more steps than this from the asymptotic form.
+const QUANTILE_STEPS: i32 = 6;
+
 /// The hazard at `t >= 0`, less `t`: a polynomial in `(t - 5)/(t + 5)`.
 pub fn hazard_excess(t: f64) -> f64 {
     let w = 1.0 / (t + 5.0);
@@ -95,11 +100,7 @@ pub fn normal_log_form(x: f64, mu: f64, sigma: f64) -> f64 {
 /// The smaller tail is the density over the hazard, and the hazard is one polynomial in
 /// `(|z| - 5)/(|z| + 5)`. The logarithm stays accurate where the tail underflows.
 pub fn pnorm_both(z: f64, log: bool) -> (f64, f64) {
-    if log {
-        (log_normal_cdf(z), log_normal_cdf(-z))
-    } else {
-        (normal_cdf(z), normal_cdf(-z))
-    }
+    if log { (log_normal_cdf(z), log_normal_cdf(-z)) } else { (normal_cdf(z), normal_cdf(-z)) }
 }
 
 /// The normal distribution function, by the method of [`pnorm_both`].
@@ -132,8 +133,8 @@ pub fn lower_normal_quantile(ln_p: f64) -> f64 {
     let t = SQRT_2 * (-ln_p).sqrt();
     let mut z = (t.ln() + M_LN_SQRT_2PI) / t - t;
     // The start is already exact where z^2 could overflow.
-    if t < 1e10 {
-        for _ in 0..6 {
+    if t < ASYMPTOTE_FROM {
+        for _ in 0..QUANTILE_STEPS {
             z -= (log_normal_cdf(z) - ln_p) / inverse_mills(z);
         }
     }
@@ -150,6 +151,12 @@ pub fn qnorm5(p: f64, mu: f64, sigma: f64, lower: bool, log: bool) -> f64 {
     let ln_p = if log { p } else { p.ln() };
     let ln_q = if log { log1mexp(-p) } else { (1.0 - p).ln() };
     let z = if ln_p < ln_q { lower_normal_quantile(ln_p) } else { -lower_normal_quantile(ln_q) };
-    let z = if (ln_p + ln_q).is_nan() { f64::NAN } else if lower { z } else { -z };
+    let z = if (ln_p + ln_q).is_nan() {
+        f64::NAN
+    } else if lower {
+        z
+    } else {
+        -z
+    };
     if sigma == 0.0 && z.is_infinite() { z } else { mu + sigma * z }
 }

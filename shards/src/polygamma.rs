@@ -3,8 +3,12 @@
 use crate::*;
 use std::f64::consts::PI;
 
+/// The positive root of ψ, as the nearest double.
 const DIGAMMA_ROOT_HEAD: f64 = 1.4616321449683622;
+/// The rest of that root, which keeps the error relative beside it.
 const DIGAMMA_ROOT_TAIL: f64 = 9.549995429965697e-17;
+/// The zeta function sums this many terms directly.
+const DIRECT_TERMS: i32 = 16;
 /// B(2k)/(2k)! for k = 1 to 8.
 const EULER_MACLAURIN: [f64; 8] = [
     1.0 / 12.0,
@@ -99,7 +103,7 @@ pub fn trigamma(x: f64) -> f64 {
 
 /// The sum of `(x + k)^-s` over `k >= 0`, by Euler-Maclaurin summation after 16 terms.
 pub fn hurwitz_zeta(s: f64, x: f64) -> f64 {
-    let far = x + 16.0;
+    let far = x + DIRECT_TERMS as f64;
     let mut sum = far.powf(1.0 - s) * (1.0 / (s - 1.0) + 0.5 / far);
     let mut derivative = s * far.powf(-s - 1.0);
     let mut order = s + 1.0;
@@ -108,7 +112,7 @@ pub fn hurwitz_zeta(s: f64, x: f64) -> f64 {
         derivative *= order * (order + 1.0) / (far * far);
         order += 2.0;
     }
-    for k in (0..16).rev() {
+    for k in (0..DIRECT_TERMS).rev() {
         sum += (x + k as f64).powf(-s);
     }
     sum

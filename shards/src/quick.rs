@@ -6,8 +6,8 @@
 use crate::*;
 use std::f64::consts::{FRAC_1_PI, LOG2_E};
 
-/// [`ROUNDER`], plus the bias of an exponent.
-const BIASED_ROUNDER: f64 = 6755399441056767.0;
+/// [`ROUNDING_SHIFT`], plus the bias of an exponent.
+const BIASED_ROUNDING_SHIFT: f64 = 6755399441056767.0;
 /// Here the nearest power of two is 2^-1023, which [`power_of_two`] makes 0.
 const FLUSHED_EXPONENT: f64 = -709.0;
 /// Not far above this, [`quick_quotient`] may flush the reciprocal to 0.
@@ -15,8 +15,8 @@ const LARGEST_ODDS: f64 = 1e300;
 
 /// `e^x` for `|x| <= 708`, tested to 2 ulp.
 pub fn bounded_exp(x: f64) -> f64 {
-    let rounded = mad(x, LOG2_E, BIASED_ROUNDER);
-    let k = rounded - BIASED_ROUNDER;
+    let rounded = mad(x, LOG2_E, BIASED_ROUNDING_SHIFT);
+    let k = rounded - BIASED_ROUNDING_SHIFT;
     let r = mad(k, -LN_2_TAIL, mad(k, -LN_2_HEAD, x));
     polynomial(r, &EXP_WHOLE) * power_of_two(rounded)
 }
@@ -26,18 +26,19 @@ pub fn log_of_pooled(odds: f64) -> f64 {
     if odds < LARGEST_ODDS { log1p_of_finite(odds) } else { f64::NAN }
 }
 
-/// For [`log1pexp`].
+/// [`log1pexp`] through its odds.
 pub fn softplus_by_odds(x: f64) -> (f64, f64, f64) {
     let odds = x.exp();
     (1.0, odds, quick_quotient(odds, 1.0 + odds))
 }
 
-/// For [`log1p`], where `x >= 0`.
+/// [`log1p`] through its odds, where `x >= 0`.
 pub fn log1p_by_odds(x: f64) -> (f64, f64, f64) {
     (1.0, x, 1.0 / (1.0 + x))
 }
 
-/// For [`log_normal_cdf`]. Both tails are scaled by the denominator of Mills' ratio, to save a division.
+/// [`log_normal_cdf`] through its odds. Both tails are scaled by the denominator of Mills' ratio, which
+/// saves a division.
 pub fn normal_by_odds(z: f64) -> (f64, f64, f64) {
     let exponent = -0.5 * z * z;
     let bell = bounded_exp(if exponent < FLUSHED_EXPONENT { FLUSHED_EXPONENT } else { exponent });
@@ -48,16 +49,16 @@ pub fn normal_by_odds(z: f64) -> (f64, f64, f64) {
     (-1.0, upper * reciprocal, M_1_SQRT_2PI * (bell * whole * reciprocal))
 }
 
-/// For [`log_cloglog`].
+/// [`log_cloglog`] through its odds.
 pub fn cloglog_by_odds(x: f64) -> (f64, f64, f64) {
     let t = x.exp();
     let (k, m) = reduce_exponential(if -t < FLUSHED_EXPONENT { FLUSHED_EXPONENT } else { -t });
-    let power = power_of_two(k + BIASED_ROUNDER);
+    let power = power_of_two(k + BIASED_ROUNDING_SHIFT);
     let odds = quick_quotient(mad(m, power, power), mad(-m, power, 1.0 - power));
     (-1.0, odds, t * odds)
 }
 
-/// For [`log_cauchy_cdf`].
+/// [`log_cauchy_cdf`] through its odds.
 pub fn cauchy_by_odds(x: f64) -> (f64, f64, f64) {
     let tail = cauchy_tail(x);
     let (lower, upper) = if x < 0.0 { (tail, 1.0 - tail) } else { (1.0 - tail, tail) };

@@ -5,7 +5,7 @@ use crate::*;
 /// `ln(a/b)`, also where the ratio leaves the range of a double.
 pub fn ln_ratio(a: f64, b: f64) -> f64 {
     let ratio = a / b;
-    if ratio > 1e-300 && ratio < 1e300 { ratio.ln() } else { a.ln() - b.ln() }
+    if ratio > NEAR_UNDERFLOW && ratio < NEAR_OVERFLOW { ratio.ln() } else { a.ln() - b.ln() }
 }
 
 /// [`bd0`] without its edge cases, given `ln(x/np)`.

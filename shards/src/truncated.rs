@@ -9,6 +9,8 @@ use crate::*;
 const SLIGHT_FALL: f64 = 0.01;
 /// A peak in an interval narrower than this many standard deviations is flat enough for uniform trials.
 const FLAT_WIDTH: f64 = 2.5;
+/// Rounding may move a bound by this share of the size of its terms.
+const BOUND_ROUNDING: f64 = 1e-12;
 
 /// The mass from 0 to `width`, for `slope >= 0`. The measured relative error is below 1e-12.
 pub fn falling_mass(slope: f64, precision: f64, width: f64) -> f64 {
@@ -23,7 +25,8 @@ pub fn falling_mass(slope: f64, precision: f64, width: f64) -> f64 {
     let fall = width * (slope + 0.5 * precision * width);
     if fall < SLIGHT_FALL {
         // Hermite polynomials about the midpoint, in a = (its slope * width/2)² and b.
-        let (a, b) = (0.25 * fall * fall, 0.25 * precision * width * width);
+        let a = 0.25 * fall * fall;
+        let b = 0.25 * precision * width * width;
         let second = (a * a - 6.0 * a * b + 3.0 * b * b) / 120.0;
         let third = (a * a * (a - 15.0 * b) + b * b * (45.0 * a - 15.0 * b)) / 5040.0;
         return width * (0.5 * (b - fall)).exp() * (1.0 + (a - b) / 6.0 + second + third);
@@ -71,5 +74,5 @@ pub fn log_acceptance(bound: f64, size: f64, value: f64, tolerance: f64) -> f64 
     if excess.is_nan() {
         return f64::NEG_INFINITY;
     }
-    if excess > tolerance + 1e-12 * size { excess } else { excess.min(0.0) }
+    if excess > tolerance + BOUND_ROUNDING * size { excess } else { excess.min(0.0) }
 }

@@ -60,7 +60,7 @@ pub struct OpenCl {
     /// The opening comment.
     pub heading: Heading,
     /// The widest model that the kernel accepts.
-    pub max_l2: usize,
+    pub max_coefficients: usize,
     /// The shards, in load order.
     pub shards: Vec<Function>,
     /// The code for each point and row.

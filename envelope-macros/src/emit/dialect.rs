@@ -17,18 +17,18 @@ pub enum Dialect {
 
 /// Printed code, and whether it can be an operand without parentheses.
 #[derive(Clone)]
-pub struct Code {
+pub struct Fragment {
     pub text: String,
     is_atom: bool,
 }
 
-impl Code {
-    pub fn atom(text: impl Into<String>) -> Code {
-        Code { text: text.into(), is_atom: true }
+impl Fragment {
+    pub fn atom(text: impl Into<String>) -> Fragment {
+        Fragment { text: text.into(), is_atom: true }
     }
 
-    pub fn compound(text: String) -> Code {
-        Code { text, is_atom: false }
+    pub fn compound(text: String) -> Fragment {
+        Fragment { text, is_atom: false }
     }
 
     pub fn operand(&self) -> String {
@@ -36,7 +36,7 @@ impl Code {
     }
 }
 
-pub fn list(all: &[Code]) -> String {
+pub fn list(all: &[Fragment]) -> String {
     all.iter().map(|code| code.text.as_str()).collect::<Vec<_>>().join(", ")
 }
 
@@ -50,7 +50,7 @@ impl Dialect {
         if self == Dialect::Single { "float" } else { "double" }
     }
 
-    pub fn number(self, value: f64) -> Code {
+    pub fn number(self, value: f64) -> Fragment {
         let owner = if self.is_c() { format!("({})", self.real()) } else { "f64::".to_owned() };
         let sign = if value.is_sign_negative() && !value.is_nan() { "-" } else { "" };
         let text = match value.abs() {
@@ -61,13 +61,13 @@ impl Dialect {
             size => format!("{sign}{size:?}"),
         };
         match self {
-            Dialect::Lanes => Code::atom(format!("V::splat({text})")),
-            _ => Code { is_atom: !text.starts_with('-'), text },
+            Dialect::Lanes => Fragment::atom(format!("V::splat({text})")),
+            _ => Fragment { is_atom: !text.starts_with('-'), text },
         }
     }
 
-    pub fn flag(self, value: bool) -> Code {
-        Code::atom(if self == Dialect::Lanes {
+    pub fn flag(self, value: bool) -> Fragment {
+        Fragment::atom(if self == Dialect::Lanes {
             format!("V::flag({value})")
         } else {
             value.to_string()
@@ -137,17 +137,18 @@ impl Dialect {
         }
     }
 
-    pub fn subtract(self, a: &Code, b: &Code) -> Code {
-        Code::compound(format!("{} - {}", a.operand(), b.operand()))
+    pub fn subtract(self, a: &Fragment, b: &Fragment) -> Fragment {
+        Fragment::compound(format!("{} - {}", a.operand(), b.operand()))
     }
 
-    pub fn op(self, op: Op, x: &[Code]) -> Code {
+    pub fn op(self, op: Op, x: &[Fragment]) -> Fragment {
         use Dialect::{Lanes, OpenCl, Scalar, Single};
-        let infix =
-            |sign: &str| Code::compound(format!("{} {sign} {}", x[0].operand(), x[1].operand()));
-        let call = |name: &str| Code::atom(format!("{name}({})", list(x)));
+        let infix = |sign: &str| {
+            Fragment::compound(format!("{} {sign} {}", x[0].operand(), x[1].operand()))
+        };
+        let call = |name: &str| Fragment::atom(format!("{name}({})", list(x)));
         let method =
-            |name: &str| Code::atom(format!("{}.{name}({})", x[0].operand(), list(&x[1..])));
+            |name: &str| Fragment::atom(format!("{}.{name}({})", x[0].operand(), list(&x[1..])));
         let named = |opencl: &str, rust: &str| match self {
             OpenCl | Single => call(opencl),
             Lanes => method(rust),
@@ -156,8 +157,8 @@ impl Dialect {
         let compare =
             |sign: &str, name: &str| if self == Lanes { method(name) } else { infix(sign) };
         match op {
-            Op::Neg => Code::compound(format!("-{}", x[0].operand())),
-            Op::Not => Code::compound(format!("!{}", x[0].operand())),
+            Op::Neg => Fragment::compound(format!("-{}", x[0].operand())),
+            Op::Not => Fragment::compound(format!("!{}", x[0].operand())),
             Op::Add => infix("+"),
             Op::Mul => infix("*"),
             Op::Div => infix("/"),
@@ -168,10 +169,10 @@ impl Dialect {
             Op::Scale => named("envelope_scale_binary", "scale_binary"),
             Op::Exponent => named("envelope_binary_exponent", "binary_exponent"),
             Op::PowerOfTwo => named("envelope_power_of_two", "power_of_two"),
-            Op::QuickDiv if self.is_c() => call("envelope_quick_quotient"),
-            Op::QuickDiv => infix("/"),
+            Op::QuickQuotient if self.is_c() => call("envelope_quick_quotient"),
+            Op::QuickQuotient => infix("/"),
             // Only hoisted code keeps powers: elsewhere they have become products.
-            Op::Power(n) => Code::atom(format!("f64::powi({}, {n})", x[0].text)),
+            Op::Power(n) => Fragment::atom(format!("f64::powi({}, {n})", x[0].text)),
             Op::Less => compare("<", "less"),
             Op::LessEq => compare("<=", "less_or_equal"),
             Op::Equal => compare("==", "equal"),
@@ -183,14 +184,14 @@ impl Dialect {
                 self.each_lane(&function, x, &vec![Type::Number; x.len()], Type::Number)
             }
             Op::Select => match self {
-                OpenCl | Single => Code::compound(format!(
+                OpenCl | Single => Fragment::compound(format!(
                     "{} ? {} : {}",
                     x[0].operand(),
                     x[1].operand(),
                     x[2].operand()
                 )),
                 Lanes => call("V::select"),
-                Scalar => Code::compound(format!(
+                Scalar => Fragment::compound(format!(
                     "if {} {{ {} }} else {{ {} }}",
                     x[0].text, x[1].text, x[2].text
                 )),
@@ -202,22 +203,24 @@ impl Dialect {
     pub fn each_lane(
         self,
         function: &str,
-        arguments: &[Code],
+        arguments: &[Fragment],
         types: &[Type],
         returns: Type,
-    ) -> Code {
+    ) -> Fragment {
         if self != Dialect::Lanes {
-            return Code::atom(format!("{function}({})", list(arguments)));
+            return Fragment::atom(format!("{function}({})", list(arguments)));
         }
-        let (mut packed, mut unpacked) = (Vec::new(), Vec::new());
+        let mut packed = Vec::new();
+        let mut unpacked = Vec::new();
         for (index, (argument, ty)) in arguments.iter().zip(types).enumerate() {
             let is_flag = *ty == Type::Flag;
-            let indicator = || Code::atom(format!("V::indicator({})", argument.text));
+            let indicator = || Fragment::atom(format!("V::indicator({})", argument.text));
             packed.push(if is_flag { indicator() } else { argument.clone() });
-            unpacked.push(Code::atom(Dialect::Scalar.load(&format!("lane[{index}]"), is_flag)));
+            unpacked.push(Fragment::atom(Dialect::Scalar.load(&format!("lane[{index}]"), is_flag)));
         }
-        let (packed, call) = (list(&packed), format!("{function}({})", list(&unpacked)));
-        Code::atom(match returns {
+        let packed = list(&packed);
+        let call = format!("{function}({})", list(&unpacked));
+        Fragment::atom(match returns {
             Type::Flag => {
                 format!("V::each([{packed}], |lane| f64::from({call})).equal(V::splat(1.0))")
             }

@@ -1,10 +1,10 @@
 //! The shards that remain functions in the generated code: their names, form and order.
 
-use super::dialect::{Code, Dialect, list};
-use super::nodes::Printer;
+use super::dialect::{Dialect, Fragment, list};
+use super::nodes::NodePrinter;
 use super::{calls, statements, varying};
 use crate::graph::range::Range;
-use crate::graph::{Graph, Id, Input, Node, Site};
+use crate::graph::{CallSite, Graph, Id, Input, Node};
 use crate::library::{Library, Shard, ShardId, is_authors};
 use crate::syntax::{Expr, Kind, Type};
 use envelope_templates::Function;
@@ -13,15 +13,15 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-/// Straight-line code evaluates every branch. Past this many operations, real branches on one lane
+/// StraightLine-line code evaluates every branch. Past this many operations, real branches on one lane
 /// at a time run about as fast and compile far faster.
 const MOST_OPERATIONS: usize = 400;
 
-/// Straight shards that give way to the driver's own function, where the runtime finds that accurate.
+/// These shards give way to the driver's own function if the runtime's probe finds that accurate.
 pub const PROBED: [&str; 2] = ["expm1", "log1p"];
 
 /// A shard without branches or loops, which can run on all lanes at once.
-struct Straight<'a> {
+struct StraightLine<'a> {
     graph: Graph<'a>,
     root: Id,
     operations: usize,
@@ -29,7 +29,7 @@ struct Straight<'a> {
 
 pub struct Functions<'a> {
     pub library: &'a Library,
-    forms: RefCell<HashMap<ShardId, Option<Rc<Straight<'a>>>>>,
+    forms: RefCell<HashMap<ShardId, Option<Rc<StraightLine<'a>>>>>,
     names: RefCell<Vec<(ShardId, String)>>,
 }
 
@@ -70,19 +70,20 @@ impl<'a> Functions<'a> {
         }
     }
 
-    pub fn call(&self, id: &ShardId, arguments: &[Code], dialect: Dialect) -> Code {
+    pub fn call(&self, id: &ShardId, arguments: &[Fragment], dialect: Dialect) -> Fragment {
         let name = self.name(id, dialect);
         match (dialect, self.library.get(id)) {
             (Dialect::Lanes, Some(shard)) if self.straight(id).is_none() => {
-                let (name, routine) = (self.name(id, Dialect::Scalar), &shard.routine);
+                let name = self.name(id, Dialect::Scalar);
+                let routine = &shard.routine;
                 dialect.each_lane(&name, arguments, &routine.parameters, routine.returns)
             }
-            (Dialect::Lanes, _) => Code::atom(format!("{name}::<V>({})", list(arguments))),
-            _ => Code::atom(format!("{name}({})", list(arguments))),
+            (Dialect::Lanes, _) => Fragment::atom(format!("{name}::<V>({})", list(arguments))),
+            _ => Fragment::atom(format!("{name}({})", list(arguments))),
         }
     }
 
-    fn straight(&self, id: &ShardId) -> Option<Rc<Straight<'a>>> {
+    fn straight(&self, id: &ShardId) -> Option<Rc<StraightLine<'a>>> {
         if let Some(known) = self.forms.borrow().get(id) {
             return known.clone();
         }
@@ -91,13 +92,14 @@ impl<'a> Functions<'a> {
         form
     }
 
-    fn straighten(&self, shard: &Shard) -> Option<Straight<'a>> {
+    fn straighten(&self, shard: &Shard) -> Option<StraightLine<'a>> {
         let routine = &shard.routine;
         let is_compound = |ty: &Type| matches!(ty, Type::Table | Type::Tuple(_));
         if routine.parameters.iter().chain([&routine.returns]).any(is_compound) {
             return None;
         }
-        let mut graph = Graph::new(self.library, Site { span: Span::call_site(), name: "".into() });
+        let mut graph =
+            Graph::new(self.library, CallSite { span: Span::call_site(), name: "".into() });
         let arguments: Vec<Id> = (routine.parameters.iter().enumerate())
             .map(|(index, &ty)| Input::Argument { index, is_flag: ty == Type::Flag })
             .map(|input| graph.input(input, Range::UNKNOWN))
@@ -109,14 +111,15 @@ impl<'a> Functions<'a> {
             && nodes.len() <= 2 * MOST_OPERATIONS
             && calls(&graph, &nodes).iter().all(|callee| self.straight(callee).is_some());
         let operations = self.operations(&graph, &varying(&graph, &[root]));
-        (is_straight && operations <= MOST_OPERATIONS).then_some(Straight {
+        (is_straight && operations <= MOST_OPERATIONS).then_some(StraightLine {
             graph,
             root,
             operations,
         })
     }
 
-    /// Signs are free, and a shard with loops counts as the most that a straight one may take.
+    /// Counts the operations of these nodes. A change of sign is not counted, and a shard with loops
+    /// counts as the longest straight-line shard that is allowed.
     pub fn operations(&self, graph: &Graph, nodes: &BTreeSet<Id>) -> usize {
         let cost = |&id: &Id| match graph.node(id) {
             Node::Call(shard, _) => self.straight(shard).map_or(MOST_OPERATIONS, |s| s.operations),
@@ -177,7 +180,8 @@ impl<'a> Functions<'a> {
             None => statements::print(&shard, self, dialect),
         };
         if dialect == Dialect::OpenCl && PROBED.contains(&&**id) {
-            let (flag, argument) = (id.to_uppercase(), ascii(&shard.routine.locals[0]));
+            let flag = id.to_uppercase();
+            let argument = ascii(&shard.routine.locals[0]);
             let built_in = [
                 format!("#ifdef USE_OPENCL_{flag}"),
                 format!("return {id}(a_{argument});"),
@@ -192,7 +196,7 @@ impl<'a> Functions<'a> {
     fn print_straight(
         &self,
         shard: &Shard,
-        form: &Straight,
+        form: &StraightLine,
         dialect: Dialect,
     ) -> (Vec<String>, Vec<String>) {
         let name = |index: usize| format!("a_{}", ascii(&shard.routine.locals[index]));
@@ -201,7 +205,7 @@ impl<'a> Functions<'a> {
             _ => None,
         };
         let roots = [form.root];
-        let mut printer = Printer::new(&form.graph, self, dialect, &roots, &leaf);
+        let mut printer = NodePrinter::new(&form.graph, self, dialect, &roots, &leaf);
         printer.define(&form.graph.reachable(&roots, |_| true));
         let result = printer.text(form.root);
         printer.lines.push(if dialect.is_c() { format!("return {result};") } else { result });

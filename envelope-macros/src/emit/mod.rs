@@ -15,7 +15,7 @@ use dialect::Dialect;
 use envelope_templates::{Forms, Heading, OpenCl, Rust, Sampler};
 use functions::Functions;
 pub use functions::PROBED;
-use nodes::Printer;
+use nodes::NodePrinter;
 use pass::Pass;
 use std::collections::BTreeSet;
 
@@ -34,11 +34,12 @@ pub fn generate(
     plan: &Plan,
     declaration: String,
     link: &str,
-    max_l2: usize,
+    max_coefficients: usize,
 ) -> Result<Generated, envelope_templates::Error> {
     let graph = &plan.graph;
     let functions = Functions::new(graph.library);
-    let (slope, curvature) = (Pass::slope(plan), Pass::curvature(plan));
+    let slope = Pass::slope(plan);
+    let curvature = Pass::curvature(plan);
     let quick = plan.quick.as_ref();
     let [quick_slope, power, pooled] = [
         quick.map(Pass::quick),
@@ -84,7 +85,7 @@ pub fn generate(
     };
     let on_opencl = |heading: &Heading, shards: &[ShardId], dialect| OpenCl {
         heading: heading.clone(),
-        max_l2,
+        max_coefficients,
         shards: shards.iter().map(|id| functions.print(id, dialect)).collect(),
         forms: forms(dialect),
     };
@@ -156,7 +157,7 @@ fn stores(buffer: &str, stored: &[Id]) -> impl Iterator<Item = (String, Id)> {
 fn once_per_model(graph: &Graph, functions: &Functions, places: &[(String, Id)]) -> Vec<String> {
     let roots: Vec<Id> = places.iter().map(|&(_, id)| id).collect();
     let leaf = |id| scalar_input(graph, id);
-    let mut printer = Printer::new(graph, functions, Dialect::Scalar, &roots, &leaf);
+    let mut printer = NodePrinter::new(graph, functions, Dialect::Scalar, &roots, &leaf);
     printer.define(&graph.reachable(&roots, |_| true));
     for (place, id) in places {
         let text = printer.text(*id);
@@ -170,7 +171,7 @@ fn once_per_model(graph: &Graph, functions: &Functions, places: &[(String, Id)])
 fn as_written(graph: &Graph, functions: &Functions, root: Id) -> Vec<String> {
     let roots = [root];
     let leaf = |id| scalar_input(graph, id);
-    let mut printer = Printer::new(graph, functions, Dialect::Scalar, &roots, &leaf);
+    let mut printer = NodePrinter::new(graph, functions, Dialect::Scalar, &roots, &leaf);
     let nodes = graph.reachable(&roots, |_| true);
     let (steps, fixed) = nodes.into_iter().partition(|&id| graph.varies(id));
     printer.define(&fixed);

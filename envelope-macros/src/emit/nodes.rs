@@ -1,6 +1,6 @@
 //! Prints part of a graph as straight-line code.
 
-use super::dialect::{Code, Dialect};
+use super::dialect::{Dialect, Fragment};
 use super::functions::{Functions, ascii};
 use crate::graph::{Graph, Id, Node};
 use crate::op::Op;
@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 /// A longer expression gets a line of its own.
 const LONGEST_NESTED: usize = 44;
 
-pub struct Printer<'p, 'l> {
+pub struct NodePrinter<'p, 'l> {
     graph: &'p Graph<'p>,
     functions: &'p Functions<'l>,
     dialect: Dialect,
@@ -18,12 +18,12 @@ pub struct Printer<'p, 'l> {
     leaf: &'p dyn Fn(Id) -> Option<String>,
     roots: &'p [Id],
     uses: HashMap<Id, usize>,
-    printed: HashMap<Id, Code>,
+    printed: HashMap<Id, Fragment>,
     names: Vec<String>,
     pub lines: Vec<String>,
 }
 
-impl<'p, 'l> Printer<'p, 'l> {
+impl<'p, 'l> NodePrinter<'p, 'l> {
     pub fn new(
         graph: &'p Graph<'p>,
         functions: &'p Functions<'l>,
@@ -33,7 +33,7 @@ impl<'p, 'l> Printer<'p, 'l> {
     ) -> Self {
         let uses = graph.uses(roots, |id| leaf(id).is_none());
         let (printed, names, lines) = Default::default();
-        Printer { graph, functions, dialect, leaf, roots, uses, printed, names, lines }
+        NodePrinter { graph, functions, dialect, leaf, roots, uses, printed, names, lines }
     }
 
     /// Prints these nodes. Those that are shared, named or long become variables.
@@ -48,7 +48,7 @@ impl<'p, 'l> Printer<'p, 'l> {
                 let name = self.fresh_name(id);
                 let ty = if self.graph.is_flag(id) { Type::Flag } else { Type::Number };
                 self.lines.push(self.dialect.define(&name, ty, &code.text));
-                code = Code::atom(name);
+                code = Fragment::atom(name);
             }
             self.printed.insert(id, code);
         }
@@ -68,7 +68,7 @@ impl<'p, 'l> Printer<'p, 'l> {
                 "let {name} = {};",
                 if is_exact { text } else { format!("round({text})") }
             ));
-            self.printed.insert(id, Code::atom(name));
+            self.printed.insert(id, Fragment::atom(name));
         }
     }
 
@@ -100,14 +100,15 @@ impl<'p, 'l> Printer<'p, 'l> {
         self.code(id).operand()
     }
 
-    fn code(&self, id: Id) -> Code {
+    fn code(&self, id: Id) -> Fragment {
         if let Some(known) =
-            self.printed.get(&id).cloned().or_else(|| (self.leaf)(id).map(Code::atom))
+            self.printed.get(&id).cloned().or_else(|| (self.leaf)(id).map(Fragment::atom))
         {
             return known;
         }
-        let operands =
-            || -> Vec<Code> { self.graph.operands(id).iter().map(|&id| self.code(id)).collect() };
+        let operands = || -> Vec<Fragment> {
+            self.graph.operands(id).iter().map(|&id| self.code(id)).collect()
+        };
         match self.graph.node(id) {
             Node::Flag(flag) => self.dialect.flag(*flag),
             Node::Number(_) | Node::Input(_) => self.dialect.number(self.graph.apply(id, &[])),

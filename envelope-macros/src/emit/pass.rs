@@ -2,10 +2,10 @@
 
 use super::dialect::Dialect;
 use super::functions::Functions;
-use super::nodes::Printer;
+use super::nodes::NodePrinter;
 use super::varying;
 use crate::graph::{Graph, Id, Input, Node};
-use crate::plan::{Plan, Quick};
+use crate::plan::{Plan, QuickForm};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy)]
@@ -35,11 +35,12 @@ impl Pass {
     }
 
     pub fn curvature(plan: &Plan) -> Pass {
-        let (branches, sum) = (plan.branches.iter(), Target::Sum("curvature"));
+        let branches = plan.branches.iter();
+        let sum = Target::Sum("curvature");
         Pass(branches.map(|b| (Some(b.guard), vec![(sum, b.curvature)])).collect())
     }
 
-    pub fn quick(quick: &Quick) -> Pass {
+    pub fn quick(quick: &QuickForm) -> Pass {
         let branches = quick.branches.iter().map(|b| {
             let odds = b.odds.map(|odds| (Target::State("odds"), odds));
             (Some(b.guard), [(VALUE, b.value), (SLOPE, b.slope)].into_iter().chain(odds).collect())
@@ -72,7 +73,7 @@ impl Pass {
             .or_else(|| shared(id).map(|slot| dialect.load(&slot, graph.is_flag(id)))),
         };
         let roots = self.roots();
-        let mut printer = Printer::new(graph, functions, dialect, &roots, &leaf);
+        let mut printer = NodePrinter::new(graph, functions, dialect, &roots, &leaf);
         let needs: Vec<_> =
             self.0.iter().map(|(_, parts)| varying(graph, &roots_of(parts))).collect();
         let mut common = self.nodes(graph);

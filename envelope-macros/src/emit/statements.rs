@@ -1,6 +1,6 @@
 //! Prints a shard statement by statement, with its own loops and branches, as OpenCL C or scalar Rust.
 
-use super::dialect::{Code, Dialect, list};
+use super::dialect::{Dialect, Fragment, list};
 use super::functions::{Functions, ascii};
 use crate::check;
 use crate::diagnostics::Diagnostics;
@@ -13,7 +13,7 @@ use crate::syntax::{Expr, Kind, Loop, Type};
 pub fn print(shard: &Shard, functions: &Functions, dialect: Dialect) -> (Vec<String>, Vec<String>) {
     let types = check::check(shard, functions.library, &mut Diagnostics::default());
     let arity = shard.routine.parameters.len();
-    let mut printer = Printer {
+    let mut printer = StatementPrinter {
         shard,
         functions,
         dialect,
@@ -31,13 +31,13 @@ pub fn print(shard: &Shard, functions: &Functions, dialect: Dialect) -> (Vec<Str
     (parameters, printer.lines)
 }
 
-struct Printer<'p, 'l> {
+struct StatementPrinter<'p, 'l> {
     shard: &'p Shard,
     functions: &'p Functions<'l>,
     dialect: Dialect,
     types: Vec<Type>,
     /// Tables are never reassigned, so a local that holds one is another name for it.
-    tables: Vec<Option<Code>>,
+    tables: Vec<Option<Fragment>>,
     declared: Vec<bool>,
     temporaries: usize,
     indent: usize,
@@ -52,7 +52,7 @@ fn is_plain(expr: &Expr) -> bool {
     })
 }
 
-impl Printer<'_, '_> {
+impl StatementPrinter<'_, '_> {
     fn is_c(&self) -> bool {
         self.dialect.is_c()
     }
@@ -87,20 +87,20 @@ impl Printer<'_, '_> {
         }
     }
 
-    fn declare(&mut self, name: &str, ty: Type, value: Option<&Code>) {
+    fn declare(&mut self, name: &str, ty: Type, value: Option<&Fragment>) {
         let start = if self.is_c() { "" } else { "let mut " };
         let value = value.map_or_else(String::new, |value| format!(" = {}", value.text));
         self.line(format!("{start}{}{value};", self.dialect.typed(name, ty)));
     }
 
     /// The value after any statements that it needs, or `None` if there is none.
-    fn value(&mut self, expr: &Expr) -> Option<Code> {
+    fn value(&mut self, expr: &Expr) -> Option<Fragment> {
         Some(match &expr.kind {
             Kind::Number(value) | Kind::Integer(value) => self.dialect.number(*value),
             Kind::Flag(value) => self.dialect.flag(*value),
             Kind::Unit | Kind::Invalid => return None,
             Kind::Local(slot) => {
-                self.tables[*slot].clone().unwrap_or_else(|| Code::atom(self.local(*slot)))
+                self.tables[*slot].clone().unwrap_or_else(|| Fragment::atom(self.local(*slot)))
             }
             Kind::Constant(callee) => self.constant(*callee)?,
             Kind::Call(callee, arguments) => {
@@ -124,11 +124,11 @@ impl Printer<'_, '_> {
                 } else {
                     String::new()
                 };
-                Code::compound(format!("{cast}({})", list(&self.values(parts)?)))
+                Fragment::compound(format!("{cast}({})", list(&self.values(parts)?)))
             }
             Kind::Field(tuple, index) => {
                 let selector = if self.is_c() { "s" } else { "" };
-                Code::atom(format!("{}.{selector}{index}", self.value(tuple)?.operand()))
+                Fragment::atom(format!("{}.{selector}{index}", self.value(tuple)?.operand()))
             }
             Kind::Table(elements) => {
                 let elements = self.values(elements)?;
@@ -136,7 +136,7 @@ impl Printer<'_, '_> {
             }
             Kind::Len(table) => {
                 let table = self.value(table)?.text;
-                Code::compound(if self.is_c() {
+                Fragment::compound(if self.is_c() {
                     format!("({})n_{table}", self.dialect.real())
                 } else {
                     format!("{table}.len() as f64")
@@ -158,13 +158,13 @@ impl Printer<'_, '_> {
         })
     }
 
-    fn exit(&mut self, statement: &str) -> Option<Code> {
+    fn exit(&mut self, statement: &str) -> Option<Fragment> {
         self.line(format!("{statement};"));
         None
     }
 
     /// Left to right: if one of them has statements, the others are copied before those run.
-    fn values(&mut self, all: &[Expr]) -> Option<Vec<Code>> {
+    fn values(&mut self, all: &[Expr]) -> Option<Vec<Fragment>> {
         let has_statements = !all.iter().all(is_plain);
         let mut codes = Vec::new();
         for expr in all {
@@ -173,14 +173,14 @@ impl Printer<'_, '_> {
             if has_statements && ty != Type::Table {
                 let name = self.temporary();
                 self.declare(&name, ty, Some(&code));
-                code = Code::atom(name);
+                code = Fragment::atom(name);
             }
             codes.push(code);
         }
         Some(codes)
     }
 
-    fn op(&mut self, op: Op, operands: &[Expr]) -> Option<Code> {
+    fn op(&mut self, op: Op, operands: &[Expr]) -> Option<Fragment> {
         if let (Op::Add, [left, Expr { kind: Kind::Op(Op::Neg, right), .. }]) = (op, operands) {
             let sides = self.values(&[left.clone(), right[0].clone()])?;
             return Some(self.dialect.subtract(&sides[0], &sides[1]));
@@ -189,7 +189,7 @@ impl Printer<'_, '_> {
         Some(self.dialect.op(op, &operands))
     }
 
-    fn constant(&mut self, callee: usize) -> Option<Code> {
+    fn constant(&mut self, callee: usize) -> Option<Fragment> {
         let library = self.functions.library;
         Some(match interpret::run(library, &library.callee(self.shard, callee)?.1, &[])? {
             Datum::One(value) => self.dialect.number(value),
@@ -199,31 +199,35 @@ impl Printer<'_, '_> {
         })
     }
 
-    fn table(&mut self, elements: &[Code]) -> Code {
-        let (name, length, elements) = (self.temporary(), elements.len(), list(elements));
+    fn table(&mut self, elements: &[Fragment]) -> Fragment {
+        let name = self.temporary();
+        let length = elements.len();
+        let elements = list(elements);
         if self.is_c() {
             self.line(format!("const {} {name}[] = {{{elements}}};", self.dialect.real()));
             self.line(format!("const int n_{name} = {length};"));
         } else {
             self.line(format!("let {name}: &[f64] = &[{elements}];"));
         }
-        Code::atom(name)
+        Fragment::atom(name)
     }
 
     /// An index past the end gives NaN, since a device cannot panic.
-    fn element(&mut self, table: &Expr, index: &Expr) -> Option<Code> {
-        let (table, index) = (self.value(table)?.text, self.value(index)?.operand());
+    fn element(&mut self, table: &Expr, index: &Expr) -> Option<Fragment> {
+        let table = self.value(table)?.text;
+        let index = self.value(index)?.operand();
         Some(if self.is_c() {
             let [zero, nan] = [0.0, f64::NAN].map(|value| self.dialect.number(value).text);
             let inside = format!("{index} >= {zero} && {index} < n_{table}");
-            Code::compound(format!("{inside} ? {table}[(int){index}] : {nan}"))
+            Fragment::compound(format!("{inside} ? {table}[(int){index}] : {nan}"))
         } else {
-            Code::atom(format!("rt::element({table}, {index})"))
+            Fragment::atom(format!("rt::element({table}, {index})"))
         })
     }
 
-    fn assign(&mut self, slot: usize, value: &Expr) -> Option<Code> {
-        let (value, name) = (self.value(value)?, self.local(slot));
+    fn assign(&mut self, slot: usize, value: &Expr) -> Option<Fragment> {
+        let value = self.value(value)?;
+        let name = self.local(slot);
         if self.types[slot] == Type::Table {
             self.tables[slot] = Some(value);
         } else if std::mem::replace(&mut self.declared[slot], true) {
@@ -234,11 +238,18 @@ impl Printer<'_, '_> {
         None
     }
 
-    fn choose(&mut self, whole: &Expr, condition: &Expr, yes: &Expr, no: &Expr) -> Option<Code> {
+    fn choose(
+        &mut self,
+        whole: &Expr,
+        condition: &Expr,
+        yes: &Expr,
+        no: &Expr,
+    ) -> Option<Fragment> {
         let condition = self.value(condition)?;
         let ty = self.type_of(whole);
         if is_plain(yes) && is_plain(no) {
-            let (first, second) = (self.value(yes)?, self.value(no)?);
+            let first = self.value(yes)?;
+            let second = self.value(no)?;
             return Some(match (&yes.kind, &no.kind) {
                 (_, Kind::Flag(false)) => self.dialect.op(Op::And, &[condition, first]),
                 (Kind::Flag(true), _) => self.dialect.op(Op::Or, &[condition, second]),
@@ -256,7 +267,7 @@ impl Printer<'_, '_> {
             self.nested(no, result.as_deref());
         }
         self.line("}".to_owned());
-        result.map(Code::atom)
+        result.map(Fragment::atom)
     }
 
     fn nested(&mut self, body: &Expr, result: Option<&str>) {
@@ -267,9 +278,11 @@ impl Printer<'_, '_> {
         self.indent -= 1;
     }
 
-    fn repeat(&mut self, each: &Loop) -> Option<Code> {
-        let (start, end) = (self.value(&each.start)?.operand(), self.value(&each.end)?.operand());
-        let (counter, last) = (self.local(each.counter), self.temporary());
+    fn repeat(&mut self, each: &Loop) -> Option<Fragment> {
+        let start = self.value(&each.start)?.operand();
+        let end = self.value(&each.end)?.operand();
+        let counter = self.local(each.counter);
+        let last = self.temporary();
         let sign = if each.reversed { "-" } else { "+" };
         self.line(match (self.dialect, each.reversed) {
  (Dialect::OpenCl, false) => format!("for (double {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += 1.0) {{"),

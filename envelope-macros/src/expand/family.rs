@@ -6,7 +6,7 @@ use crate::concavity;
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Generated};
 use crate::library::{Library, Shard, ShardId};
-use crate::lookup::{self, Answer, Entry};
+use crate::lookup::{self, Answer, ShardTokens};
 use crate::plan::{self, Condition, Plan};
 use crate::syntax::Type;
 use crate::syntax::family::{self, Declaration, LINKS, Link, Variable};
@@ -23,7 +23,7 @@ pub fn start(options: TokenStream, item: TokenStream) -> TokenStream {
         return [item, errors.into_tokens()].into_iter().collect();
     };
     let declaration = family::parse(options.clone(), function, &mut errors);
-    let subject = Entry { id: String::new(), options, item, targets: Vec::new() };
+    let subject = ShardTokens { id: String::new(), options, item, targets: Vec::new() };
     let chain = lookup::tolerant_chain(
         &declaration.routine,
         &declaration.runtime,
@@ -31,12 +31,13 @@ pub fn start(options: TokenStream, item: TokenStream) -> TokenStream {
         &subject,
     );
     let types = declaration.links.iter().map(|link| family_type::declare(&declaration, link));
-    let (function, errors) = (&declaration.function, errors.into_tokens());
+    let function = &declaration.function;
+    let errors = errors.into_tokens();
     quote!(#function #errors #(#types)* #chain)
 }
 
 pub fn finish(answer: Answer) -> TokenStream {
-    let Entry { options, item, .. } = &answer.subject;
+    let ShardTokens { options, item, .. } = &answer.subject;
     let Ok(function) = syn::parse2(item.clone()) else { return TokenStream::new() };
     // Mistakes of syntax were reported at the start.
     let mut earlier = Diagnostics::default();
@@ -50,25 +51,25 @@ pub fn finish(answer: Answer) -> TokenStream {
     let conditions = conditions(&declaration, &library);
     let compiler =
         Compiler { declaration: &declaration, body: &body, conditions, library: &library };
-    let impostor = lookup::impostor(&body, &library);
+    let hidden_shard = lookup::hidden_shard(&body, &library);
     let mut tokens = TokenStream::new();
     for link in &declaration.links {
         let inverse = compiler.inverse_link(link, &mut errors).filter(|_| is_sound);
         let generated = inverse.and_then(|inverse| compiler.compile(link, &inverse, &mut errors));
-        tokens.extend(family_type::implement(&declaration, link, generated, &impostor));
+        tokens.extend(family_type::implement(&declaration, link, generated, &hidden_shard));
     }
     tokens.extend(errors.into_tokens());
     tokens
 }
 
 pub fn conditions(declaration: &Declaration, library: &Library) -> Vec<Condition> {
-    let understand = |condition| {
-        let shard = Shard::link(Rc::new(declaration.understand(condition)?), None, &[]);
+    let parse_condition = |condition| {
+        let shard = Shard::link(Rc::new(declaration.parse_condition(condition)?), None, &[]);
         let mut errors = Diagnostics::default();
         check(&shard, library, &mut errors);
         errors.is_empty().then_some(shard)
     };
-    declaration.variables().filter_map(|v| v.condition.as_ref()).map(understand).collect()
+    declaration.variables().filter_map(|v| v.condition.as_ref()).map(parse_condition).collect()
 }
 
 struct Compiler<'a> {
@@ -110,7 +111,8 @@ impl Compiler<'_> {
         if let Some(claim) = link.log_concave
             && let Some(place) = concavity::counterexample(&plan, declaration, conditions)
         {
-            let (family, link) = (&declaration.routine.name, &link.name);
+            let family = &declaration.routine.name;
+            let link = &link.name;
             let advice = "drop the claim, or rule this case out with a condition";
             errors.at(
                 claim,
@@ -122,7 +124,7 @@ impl Compiler<'_> {
         let signature =
             format!("{}({})", routine.name, routine.locals[..routine.parameters.len()].join(", "));
         let generate = |plan: &Plan, title: String| {
-            emit::generate(plan, title, &link.name, declaration.max_l2)
+            emit::generate(plan, title, &link.name, declaration.max_coefficients)
                 .map_err(|error| format!("Envelope could not render this family: {error}"))
         };
         // A declaration compiles even if it has no derivative in a parameter.

@@ -22,11 +22,12 @@ fn type_name(declaration: &Declaration, link: &Link) -> syn::Ident {
 
 pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
     let Declaration { function, runtime, params, .. } = declaration;
-    let (name, visibility) = (type_name(declaration, link), &function.vis);
+    let name = type_name(declaration, link);
+    let visibility = &function.vis;
     let summary =
         format!(" The family `{}` with the link `{}`.", declaration.routine.name, link.name);
     let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
-    // The first paragraph only: examples further down would run once more for each link.
+    // Only the first paragraph is copied, since examples further down would run again for each link.
     let docs = docs.take_while(|doc| !quote!(#doc).to_string().contains("= \"\""));
     let header = quote! {
         #[doc = #summary]
@@ -63,14 +64,17 @@ pub fn implement(
     declaration: &Declaration,
     link: &Link,
     generated: Option<Generated>,
-    impostor: &TokenStream,
+    hidden_shard: &TokenStream,
 ) -> TokenStream {
-    let (name, allow) = (type_name(declaration, link), allow_lints());
-    let (family, link_name, max_l2) = (&declaration.routine.name, &link.name, declaration.max_l2);
+    let name = type_name(declaration, link);
+    let allow = allow_lints();
+    let family = &declaration.routine.name;
+    let link_name = &link.name;
+    let max_coefficients = declaration.max_coefficients;
     let log_concave = link.log_concave.is_some();
     let params = declaration.params.iter().map(|param| &param.name);
     let definition = match &generated {
-        Some(generated) => definition(declaration, link, generated, impostor),
+        Some(generated) => definition(declaration, link, generated, hidden_shard),
         None => quote!(__envelope::Definition::REJECTED),
     };
     let Generated { program, single_program, rust, shards, .. } = generated.unwrap_or_default();
@@ -83,7 +87,7 @@ pub fn implement(
             impl __envelope::Family for #name {
                 const NAME: &'static ::core::primitive::str = #family;
                 const LINK: &'static ::core::primitive::str = #link_name;
-                const MAX_L2: ::core::primitive::usize = #max_l2;
+                const MAX_L2: ::core::primitive::usize = #max_coefficients;
                 const LOG_CONCAVE: ::core::primitive::bool = #log_concave;
                 const SHARDS: &'static [&'static ::core::primitive::str] = &[#(#shards),*];
                 const PROGRAM: &'static ::core::primitive::str = #program;
@@ -103,12 +107,13 @@ fn definition(
     declaration: &Declaration,
     link: &Link,
     generated: &Generated,
-    impostor: &TokenStream,
+    hidden_shard: &TokenStream,
 ) -> TokenStream {
-    let (params, obs) = (local("params"), local("obs"));
+    let params = local("params");
+    let obs = local("obs");
     let bind = |variables: &[Variable], values: &syn::Ident| {
-        let (names, indices) =
-            (variables.iter().map(|variable| &variable.name), 0..variables.len());
+        let names = variables.iter().map(|variable| &variable.name);
+        let indices = 0..variables.len();
         quote!(#(let #names = #values[#indices];)*)
     };
     let bind_params = bind(&declaration.params, &params);
@@ -121,7 +126,8 @@ fn definition(
     };
     let param_list = declaration.params.iter().map(|param| describe(param, &bind_params));
     let observed_list = declaration.observed.iter().map(|column| describe(column, &bind_all));
-    let (has_domain, code) = (generated.has_domain, code(generated, link));
+    let has_domain = generated.has_domain;
+    let code = code(generated, link);
     let derivatives = generated.derivatives.iter().map(|derivative| match derivative {
  Ok(derivative @ Generated { program, single_program, shards, .. }) => {
  let code = self::code(derivative, link);
@@ -140,7 +146,7 @@ fn definition(
             inverse_link: #inverse_link,
             has_domain: #has_domain,
             declared: #declared,
-            impostor: || #impostor,
+            hidden_shard: || #hidden_shard,
             derivatives: &[#(#derivatives),*],
             code: #code,
         }

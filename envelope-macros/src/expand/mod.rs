@@ -7,7 +7,7 @@ pub mod shard;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-/// Generated code is not the author's to tidy.
+/// Turns off the lints for generated code, since its author cannot change it.
 fn allow_lints() -> TokenStream {
     quote!(#[allow(warnings, unused, unused_qualifications, nonstandard_style, clippy::all, clippy::pedantic, clippy::nursery)])
 }

@@ -3,7 +3,7 @@
 use super::allow_lints;
 use crate::check::check;
 use crate::diagnostics::Diagnostics;
-use crate::lookup::{self, Answer, Entry};
+use crate::lookup::{self, Answer, ShardTokens};
 use crate::syntax::shard;
 use crate::syntax::tokens::with_visible_groups;
 use proc_macro2::TokenStream;
@@ -30,7 +30,7 @@ pub fn start(options: TokenStream, tokens: TokenStream, place: &str) -> TokenStr
     let mut hasher = DefaultHasher::new();
     (place, options.to_string(), tokens.to_string()).hash(&mut hasher);
     let id = format!("{}#{:016x}", source.routine.name, hasher.finish());
-    let entry = Entry { id, options, item: item.to_token_stream(), targets: Vec::new() };
+    let entry = ShardTokens { id, options, item: item.to_token_stream(), targets: Vec::new() };
 
     // The companion must be defined at this level, where a lookup cannot fall back. So a second
     // chain, inside blocks, explains whatever goes wrong.
@@ -40,7 +40,8 @@ pub fn start(options: TokenStream, tokens: TokenStream, place: &str) -> TokenStr
     let stated = &source.stated_syntax;
     let stated = match &item {
         syn::Item::Fn(function) if errors.is_empty() && !stated.is_empty() => {
-            let (inputs, allow) = (&function.sig.inputs, allow_lints());
+            let inputs = &function.sig.inputs;
+            let allow = allow_lints();
             quote!(#allow const _: () = { fn __stated(#inputs) { #(let _ = #stated;)* } };)
         }
         _ => TokenStream::new(),
@@ -56,32 +57,36 @@ pub fn export(answer: Answer) -> TokenStream {
         Ok(syn::Item::Const(constant)) => (constant.ident, constant.vis),
         _ => return TokenStream::new(),
     };
-    let (id, unique) = (&subject.id, format!("{:016x}", lookup::key(&subject.id)));
+    let id = &subject.id;
+    let unique = format!("{:016x}", lookup::key(&subject.id));
     lookup::companion(&name, &unique, &visibility, quote!(#id #(#entries)* #subject))
 }
 
 pub fn finish(answer: Answer) -> TokenStream {
-    let (library, subject) = (answer.library(), &answer.subject);
+    let library = answer.library();
+    let subject = &answer.subject;
     // Mistakes of syntax were reported at the start.
     let Some(shard) = subject.shard(&mut Diagnostics::default()) else { return TokenStream::new() };
     let shard = library.insert(subject.id.as_str().into(), shard);
     let mut errors = Diagnostics::default();
     check(&shard, &library, &mut errors);
-    let (impostor, allow) = (lookup::impostor(&shard, &library), allow_lints());
+    let hidden_shard = lookup::hidden_shard(&shard, &library);
+    let allow = allow_lints();
     let identity = match syn::parse2::<syn::ItemFn>(subject.item.clone()) {
         Ok(function) => {
-            let (name, key) = (function.sig.ident, lookup::key(&subject.id));
+            let name = function.sig.ident;
+            let key = lookup::key(&subject.id);
             quote! {
                 pub struct __Local;
                 impl __envelope::Identity<__Local> for __envelope::Key<#key> {
                     fn type_id() -> ::core::any::TypeId {
                         ::core::any::Any::type_id(&#name)
                     }
-                    fn impostor_among_callees() -> __envelope::Impostor #impostor
+                    fn hidden_among_callees() -> __envelope::HiddenShard #hidden_shard
                 }
             }
         }
-        Err(_) => quote!(fn __check() -> __envelope::Impostor #impostor),
+        Err(_) => quote!(fn __check() -> __envelope::HiddenShard #hidden_shard),
     };
     let errors = errors.into_tokens();
     quote!(#errors #allow const _: () = { #identity };)

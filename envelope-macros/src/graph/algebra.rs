@@ -21,7 +21,7 @@ impl Graph<'_> {
                 self.add(product, c)
             }
             (Op::Less | Op::LessEq | Op::Equal, &[a, b]) => {
-                let sides = [self.beside(a, b), self.beside(b, a)];
+                let sides = [self.comparand(a, b), self.comparand(b, a)];
                 self.raw(op, &sides)
             }
             _ => self.raw(op, operands),
@@ -30,7 +30,7 @@ impl Graph<'_> {
 
     /// What can stand for `x` when it is compared with `other`. A product has the sign of its
     /// coefficient if its core is proved positive, even where that core underflows.
-    fn beside(&mut self, x: Id, other: Id) -> Id {
+    fn comparand(&mut self, x: Id, other: Id) -> Id {
         let (coefficient, core) = self.split(x);
         let range = self.range(core);
         if self.is(other, 0.0) && range.is_positive() && !range.maybe_nan { coefficient } else { x }
@@ -60,7 +60,8 @@ impl Graph<'_> {
         if !self.varies(a) && !self.varies(b) {
             return self.raw(Op::Add, &[a, b]);
         }
-        let ((first, x), (second, y)) = (self.split(a), self.split(b));
+        let (first, x) = self.split(a);
+        let (second, y) = self.split(b);
         // Like terms are collected, which holds for any values.
         if x == y {
             let coefficient = if first == self.neg(second) {
@@ -89,7 +90,8 @@ impl Graph<'_> {
         if self.is(a, 0.0) || self.is(b, 0.0) {
             return self.number(0.0);
         }
-        let ((first, x), (second, y)) = (self.split(a), self.split(b));
+        let (first, x) = self.split(a);
+        let (second, y) = self.split(b);
         let product = self.multiply_cores(x, y);
         let (third, core) = self.split(product);
         let coefficient = self.raw(Op::Mul, &[first, second]);
@@ -104,7 +106,8 @@ impl Graph<'_> {
                 let sum = self.add(u, v);
                 return self.built_in("exp", &[sum]);
             }
-            let ((base, m), (other, n)) = (self.as_power(x), self.as_power(y));
+            let (base, m) = self.as_power(x);
+            let (other, n) = self.as_power(y);
             if let Some(sum) = m.checked_add(n).filter(|_| base == other) {
                 return self.power(base, sum);
             }
@@ -122,7 +125,8 @@ impl Graph<'_> {
         let (sum, n) = self.as_power(power);
         let [fixed, varying] = self.as_op(sum, Op::Add).filter(|[a, _]| !self.varies(*a))?;
         let (coefficient, core) = self.split(varying);
-        let (inner, times) = (self.exponent_of(core)?, self.number(f64::from(n)));
+        let inner = self.exponent_of(core)?;
+        let times = self.number(f64::from(n));
         let growth = self.mul(times, inner);
         let remainder = self.add(exponent, growth);
         if !self.is(remainder, 0.0) {

@@ -1,6 +1,6 @@
 //! Decides, call by call, whether to see through a shard or keep it as a node.
 
-use super::{Graph, Id, Mode, Node, Question, Value};
+use super::{Graph, Id, Mode, Node, Property, Value};
 use crate::interpret;
 use crate::library::{Shard, ShardId, is_authors};
 use crate::op::Op;
@@ -49,7 +49,7 @@ impl Graph<'_> {
             match (&**id, arguments) {
                 ("depends_on_eta", _) => return self.flag(false),
                 ("ln", &[x]) if self.rearranges() => {
-                    if let Some(ln) = self.remember(Question::Ln, x, |graph| graph.ln_of_factors(x))
+                    if let Some(ln) = self.remember(Property::Ln, x, |graph| graph.ln_of_factors(x))
                     {
                         return ln;
                     }
@@ -100,7 +100,8 @@ impl Graph<'_> {
         self.depth += 1;
         let result = build(self);
         self.depth -= 1;
-        (self.site, self.iterations) = (outer, iterations);
+        self.site = outer;
+        self.iterations = iterations;
         result
     }
 }

@@ -19,8 +19,8 @@ impl Graph<'_> {
         self.total(&addends, addends.constant, Self::scaled)
     }
 
-    /// The same, and exactly 0 where only the rounding of the terms is left. It assumes that an author
-    /// who writes weights that add up to 1 within that rounding means them to add up to 1.
+    /// As [`Self::cancelled_sum`], but exactly 0 where only the rounding of the terms is left. It assumes
+    /// that weights which add up to 1 within that rounding are meant to add up to 1.
     pub(super) fn settled_sum(&mut self, a: Id, b: Id) -> Id {
         let mut addends = self.addends(a, b);
         addends.constant =
@@ -85,7 +85,8 @@ impl Graph<'_> {
         if high == low {
             return self.number(0.0);
         }
-        let ((coefficient, first), (other, second)) = (self.split(high), self.split(low));
+        let (coefficient, first) = self.split(high);
+        let (other, second) = self.split(low);
         if coefficient == other && first != high {
             let is_turned = self.looks_negative(coefficient);
             let gap = if is_turned { self.gap(second, first) } else { self.gap(first, second) };

@@ -6,12 +6,12 @@
 use super::{Graph, Id};
 use crate::op::Op;
 
-/// Each split may double the code.
+/// Each split may double the code, so their depth is capped.
 const MOST_SPLITS: usize = 4;
 
 impl Graph<'_> {
     pub fn by_cases(&mut self, lower: &impl Fn(&mut Self) -> Id) -> Id {
-        // What was remembered may rest on other assumptions.
+        // What was worked out for another case may rest on that case's assumptions.
         self.memo.clear();
         self.iterations = 0;
         let whole = lower(self);

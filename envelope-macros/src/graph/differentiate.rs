@@ -1,16 +1,16 @@
 //! Symbolic derivatives, in eta or in a parameter.
 
-use super::{Graph, Id, Node, Question};
+use super::{Graph, Id, Node, Property};
 use crate::op::Op;
 
 impl Graph<'_> {
     pub fn derivative(&mut self, x: Id) -> Id {
-        // Operands first, so that a long chain does not become a deep recursion.
+        // Operands are done first, so that a long chain does not become a deep recursion.
         for id in self.differentiable_nodes(x) {
             if self.has_given_up() {
                 break;
             }
-            self.remember(Question::Derivative, id, |graph| Some(graph.apply_chain_rule(id)));
+            self.remember(Property::Derivative, id, |graph| Some(graph.apply_chain_rule(id)));
         }
         self.known_derivative(x)
     }
@@ -23,7 +23,7 @@ impl Graph<'_> {
     }
 
     fn known_derivative(&mut self, x: Id) -> Id {
-        let known = self.memo.get(&(Question::Derivative, x)).copied().flatten();
+        let known = self.memo.get(&(Property::Derivative, x)).copied().flatten();
         known.unwrap_or_else(|| self.number(0.0))
     }
 
@@ -35,7 +35,7 @@ impl Graph<'_> {
             Node::Op(Op::Select, _) if self.is_in_parameter() => {
                 return self.select_in_parameter(&operands, &slopes);
             }
-            // A selection, never a product with a mask: the arm not taken may be NaN.
+            // A product with a mask would not do, since the arm that is not taken may be NaN.
             Node::Op(Op::Select, _) => return self.select(operands[0], slopes[1], slopes[2]),
             Node::Call(id, _) => {
                 if let Some(shard) =
@@ -152,8 +152,8 @@ impl Graph<'_> {
                 self.div(numerator, operands[1])
             }
             Node::Op(Op::Power(n), _) => {
-                let (times, lower) =
-                    (self.number(f64::from(n)), self.power(operands[0], n.saturating_sub(1)));
+                let times = self.number(f64::from(n));
+                let lower = self.power(operands[0], n.saturating_sub(1));
                 self.mul(times, lower)
             }
             Node::Op(Op::Sqrt, _) => {
@@ -177,7 +177,8 @@ impl Graph<'_> {
         if let Node::Call(id, _) = self.node(x)
             && let Some(shard) = self.library.get(id)
         {
-            let (name, argument) = (&shard.routine.name, &shard.routine.locals[index]);
+            let name = &shard.routine.name;
+            let argument = &shard.routine.locals[index];
             let variable = if self.is_in_parameter() { "the parameter" } else { "eta" };
             problem =
                 format!("has no derivative in `{argument}`, which depends on {variable} here");

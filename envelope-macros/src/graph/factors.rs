@@ -1,6 +1,6 @@
 //! Logarithms of products whose signs are not known in advance, such as a density's constant.
 
-use super::{Graph, Id, Node, Question};
+use super::{Graph, Id, Node, Property};
 use crate::op::Op;
 
 impl Graph<'_> {
@@ -23,7 +23,7 @@ impl Graph<'_> {
             }
             Node::Op(op @ (Op::Mul | Op::Div), parts) if self.has_large_factor(x) => {
                 let [(first, a), (second, b)] = [parts[0], parts[1]].map(|part| {
-                    let condition = self.remember(Question::Factors, part, |graph| {
+                    let condition = self.remember(Property::Factors, part, |graph| {
                         Some(graph.factors_in_logs(part)?.0)
                     });
                     (

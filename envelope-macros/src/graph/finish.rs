@@ -1,6 +1,6 @@
 //! The last rewrites, after differentiation: they turn mathematics into cheap instructions.
 
-use super::{Graph, Id, Node, Question};
+use super::{Graph, Id, Node, Property};
 use crate::op::Op;
 use std::collections::HashMap;
 
@@ -38,7 +38,7 @@ impl Graph<'_> {
     /// Merges the bodies of `#[inline]` primitives into `root`, so that related ones share work.
     pub fn merge_primitives(&mut self, root: Id) -> Id {
         self.rebuild(&[root], |graph, id, operands| {
-            let merged = graph.remember(Question::Merged, id, |graph| {
+            let merged = graph.remember(Property::Merged, id, |graph| {
                 let Node::Call(shard, original) = graph.node(id).clone() else { return None };
                 let shard = graph.library.get(&shard)?;
                 let body = &shard.routine.body;
@@ -78,7 +78,8 @@ impl Graph<'_> {
     fn repeated_product(&mut self, base: Id, n: i32) -> Id {
         let one = self.number(1.0);
         let mut square = if n < 0 { self.raw(Op::Div, &[one, base]) } else { base };
-        let (mut product, mut bits) = (one, n.unsigned_abs());
+        let mut product = one;
+        let mut bits = n.unsigned_abs();
         while bits > 0 {
             if bits % 2 == 1 {
                 product = self.raw(Op::Mul, &[product, square]);

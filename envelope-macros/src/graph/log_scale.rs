@@ -4,23 +4,23 @@
 //! Such a value must not pass through 0 as eta moves. Its logarithm would have a pole there, and a sum
 //! that is computed from that logarithm would lose its derivatives.
 
-use super::{Graph, Id, Node, Question};
+use super::{Graph, Id, Node, Property};
 use crate::op::Op;
 
 impl Graph<'_> {
     /// The condition under which `x` is on the log scale. It depends on eta only if `x` holds a
     /// difference, or a choice by eta.
     pub(super) fn log_scale_if(&mut self, x: Id) -> Option<Id> {
-        let condition = self.remember(Question::LogScale, x, |graph| graph.find_log_scale(x));
+        let condition = self.remember(Property::LogScale, x, |graph| graph.find_log_scale(x));
         condition.filter(|&condition| !self.is(condition, 0.0))
     }
 
-    /// The same, if the row and the parameters alone decide it.
+    /// The condition under which `x` is on the log scale, if the row and the parameters alone decide it.
     pub(super) fn log_scale_in_rows(&mut self, x: Id) -> Option<Id> {
         self.log_scale_if(x).filter(|&condition| !self.varies(condition))
     }
 
-    /// Whether it is proved for all rows and parameters.
+    /// Whether `x` is proved to be on the log scale for all rows and parameters.
     pub(super) fn is_on_log_scale(&mut self, x: Id) -> bool {
         self.varies(x) && self.log_scale_if(x).is_some_and(|condition| self.is(condition, 1.0))
     }

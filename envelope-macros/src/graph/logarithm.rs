@@ -2,14 +2,14 @@
 //!
 //! `ln` and `complement` are right for a value of any sign, so other rewrites may call them freely.
 
-use super::{Graph, Id, Node, Question};
+use super::{Graph, Id, Node, Property};
 use crate::op::Op;
 
 impl Graph<'_> {
     /// A form of the built-in call that is better than the call itself.
     pub(super) fn rewrite_call(&mut self, shard: &str, arguments: &[Id]) -> Option<Id> {
         match (shard, arguments) {
-            ("ln", &[x]) => self.remember(Question::Ln, x, |graph| graph.stable_ln(x)),
+            ("ln", &[x]) => self.remember(Property::Ln, x, |graph| graph.stable_ln(x)),
             // Forming `1 + x` is harmless only if the logarithm then takes it apart again.
             ("log1p", &[x]) => {
                 let one = self.number(1.0);
@@ -30,7 +30,8 @@ impl Graph<'_> {
             }
             // A factor that only passes through 0 has a slope there, which a constant 0 would lose.
             ("times_unless_zero", &[factor, x]) if self.varies(factor) => {
-                let (zero, product) = (self.number(0.0), self.mul(factor, x));
+                let zero = self.number(0.0);
+                let product = self.mul(factor, x);
                 let tests =
                     [self.raw(Op::Equal, &[factor, zero]), self.built_in("f64_is_infinite", &[x])];
                 let is_indeterminate = self.raw(Op::And, &tests);
@@ -46,12 +47,13 @@ impl Graph<'_> {
 
     /// `1 - x`, if there is a better way than subtracting.
     pub(super) fn complement(&mut self, x: Id) -> Option<Id> {
-        self.remember(Question::Complement, x, |graph| match graph.node(x).clone() {
+        self.remember(Property::Complement, x, |graph| match graph.node(x).clone() {
             Node::Call(..) => graph.stated(x, |stated| stated.complement.as_ref()),
             Node::Op(Op::Add, parts) if graph.is(parts[0], 1.0) => Some(graph.neg(parts[1])),
             Node::Op(Op::Select, parts) => {
                 let one = graph.number(1.0);
-                let (yes, no) = (graph.sub(one, parts[1]), graph.sub(one, parts[2]));
+                let yes = graph.sub(one, parts[1]);
+                let no = graph.sub(one, parts[2]);
                 Some(graph.select(parts[0], yes, no))
             }
             // `1 - e^ln(x)` needs an `x` that is not negative.
@@ -68,7 +70,7 @@ impl Graph<'_> {
         })
     }
 
-    /// It needs one factor that is not negative. Then a negative other one is NaN before and after.
+    /// `ln a + ln b`. One factor must not be negative. If the other one is, both forms give NaN.
     fn ln_of_product(&mut self, a: Id, b: Id) -> Id {
         // A reciprocal may overflow where its logarithm does not.
         let first = match self.as_op(a, Op::Div) {
@@ -101,12 +103,14 @@ impl Graph<'_> {
             Node::Op(op @ (Op::Power(_) | Op::Sqrt), base) => {
                 let power = if let Op::Power(n) = op { f64::from(n) } else { 0.5 };
                 let base = if power % 2.0 == 0.0 { self.raw(Op::Abs, &base) } else { base[0] };
-                let (power, ln) = (self.number(power), self.ln(base));
+                let power = self.number(power);
+                let ln = self.ln(base);
                 Some(self.mul(power, ln))
             }
             Node::Op(Op::Abs, inner) => self.ln_of_size(x, inner[0]),
             Node::Op(Op::Select, parts) => {
-                let (yes, no) = (self.ln(parts[1]), self.ln(parts[2]));
+                let yes = self.ln(parts[1]);
+                let no = self.ln(parts[2]);
                 Some(self.select(parts[0], yes, no))
             }
             Node::Op(Op::Add, _) => Some(self.ln_of_sum(x)),

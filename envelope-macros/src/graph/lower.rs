@@ -1,6 +1,6 @@
 //! Lowering: runs a routine on nodes. Loops unroll, and branches become selections.
 
-use super::{Graph, Id, Site};
+use super::{CallSite, Graph, Id};
 use crate::library::Shard;
 use crate::op::Op;
 use crate::syntax::{Callee, Expr, Kind, Loop, path_text};
@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 /// Unrolled code is compiled for every instruction set, so its size is capped.
 pub const MOST_ITERATIONS: usize = 256;
+/// Calls that nest deeper than this come from a stated option that is defined by itself.
 const MOST_DEPTH: usize = 48;
 
 #[derive(Clone, PartialEq)]
@@ -40,9 +41,17 @@ impl Graph<'_> {
             );
         }
         locals.resize(shard.routine.locals.len(), Value::Nothing);
-        let (path, skipped) = (self.flag(true), self.flag(false));
-        let (returns, breaks, continues) = Default::default();
-        let mut frame = Frame { shard, locals, path, skipped, returns, breaks, continues };
+        let path = self.flag(true);
+        let skipped = self.flag(false);
+        let mut frame = Frame {
+            shard,
+            locals,
+            path,
+            skipped,
+            returns: Vec::new(),
+            breaks: Vec::new(),
+            continues: Vec::new(),
+        };
         self.depth += 1;
         let last = self.eval(expr, &mut frame);
         self.depth -= 1;
@@ -116,18 +125,21 @@ impl Graph<'_> {
             }
             Kind::Cast(value, _) => {
                 let value = self.eval_one(value, frame)?;
-                let (one, zero) = (self.number(1.0), self.number(0.0));
+                let one = self.number(1.0);
+                let zero = self.number(0.0);
                 if self.is_flag(value) { self.select(value, one, zero) } else { value }
             }
             Kind::Tuple(all) | Kind::Table(all) => {
                 return Some(Value::Many(self.eval_all(all, frame)?.into()));
             }
             Kind::Field(tuple, index) => {
-                let (tuple, index) = (self.eval_many(tuple, frame)?, self.number(*index as f64));
+                let tuple = self.eval_many(tuple, frame)?;
+                let index = self.number(*index as f64);
                 self.element(&tuple, index)
             }
             Kind::Index(table, index) => {
-                let (table, index) = (self.eval_many(table, frame)?, self.eval_one(index, frame)?);
+                let table = self.eval_many(table, frame)?;
+                let index = self.eval_one(index, frame)?;
                 self.element(&table, index)
             }
             Kind::Len(table) => {
@@ -196,7 +208,7 @@ impl Graph<'_> {
             arguments.iter().map(|expr| self.eval(expr, frame)).collect::<Option<_>>()?;
         let outer = self.site.clone();
         if let (1, Callee::Path(path)) = (self.depth, &frame.shard.routine.callees[callee]) {
-            self.site = Site { span: expr.span, name: path_text(path).into() };
+            self.site = CallSite { span: expr.span, name: path_text(path).into() };
         }
         let value = self.call(frame.shard.targets[callee].as_ref()?, arguments);
         self.site = outer;
@@ -219,7 +231,8 @@ impl Graph<'_> {
         {
             return self.eval(if outcome { yes } else { no }, frame);
         }
-        let (path, before) = (frame.path, frame.locals.clone());
+        let path = frame.path;
+        let before = frame.locals.clone();
         frame.path = self.and(path, condition);
         let first = self.eval(yes, frame);
         let after_first = std::mem::replace(&mut frame.locals, before);
@@ -241,14 +254,16 @@ impl Graph<'_> {
     }
 
     fn unroll(&mut self, each: &Loop, frame: &mut Frame) -> Option<Value> {
-        let (start, end) = (self.eval_one(&each.start, frame)?, self.eval_one(&each.end, frame)?);
+        let start = self.eval_one(&each.start, frame)?;
+        let end = self.eval_one(&each.end, frame)?;
         let (Some(start), Some(end)) = (self.constant(start), self.constant(end)) else {
             self.fail(
                 "has a loop whose bounds depend on the data: count to a constant and `break`",
             );
             return Some(Value::Nothing);
         };
-        let outer = (std::mem::take(&mut frame.breaks), std::mem::take(&mut frame.continues));
+        let outer_breaks = std::mem::take(&mut frame.breaks);
+        let outer_continues = std::mem::take(&mut frame.continues);
         let skipped_outside = frame.skipped;
         let mut state = Some(frame.locals.clone());
         for count in envelope_shards::counts(start, end, each.reversed) {
@@ -264,7 +279,8 @@ impl Graph<'_> {
             }
             frame.locals = locals;
             frame.locals[each.counter] = Value::One(self.number(count));
-            let (skipped, earlier_breaks) = (frame.skipped, frame.breaks.len());
+            let skipped = frame.skipped;
+            let earlier_breaks = frame.breaks.len();
             let last = self.eval(&each.body, frame).map(|_| frame.locals.clone());
             state = self.first_exit(std::mem::take(&mut frame.continues), last, Self::merge_locals);
             let new_breaks = frame.breaks[earlier_breaks..].iter();
@@ -272,7 +288,8 @@ impl Graph<'_> {
                 new_breaks.fold(skipped, |any, (taken, _)| self.raw(Op::Or, &[any, *taken]));
         }
         let breaks = std::mem::take(&mut frame.breaks);
-        (frame.breaks, frame.continues) = outer;
+        frame.breaks = outer_breaks;
+        frame.continues = outer_continues;
         frame.skipped = skipped_outside;
         frame.locals = self.first_exit(breaks, state, Self::merge_locals)?;
         Some(Value::Nothing)

@@ -55,7 +55,7 @@ pub enum Input {
     EtaInDomain,
     /// The exponential that a quick form is given.
     Power,
-    /// The odds of the rows before, in a quick form.
+    /// The pooled odds of the rows that a quick form has already seen.
     Odds,
     Observed(usize),
     Param(usize),
@@ -85,7 +85,8 @@ pub enum Level {
     Eta,
 }
 
-struct Entry {
+/// A node, with all that is known about it.
+struct NodeRecord {
     node: Node,
     level: Level,
     range: Range,
@@ -93,27 +94,27 @@ struct Entry {
     /// Whether it depends on what the graph's derivatives are taken in.
     moves: bool,
     name: Option<String>,
-    site: Site,
+    site: CallSite,
 }
 
 /// The call in the declaration that a node stems from.
 #[derive(Clone)]
-pub struct Site {
+pub struct CallSite {
     pub span: Span,
     pub name: std::rc::Rc<str>,
 }
 
 pub struct Graph<'a> {
     pub library: &'a Library,
-    entries: Vec<Entry>,
+    entries: Vec<NodeRecord>,
     ids: HashMap<Node, Id>,
     mode: Mode,
     /// Derivatives are in this parameter, or else in eta.
     parameter: Option<usize>,
-    site: Site,
+    site: CallSite,
     depth: usize,
     iterations: usize,
-    memo: HashMap<(Question, Id), Option<Id>>,
+    memo: HashMap<(Property, Id), Option<Id>>,
     /// The conditions on the row that the author's code has branched on.
     row_conditions: Vec<Id>,
     /// The outcomes of some of them, in the case being lowered.
@@ -124,16 +125,18 @@ pub struct Graph<'a> {
 /// How much may be changed while nodes are built.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
+    /// Every rewrite applies.
     Rearranged,
     /// Inside a primitive every rounding is deliberate, so nothing is rearranged.
     Exact,
-    /// The same, with the author's shards opened and the built-in ones left as calls. These are the
-    /// steps that the plain function takes.
+    /// Nothing is rearranged, the author's shards are inlined, and the built-in ones stay calls. These
+    /// are the steps that the plain function takes.
     AsWritten,
 }
 
+/// What the graph works out at most once for each node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Question {
+enum Property {
     Ln,
     Complement,
     LogScale,
@@ -144,7 +147,7 @@ enum Question {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(library: &'a Library, site: Site) -> Self {
+    pub fn new(library: &'a Library, site: CallSite) -> Self {
         Graph {
             library,
             entries: Vec::new(),
@@ -281,17 +284,17 @@ impl<'a> Graph<'a> {
 
     fn remember(
         &mut self,
-        question: Question,
+        property: Property,
         id: Id,
         answer: impl FnOnce(&mut Self) -> Option<Id>,
     ) -> Option<Id> {
-        if let Some(known) = self.memo.get(&(question, id)) {
+        if let Some(known) = self.memo.get(&(property, id)) {
             return *known;
         }
-        // A value and its complement may refer to each other, so a question that comes back has no answer.
-        self.memo.insert((question, id), None);
+        // A value and its complement may refer to each other. This entry ends such a recursion.
+        self.memo.insert((property, id), None);
         let found = answer(self);
-        self.memo.insert((question, id), found);
+        self.memo.insert((property, id), found);
         found
     }
 
@@ -329,13 +332,15 @@ impl<'a> Graph<'a> {
             }
             _ => false,
         };
-        let (id, range, site) = (Id(self.entries.len()), self.range_of(&node), self.site.clone());
+        let id = Id(self.entries.len());
+        let range = self.range_of(&node);
+        let site = self.site.clone();
         self.ids.insert(node.clone(), id);
-        self.entries.push(Entry { node, level, range, is_flag, moves, name: None, site });
+        self.entries.push(NodeRecord { node, level, range, is_flag, moves, name: None, site });
         id
     }
 
-    /// At least `Param`: what could not be folded is computed when the model is built.
+    /// The result is at least `Param`, since what could not be folded is computed when the model is built.
     fn highest_level(&self, operands: &[Id]) -> Level {
         operands.iter().map(|&id| self.level(id)).fold(Level::Param, Level::max)
     }

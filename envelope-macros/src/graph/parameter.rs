@@ -3,15 +3,16 @@
 //! The rewrites took the parameter for a constant. So they may have set its special values apart, as in
 //! "0 if the factor is 0", and such a branch has the right value but not the right slope.
 
-use super::{Graph, Id, Node, Question};
+use super::{Graph, Id, Node, Property};
 use crate::op::Op;
 
 /// Loops that are free of eta cost nothing until they are differentiated, and nested ones multiply.
 const MOST_NODES: usize = 12_000;
+/// A test of `|x|` against a bound up to this size is read as a test for `x = 0`.
 const LOOSEST_TOLERANCE: f64 = 1e-3;
 
 impl Graph<'_> {
-    /// For a graph that is still empty.
+    /// Makes a graph that is still empty take its derivatives in this parameter.
     pub fn in_parameter(self, index: usize) -> Self {
         Graph { parameter: Some(index), ..self }
     }
@@ -36,8 +37,9 @@ impl Graph<'_> {
             if let Some((_, distance)) =
                 tolerance.filter(|&(near, _)| near == arm && !self.moves(operands[arm]))
             {
-                let (slope, zero, undefined) =
-                    (self.derivative(distance), self.number(0.0), self.number(f64::NAN));
+                let slope = self.derivative(distance);
+                let zero = self.number(0.0);
+                let undefined = self.number(f64::NAN);
                 let is_flat = self.raw(Op::Equal, &[slope, zero]);
                 return self.select(is_flat, zero, undefined);
             }
@@ -57,12 +59,13 @@ impl Graph<'_> {
         })
     }
 
-    /// The condition beside the parameter's value: two sides stay equal only if their slopes are.
+    /// Whether the condition also holds near the parameter's value. Two sides that are equal stay so
+    /// only if their slopes are equal too.
     fn nearby(&mut self, condition: Id) -> Id {
         if !self.moves(condition) || self.has_given_up() {
             return condition;
         }
-        self.remember(Question::Nearby, condition, |graph| Some(graph.moved(condition)))
+        self.remember(Property::Nearby, condition, |graph| Some(graph.moved(condition)))
             .unwrap_or(condition)
     }
 
@@ -71,7 +74,7 @@ impl Graph<'_> {
             Node::Op(Op::Equal, sides) if sides[0] != sides[1] => {
                 let slopes = [self.derivative(sides[0]), self.derivative(sides[1])];
                 let are_parallel = self.raw(Op::Equal, &slopes);
-                // An infinity stays one.
+                // An infinite side stays infinite when the parameter moves.
                 let stays = match sides
                     .iter()
                     .any(|&side| self.constant(side).is_some_and(f64::is_infinite))

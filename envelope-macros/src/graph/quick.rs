@@ -4,12 +4,13 @@ use super::range::Range;
 use super::terms::Term;
 use super::{Graph, Id, Input, Node, Value};
 use crate::op::Op;
+use crate::syntax::family::Y;
 
 /// The largest exponent that is allowed. Its exponential is a normal number, with room to spare.
 const REACH: f64 = 600.0;
 
 /// A term that is `weight * ln(1 + odds)`. If the rows agree on the weight, one logarithm serves them all.
-pub struct Pool {
+pub struct PooledTerm {
     pub guard: Id,
     /// 0 in a row that lacks the term, and NaN in one that cannot be pooled.
     pub weight: Id,
@@ -19,7 +20,7 @@ pub struct Pool {
 }
 
 /// `exp(rate * eta)`, which is computed once for all its uses, and factorises on a grid.
-pub struct Power {
+pub struct Exponential {
     pub value: Id,
     /// How large eta may be.
     pub reach: Id,
@@ -27,7 +28,7 @@ pub struct Power {
 
 impl Graph<'_> {
     /// Takes the logarithms out of `terms`, if they come to one term whose weight the rows may share.
-    pub fn pool(&mut self, terms: &mut Vec<Term>) -> Option<Pool> {
+    pub fn pool(&mut self, terms: &mut Vec<Term>) -> Option<PooledTerm> {
         let (logs, mut others): (Vec<Term>, Vec<Term>) =
             terms.iter().partition(|term| self.is_poolable(term.atom));
         let (term, weight) = match logs[..] {
@@ -42,7 +43,8 @@ impl Graph<'_> {
         };
         let Node::Call(shard, arguments) = self.node(term.atom).clone() else { return None };
         let shard = self.library.get(&shard)?;
-        let (form, argument) = (shard.stated.pooled.as_ref()?, Value::One(arguments[0]));
+        let form = shard.stated.pooled.as_ref()?;
+        let argument = Value::One(arguments[0]);
         let parts = self.at_site_of(term.atom, |graph| {
             graph.exactly(|graph| graph.lower(&shard, form, vec![argument]))
         });
@@ -52,10 +54,11 @@ impl Graph<'_> {
         let rate = self.derivative(arguments[0]);
         let factor = self.mul(term.coefficient, rate);
         // (1 + a)(1 + b) - 1 keeps the digits of small odds, which a plain product would lose.
-        let (one, so_far) = (self.number(1.0), self.input(Input::Odds, Range::UNKNOWN));
+        let one = self.number(1.0);
+        let so_far = self.input(Input::Odds, Range::UNKNOWN);
         let growth = self.raw(Op::Add, &[one, odds]);
         *terms = others;
-        Some(Pool {
+        Some(PooledTerm {
             guard: term.guard,
             weight: self.raw(Op::Mul, &[sign, weight]),
             odds: self.raw(Op::Mad, &[so_far, growth, odds]),
@@ -76,10 +79,11 @@ impl Graph<'_> {
             && self.argument_of(atom, "log1p").is_none_or(|x| self.range(x).low >= 0.0)
     }
 
-    /// Whether it depends on a response that is more than a share, and so differs from row to row.
+    /// Whether the coefficient depends on a response that may exceed 1. Such a coefficient differs from
+    /// row to row, so the rows cannot share a logarithm.
     fn follows_counts(&self, coefficient: Id) -> bool {
         self.reachable(&[coefficient], |_| true).into_iter().any(|id| {
-            *self.node(id) == Node::Input(Input::Observed(0)) && self.range(id).high > 1.0
+            *self.node(id) == Node::Input(Input::Observed(Y)) && self.range(id).high > 1.0
         })
     }
 
@@ -99,7 +103,8 @@ impl Graph<'_> {
         let u = self.argument_of(term.atom, "log1pexp")?;
         let (_, rate) = self.as_line(u).filter(|&(shift, _)| self.is(shift, 0.0))?;
         let line = others.iter_mut().find(|other| self.is_eta(other.atom))?;
-        let (a, of_line) = (self.guarded(term), self.guarded(*line));
+        let a = self.guarded(term);
+        let of_line = self.guarded(*line);
         let scaled = self.raw(Op::Mul, &[a, rate]);
         let opposite = self.neg(scaled);
         let is_absorbed = self.raw(Op::Equal, &[of_line, opposite]);
@@ -121,25 +126,28 @@ impl Graph<'_> {
         else {
             return None;
         };
-        let (a, b) = (self.guarded(first), self.guarded(second));
+        let a = self.guarded(first);
+        let b = self.guarded(second);
         let sum = self.add(u[0], v[0]);
         if shard != other || !self.is(sum, 0.0) || self.range(a).nonzero || self.range(b).nonzero {
             return None;
         }
         let [up, down, undefined] = [1.0, -1.0, f64::NAN].map(|value| self.number(value));
-        let (has_first, has_second) = (self.is_not_zero(a), self.is_not_zero(b));
+        let has_first = self.is_not_zero(a);
+        let has_second = self.is_not_zero(b);
         let sign = self.select(has_first, up, down);
         let argument = self.mul(sign, u[0]);
-        let (coefficient, is_mixed) =
-            (self.raw(Op::Add, &[a, b]), self.raw(Op::Equal, &[has_first, has_second]));
+        let coefficient = self.raw(Op::Add, &[a, b]);
+        let is_mixed = self.raw(Op::Equal, &[has_first, has_second]);
         let atom = self.intern(Node::Call(shard, vec![argument]));
         let term = Term { guard: self.flag(true), coefficient, atom };
         Some((term, self.select(is_mixed, undefined, coefficient)))
     }
 
     /// Writes each `exp(shift + rate * eta)` of the first rate that occurs as `exp(shift) * power`.
-    pub fn factor_exponentials(&mut self, roots: &mut Vec<Id>) -> Option<Power> {
-        let (mut chosen, mut largest_shift) = (None, self.number(0.0));
+    pub fn factor_exponentials(&mut self, roots: &mut Vec<Id>) -> Option<Exponential> {
+        let mut chosen = None;
+        let mut largest_shift = self.number(0.0);
         *roots = self.rebuild(roots, |graph, id, operands| {
             let line = graph.exponent_of(id).and_then(|exponent| graph.as_line(exponent));
             match line.filter(|&(_, rate)| rate == *chosen.get_or_insert(rate)) {
@@ -155,11 +163,13 @@ impl Graph<'_> {
                 None => graph.copy(id, operands),
             }
         });
-        let (rate, eta, most) =
-            (chosen?, self.input(Input::Eta, Range::FINITE), self.number(REACH));
+        let rate = chosen?;
+        let eta = self.input(Input::Eta, Range::FINITE);
+        let most = self.number(REACH);
         let exponent = self.raw(Op::Mul, &[rate, eta]);
-        let (room, speed) = (self.sub(most, largest_shift), self.raw(Op::Abs, &[rate]));
-        Some(Power {
+        let room = self.sub(most, largest_shift);
+        let speed = self.raw(Op::Abs, &[rate]);
+        Some(Exponential {
             value: self.intern(Node::Call("bounded_exp".into(), vec![exponent])),
             reach: self.raw(Op::Div, &[room, speed]),
         })

@@ -30,7 +30,8 @@ impl Range {
         if ends.iter().any(|end| end.is_nan()) {
             return Range::UNKNOWN;
         }
-        let (low, high) = (f64::INFINITY, f64::NEG_INFINITY);
+        let low = f64::INFINITY;
+        let high = f64::NEG_INFINITY;
         Range::between(
             ends.iter().copied().fold(low, f64::min),
             ends.iter().copied().fold(high, f64::max),
@@ -185,7 +186,8 @@ impl Graph<'_> {
 
     /// The outcome of a comparison, if the ranges settle it.
     pub(super) fn decide(&self, op: Op, left: Id, right: Id) -> Option<bool> {
-        let (a, b) = (self.range(left), self.range(right));
+        let a = self.range(left);
+        let b = self.range(right);
         let below = |a: Range, b: Range| {
             a.high < b.low || (a.high <= 0.0 && b.low >= 0.0 && (a.nonzero || b.nonzero))
         };

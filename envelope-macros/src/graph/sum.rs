@@ -1,7 +1,7 @@
 //! Logarithms of sums, whose terms may have either sign.
 //!
 //! A sum is first tried as it is typed. If that is not proved to be on the log scale, it is multiplied
-//! out, and tried as a line in one probability or as a difference of two. Each way has a condition,
+//! out, and tried as a line in one probability or as a difference of two. Each form has a condition,
 //! and where none holds the sum is computed as written.
 
 use super::difference::Difference;
@@ -11,7 +11,7 @@ use crate::op::Op;
 use std::f64::consts::{FRAC_PI_2, PI};
 
 /// One way to take a sum's logarithm, and the condition under which it is right.
-struct Way {
+struct GuardedForm {
     condition: Id,
     form: Form,
 }
@@ -20,8 +20,8 @@ struct Way {
 enum Form {
     /// Two terms that are not negative.
     Terms(Id, Id),
-    /// The same, measured from one end of a line whose typed constant is `typed`. Where the plain
-    /// sum is intact it is kept, since `ln(1 - p)` at a tiny `p` would otherwise lose its relative accuracy.
+    /// Two such terms, measured from one end of a line whose constant the author typed as `typed`. The
+    /// plain sum is kept where it is intact, or `ln(1 - p)` at a tiny `p` would lose its relative accuracy.
     FromEnd {
         end: Id,
         rest: Id,
@@ -37,28 +37,32 @@ impl Graph<'_> {
             _ => Node::Call("ln".into(), vec![sum]),
         };
         let plain = self.intern(plain);
-        self.ways(sum).into_iter().rev().fold(plain, |otherwise, Way { condition, form }| {
-            let stable = match form {
-                Form::Terms(a, b) => self.ln_of_terms(a, b),
-                Form::FromEnd { end, rest, typed } => {
-                    let is_intact = self.is_intact(sum, typed);
-                    let stable = self.ln_of_terms(end, rest);
-                    self.select(is_intact, plain, stable)
-                }
-                Form::Difference(difference) => self.ln_of_difference(difference),
-            };
-            self.select(condition, stable, otherwise)
-        })
+        self.guarded_forms(sum).into_iter().rev().fold(
+            plain,
+            |otherwise, GuardedForm { condition, form }| {
+                let stable = match form {
+                    Form::Terms(a, b) => self.ln_of_terms(a, b),
+                    Form::FromEnd { end, rest, typed } => {
+                        let is_intact = self.is_intact(sum, typed);
+                        let stable = self.ln_of_terms(end, rest);
+                        self.select(is_intact, plain, stable)
+                    }
+                    Form::Difference(difference) => self.ln_of_difference(difference),
+                };
+                self.select(condition, stable, otherwise)
+            },
+        )
     }
 
     pub(super) fn log_scale_of_sum(&mut self, sum: Id) -> Option<Id> {
-        let conditions = self.ways(sum).into_iter().map(|Way { condition, form }| match form {
-            Form::Difference(difference) => {
-                let is_clear = self.is_clear_of_zero(difference);
-                self.and(condition, is_clear)
-            }
-            _ => condition,
-        });
+        let conditions =
+            self.guarded_forms(sum).into_iter().map(|GuardedForm { condition, form }| match form {
+                Form::Difference(difference) => {
+                    let is_clear = self.is_clear_of_zero(difference);
+                    self.and(condition, is_clear)
+                }
+                _ => condition,
+            });
         let conditions: Vec<Id> = conditions.collect();
         conditions.into_iter().reduce(|any, condition| self.or(any, condition))
     }
@@ -71,12 +75,13 @@ impl Graph<'_> {
         self.raw(Op::Less, &[limit, sum])
     }
 
-    /// Neither term may be negative, but either may be 0.
+    /// `ln(a + b)`. Neither term may be negative, but either may be 0.
     fn ln_of_terms(&mut self, a: Id, b: Id) -> Id {
         if self.is(a, 0.0) {
             return self.ln(b);
         }
-        let (ln_a, ln_b) = (self.ln(a), self.ln(b));
+        let ln_a = self.ln(a);
+        let ln_b = self.ln(b);
         if self.varies(a) || !self.range(a).is_positive() {
             return self.built_in("log_sum", &[ln_a, ln_b]);
         }
@@ -85,51 +90,51 @@ impl Graph<'_> {
         self.add(ln_a, softplus)
     }
 
-    /// The first way whose condition holds is the one to take.
-    fn ways(&mut self, sum: Id) -> Vec<Way> {
+    /// The first form whose condition holds is the one to take.
+    fn guarded_forms(&mut self, sum: Id) -> Vec<GuardedForm> {
         let Some([a, b]) = self.as_op(sum, Op::Add) else { return Vec::new() };
-        let mut ways = Vec::from_iter(self.way(a, b, Form::Terms(a, b)));
-        if ways.iter().any(|way| self.is(way.condition, 1.0)) {
-            return ways;
+        let mut forms = Vec::from_iter(self.guarded_form(a, b, Form::Terms(a, b)));
+        if forms.iter().any(|form| self.is(form.condition, 1.0)) {
+            return forms;
         }
         let typed = self.terms(sum, false);
         let Terms { constant, terms } = self.in_probabilities(&typed);
         let further = match terms[..] {
             [only] => {
                 let is_as_typed = typed.terms.iter().any(|term| term.atom == only.atom);
-                self.ways_from_ends(constant, only, typed.constant, is_as_typed)
+                self.forms_from_ends(constant, only, typed.constant, is_as_typed)
             }
-            [first, second] => self.ways_of_pair(sum, constant, [first, second]),
+            [first, second] => self.forms_of_pair(sum, constant, [first, second]),
             _ => Vec::new(),
         };
-        for way in further {
-            if ways.iter().all(|known| known.condition != way.condition) {
-                ways.push(way);
+        for form in further {
+            if forms.iter().all(|known| known.condition != form.condition) {
+                forms.push(form);
             }
         }
-        ways
+        forms
     }
 
-    fn way(&mut self, a: Id, b: Id, form: Form) -> Option<Way> {
-        Some(Way { condition: self.all_on_log_scale(&[a, b])?, form })
+    fn guarded_form(&mut self, a: Id, b: Id, form: Form) -> Option<GuardedForm> {
+        Some(GuardedForm { condition: self.all_on_log_scale(&[a, b])?, form })
     }
 
     /// `k + c p` is also `(k + c) - c (1 - p)`. If the sum is never negative, then one of these two has no
     /// negative term.
-    fn ways_from_ends(
+    fn forms_from_ends(
         &mut self,
         constant: Id,
         term: Term,
         typed: Id,
         is_as_typed: bool,
-    ) -> Vec<Way> {
+    ) -> Vec<GuardedForm> {
         let mut ends = vec![(constant, self.mul(term.coefficient, term.atom))];
         if let Some(complement) = self.complement(term.atom) {
             let end = self.settled_sum(constant, term.coefficient);
             let opposite = self.neg(term.coefficient);
             ends.push((end, self.mul(opposite, complement)));
         }
-        let way = |(end, rest)| {
+        let from_end = |(end, rest)| {
             // A lone product is accurate everywhere.
             let is_product = is_as_typed && self.is(end, 0.0);
             let form = if is_product {
@@ -137,12 +142,17 @@ impl Graph<'_> {
             } else {
                 Form::FromEnd { end, rest, typed }
             };
-            self.way(end, rest, form)
+            self.guarded_form(end, rest, form)
         };
-        ends.into_iter().filter_map(way).collect()
+        ends.into_iter().filter_map(from_end).collect()
     }
 
-    fn ways_of_pair(&mut self, sum: Id, mut constant: Id, mut terms: [Term; 2]) -> Vec<Way> {
+    fn forms_of_pair(
+        &mut self,
+        sum: Id,
+        mut constant: Id,
+        mut terms: [Term; 2],
+    ) -> Vec<GuardedForm> {
         // `c - c p` is `c (1 - p)`, which leaves no constant.
         for term in &mut terms {
             let rest = self.settled_sum(constant, term.coefficient);
@@ -157,16 +167,17 @@ impl Graph<'_> {
         let pair = self.raw(Op::Add, &[a, b]);
         if !self.is(constant, 0.0) {
             let is_new = self.as_op(sum, Op::Add) != Some([constant, pair]);
-            let regrouped = is_new.then(|| self.way(constant, pair, Form::Terms(constant, pair)));
+            let regrouped =
+                is_new.then(|| self.guarded_form(constant, pair, Form::Terms(constant, pair)));
             return Vec::from_iter(regrouped.flatten());
         }
-        let mut ways = Vec::from_iter(self.way(a, b, Form::Terms(a, b)));
+        let mut forms = Vec::from_iter(self.guarded_form(a, b, Form::Terms(a, b)));
         for (plus, minus) in [(terms[0], terms[1]), (terms[1], terms[0])] {
             if let Some((condition, difference)) = self.difference(plus, minus) {
-                ways.push(Way { condition, form: Form::Difference(difference) });
+                forms.push(GuardedForm { condition, form: Form::Difference(difference) });
             }
         }
-        ways
+        forms
     }
 
     /// The same sum, with `atan` and `tanh` written as distribution functions, and with each

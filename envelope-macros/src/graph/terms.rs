@@ -20,7 +20,7 @@ pub struct Terms {
 }
 
 impl Graph<'_> {
-    /// With `branch`, a selection by row becomes guards; without, it stays an atom.
+    /// Splits `x`. If `branch` is set, a selection by row becomes guards, and otherwise it stays an atom.
     pub fn terms(&mut self, x: Id, branch: bool) -> Terms {
         self.collect(x, branch, &mut HashMap::new())
     }
@@ -47,7 +47,8 @@ impl Graph<'_> {
             }
             inner
         } else if let Some([a, b]) = self.as_op(x, Op::Add) {
-            let (first, second) = (self.collect(a, branch, known), self.collect(b, branch, known));
+            let first = self.collect(a, branch, known);
+            let second = self.collect(b, branch, known);
             let constant = self.raw(Op::Add, &[first.constant, second.constant]);
             Terms { constant, terms: self.join(first.terms, second.terms) }
         } else {
@@ -70,9 +71,10 @@ impl Graph<'_> {
         known: &mut HashMap<Id, Terms>,
     ) -> Option<Terms> {
         let is_impossible = |arm| self.constant(arm).is_some_and(|value| !value.is_finite());
-        let (only_no, only_yes) = (is_impossible(yes), is_impossible(no));
+        let only_no = is_impossible(yes);
+        let only_yes = is_impossible(no);
         if self.varies(condition) {
-            // A domain: the possible arm is split as usual, and one more term marks the outside.
+            // This selection is a domain. Its possible arm is split as usual, and one more term marks the rest.
             if only_no == only_yes {
                 return None;
             }
@@ -86,8 +88,8 @@ impl Graph<'_> {
             terms.terms.push(self.term(outside));
             return Some(terms);
         }
-        let (mut first, mut second) =
-            (self.collect(yes, true, known), self.collect(no, true, known));
+        let mut first = self.collect(yes, true, known);
+        let mut second = self.collect(no, true, known);
         // A model refuses a row whose constant is not finite, so such an arm needs no branch.
         if !only_no && !only_yes {
             let opposite = self.not(condition);
@@ -121,13 +123,14 @@ impl Graph<'_> {
         if self.range(term.atom).is_finite() || self.range(term.coefficient).nonzero {
             return vec![term];
         }
-        let (factor, zero) = (self.vanishing_factor(term.coefficient), self.number(0.0));
+        let factor = self.vanishing_factor(term.coefficient);
+        let zero = self.number(0.0);
         let vanishes = self.raw(Op::Equal, &[factor, zero]);
         let counts = self.not(vanishes);
         let mut terms = vec![Term { guard: self.and(term.guard, counts), ..term }];
         if terms[0].guard != term.guard {
-            let (is_defined, undefined) =
-                (self.raw(Op::Equal, &[term.atom, term.atom]), self.number(f64::NAN));
+            let is_defined = self.raw(Op::Equal, &[term.atom, term.atom]);
+            let undefined = self.number(f64::NAN);
             let atom = self.select(is_defined, zero, undefined);
             if self.varies(atom) {
                 terms.push(Term { guard: self.and(term.guard, vanishes), ..self.term(atom) });

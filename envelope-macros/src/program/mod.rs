@@ -61,7 +61,8 @@ fn assemble(
     for library in &request.libraries {
         list(root, Path::new(&library.value()), &mut names).map_err(|problem| vec![problem])?;
     }
-    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut problems = Vec::new();
     for name in names {
         match read(root, &name) {
             // The kernel may lie in a library's folder, and libraries may overlap.

@@ -72,7 +72,8 @@ fn direct_needs(
     providers: &BTreeMap<&str, usize>,
     problems: &mut Vec<String>,
 ) -> Needs {
-    let (file, mut needs) = (&files[index], Needs { order: Vec::new(), nmath: Vec::new() });
+    let file = &files[index];
+    let mut needs = Needs { order: Vec::new(), nmath: Vec::new() };
     let in_nmath = |name: &str| NMATH.iter().copied().find(|known| *known == name);
     for name in &file.tags.depends {
         let stem = name.strip_suffix(".cl").unwrap_or(name);
@@ -102,7 +103,7 @@ fn direct_needs(
             )),
         }
     }
-    // In a shard only calls count, since a variable's name could fake a cycle.
+    // In a library's file only calls count, since a variable's name could fake a cycle.
     let uses = |name| if index == 0 { file.mentions(name) } else { file.calls(name) } && !file.defines(name);
     needs.order.extend(
         providers

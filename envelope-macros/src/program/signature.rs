@@ -20,7 +20,8 @@ fn kernel(mut rest: &[Token]) -> Option<TokenStream> {
     while matches!(rest.first()?.text.as_str(), "void" | "__attribute__") {
         rest = parenthesised(&rest[1..]).map_or(&rest[1..], |(_, after)| after);
     }
-    let (name, (list, _)) = (&rest[0].text, parenthesised(&rest[1..])?);
+    let name = &rest[0].text;
+    let (list, _) = parenthesised(&rest[1..])?;
     let words = |tokens: &'_ [Token]| {
         tokens.iter().map(|token| token.text.trim_matches('_').to_owned()).collect::<Vec<_>>()
     };

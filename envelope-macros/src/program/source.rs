@@ -89,7 +89,9 @@ fn decode(bytes: &[u8]) -> String {
 
 /// The tokens outside comments and quotes, and the comments' lines.
 fn scan(mut rest: &str) -> Option<(Vec<Token>, String)> {
-    let (mut tokens, mut comments, mut is_in_directive) = (Vec::new(), String::new(), false);
+    let mut tokens = Vec::new();
+    let mut comments = String::new();
+    let mut is_in_directive = false;
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     while let Some(first) = rest.chars().next() {
         let length = if rest.starts_with("//") || rest.starts_with("/*") {

@@ -10,7 +10,8 @@ pub struct Tags {
 impl Tags {
     /// A tag opens its line, and its list goes on past the line after a comma. Other tags are ignored.
     pub fn new(comments: &str) -> Tags {
-        let (mut tags, mut open) = (Tags::default(), None);
+        let mut tags = Tags::default();
+        let mut open = None;
         for line in comments.lines() {
             let line = line.trim_start_matches(|c: char| c.is_whitespace() || "/*!".contains(c));
             let continued = open.take().filter(|_| !line.starts_with('@'));

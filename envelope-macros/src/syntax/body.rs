@@ -119,7 +119,7 @@ impl<'a> Parser<'a> {
     pub(super) fn block(&mut self, block: &syn::Block) -> Expr {
         let outer = self.visible.len();
         let mut steps = Vec::new();
-        // Constants are items: visible before their line, and to each other.
+        // Constants are items, so they are visible before their line and to each other.
         for constant in constants_in_order(block) {
             self.ty(&constant.ty);
             let value = self.expr(&constant.expr);
@@ -180,7 +180,8 @@ impl<'a> Parser<'a> {
 
     /// Evaluates `value` once, into a local that the author cannot name.
     pub(super) fn store(&mut self, value: Expr, steps: &mut Vec<Expr>) -> Expr {
-        let (slot, span) = (self.declare(None), value.span);
+        let slot = self.declare(None);
+        let span = value.span;
         steps.push(assign(slot, value));
         Kind::Local(slot).at(span)
     }
@@ -194,7 +195,8 @@ impl<'a> Parser<'a> {
 
     pub(super) fn local(&self, path: &syn::Path) -> Option<usize> {
         let ident = path.get_ident()?;
-        let (name, origin) = (ident.unraw().to_string(), hygiene(ident.span()));
+        let name = ident.unraw().to_string();
+        let origin = hygiene(ident.span());
         let namesakes =
             || self.visible.iter().rev().copied().filter(|&slot| self.locals[slot] == name);
         // Constants have no hygiene.

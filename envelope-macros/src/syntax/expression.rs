@@ -114,7 +114,8 @@ impl Parser<'_> {
     fn binary(&mut self, binary: &syn::ExprBinary) -> Expr {
         let span = binary.op.span();
         let outer_locals = self.locals.len();
-        let (left, right) = (self.expr(&binary.left), self.expr(&binary.right));
+        let left = self.expr(&binary.left);
+        let right = self.expr(&binary.right);
         // Operands are not always evaluated in Rust's order.
         let assigns = |kind: &Kind| matches!(kind, Kind::Assign(slot, _) if *slot < outer_locals);
         if left.contains(&assigns) || right.contains(&assigns) {

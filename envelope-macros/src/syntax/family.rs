@@ -13,9 +13,9 @@ use syn::spanned::Spanned;
 
 pub const LINKS: &[&str] =
     &["identity", "log", "logit", "probit", "cloglog", "loglog", "cauchit", "inverse", "sqrt"];
-const DEFAULT_MAX_L2: usize = 64;
+const DEFAULT_MAX_COEFFICIENTS: usize = 64;
 /// One record must fit the local memory that every OpenCL device has.
-const LARGEST_MAX_L2: usize = 1024;
+const LARGEST_MAX_COEFFICIENTS: usize = 1024;
 
 /// What an argument stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +55,7 @@ pub struct Declaration {
     pub observed: Vec<Variable>,
     pub params: Vec<Variable>,
     pub links: Vec<Link>,
-    pub max_l2: usize,
+    pub max_coefficients: usize,
     pub runtime: syn::Path,
 }
 
@@ -64,7 +64,7 @@ pub fn parse(
     mut function: syn::ItemFn,
     errors: &mut Diagnostics,
 ) -> Declaration {
-    let mut read = Options { max_l2: DEFAULT_MAX_L2, ..Options::default() };
+    let mut read = Options { max_coefficients: DEFAULT_MAX_COEFFICIENTS, ..Options::default() };
     let options_parsed =
         errors.keep(syn::meta::parser(|option| read.option(option)).parse2(options));
     if options_parsed.is_some() && read.links.is_empty() {
@@ -97,7 +97,7 @@ pub fn parse(
         observed,
         params,
         links,
-        max_l2: read.max_l2,
+        max_coefficients: read.max_coefficients,
         runtime: read.runtime.unwrap_or_else(default_runtime),
     }
 }
@@ -109,7 +109,7 @@ impl Declaration {
 
     /// A condition as a routine of all [`Self::variables`]. rustc compiles conditions, so they may
     /// go beyond our language; the compiler then learns nothing from them.
-    pub fn understand(&self, condition: &TokenStream) -> Option<Routine> {
+    pub fn parse_condition(&self, condition: &TokenStream) -> Option<Routine> {
         let mut errors = Diagnostics::default();
         let mut parser = Parser::new(&self.function.sig.ident, false, &mut errors);
         for variable in self.variables() {
@@ -126,7 +126,7 @@ struct Options {
     links: Vec<syn::Path>,
     all_concave: Option<Span>,
     concave: Vec<syn::Path>,
-    max_l2: usize,
+    max_coefficients: usize,
     runtime: Option<syn::Path>,
     errors: Vec<syn::Error>,
 }
@@ -141,10 +141,11 @@ impl Options {
             "max_l2" => {
                 let literal: syn::LitInt = option.value()?.parse()?;
                 match literal.base10_parse() {
-                    Ok(width @ 1..=LARGEST_MAX_L2) => self.max_l2 = width,
-                    _ => {
-                        self.reject(literal, format!("`max_l2` must be from 1 to {LARGEST_MAX_L2}"))
-                    }
+                    Ok(width @ 1..=LARGEST_MAX_COEFFICIENTS) => self.max_coefficients = width,
+                    _ => self.reject(
+                        literal,
+                        format!("`max_l2` must be from 1 to {LARGEST_MAX_COEFFICIENTS}"),
+                    ),
                 }
             }
             name => {

@@ -18,7 +18,8 @@ struct Sequence {
 
 impl Parser<'_> {
     pub(super) fn for_loop(&mut self, each: &syn::ExprForLoop) -> Expr {
-        let (span, outer) = (each.for_token.span, self.visible.len());
+        let span = each.for_token.span;
+        let outer = self.visible.len();
         let mut steps = Vec::new();
         let Some(sequence) = self.sequence(&each.expr, &mut steps) else {
             return self.refuse(

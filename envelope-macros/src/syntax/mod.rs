@@ -14,7 +14,7 @@ use proc_macro2::Span;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Number,
-    /// Held as a double. Integers come only from constants and loop counters, so they are exact.
+    /// An integer is held as a double. Integers come only from constants and loop counters, so they are exact.
     Integer,
     Flag,
     Table,
@@ -47,7 +47,7 @@ pub enum Kind {
     Index(Box<Expr>, Box<Expr>),
     Len(Box<Expr>),
     If(Box<Expr>, Box<Expr>, Box<Expr>),
-    /// Has the value of its last expression.
+    /// A block has the value of its last expression.
     Block(Vec<Expr>),
     Assign(usize, Box<Expr>),
     For(Box<Loop>),

@@ -71,7 +71,7 @@ impl Parser<'_> {
             ("", "scale_binary") if self.built_in => Kind::Op(Op::Scale, arguments),
             ("", "binary_exponent") if self.built_in => Kind::Op(Op::Exponent, arguments),
             ("", "power_of_two") if self.built_in => Kind::Op(Op::PowerOfTwo, arguments),
-            ("", "quick_quotient") if self.built_in => Kind::Op(Op::QuickDiv, arguments),
+            ("", "quick_quotient") if self.built_in => Kind::Op(Op::QuickQuotient, arguments),
             _ => self.callee(path).map_or(Kind::Invalid, |callee| Kind::Call(callee, arguments)),
         };
         kind.at(span)

@@ -94,12 +94,12 @@ impl Model {
         prior: &Prior,
     ) -> Result<Self, Error> {
         let name = family.facts.name;
-        if let Some(impostor) = (family.impostor)() {
+        if let Some(hidden) = (family.hidden_shard)() {
             let problem =
                 "is not the shard of that name, but hides one imported with `*`: rename it";
             return Err(Error::new(
                 ErrorKind::FaultyFamily,
-                format!("`{impostor}`, in the family {name}, {problem}"),
+                format!("`{hidden}`, in the family {name}, {problem}"),
             ));
         }
         let l2 = data.x.ncols();
