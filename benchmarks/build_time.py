@@ -41,7 +41,7 @@ def main() -> None:
     (CRATE / "Cargo.toml").write_text(MANIFEST)
     (CRATE / "Cargo.lock").write_text((ROOT / "Cargo.lock").read_text())
     baseline = {p: build_seconds("pub fn plain(y: f64) -> f64 { y }", p) for p in PROFILES}
-    families = (ROOT / "envelope-rt/src/families.rs").read_text()
+    families = (ROOT / "envelope-rt/src/families.rs").read_text().replace("#[crate::", "#[")
     pattern = r"^#\[family\(link = (\[.*?\]|\w+).*?pub fn (\w+).*?^}"
     for found in re.finditer(pattern, families, re.MULTILINE | re.DOTALL):
         links = found[1].count(",") + 1

@@ -224,3 +224,30 @@ impl Checker<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::syntax::shard;
+
+    fn errors_in(body: &str) -> String {
+        let mut errors = Diagnostics::default();
+        let item = syn::parse_str(&format!("fn g(x: f64) -> f64 {{ {body} }}")).unwrap();
+        let source = shard::parse(Default::default(), &item, false, &mut errors).unwrap();
+        check(&Shard::from_source(source, &"g#0".into(), &[]), &Library::default(), &mut errors);
+        errors.into_tokens().to_string()
+    }
+
+    #[test]
+    fn a_well_typed_body_passes() {
+        assert_eq!(errors_in("if x > 0.0 { return x.ln(); } (x, 1.0).1"), "");
+    }
+
+    #[test]
+    fn each_kind_of_mistake_is_named() {
+        assert!(errors_in("x > 0.0").contains("expected a number, found a `bool`"));
+        assert!(errors_in("(x, x).2").contains("there is no field 2"));
+        assert!(errors_in("x.max()").contains("takes 1 argument(s)"));
+        assert!(errors_in("helper(x)").contains("is not a usable shard"));
+    }
+}

@@ -107,3 +107,23 @@ fn refutation(scan: &mut Scan, eta: f64) -> Option<f64> {
     let measured = (slope(eta + STEP)? - slope(eta - STEP)?) / (2.0 * STEP);
     (measured < 0.5 * curvature && measured > 2.0 * curvature).then_some(curvature)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::library::Library;
+    use crate::tests::Parsed;
+
+    fn is_refuted(condition: &str) -> bool {
+        let library = Library::default();
+        let text =
+            format!("fn f(#[obs({condition})] y: f64, eta: f64) -> f64 {{ -y * eta * eta }}");
+        let parsed = Parsed::new(&library, "identity", &text);
+        super::counterexample(&parsed.plan(), &parsed.declaration, &parsed.conditions).is_some()
+    }
+
+    #[test]
+    fn only_values_that_meet_the_conditions_refute_a_claim() {
+        assert!(is_refuted("y < 10.0"));
+        assert!(!is_refuted("y >= 0.0"));
+    }
+}

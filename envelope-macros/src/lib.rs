@@ -30,6 +30,14 @@ pub fn family(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::family::start(options.into(), item.into()).into()
 }
 
+/// As [`macro@family`], but the CPU code is compiled only in the crates that use the family.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn family_on_demand(options: TokenStream, item: TokenStream) -> TokenStream {
+    let options = proc_macro2::TokenStream::from(options);
+    expand::family::start(quote::quote!(__on_demand, #options), item.into()).into()
+}
+
 /// Implemented in `envelope-macros`; use it as `envelope_rt::shard`.
 #[proc_macro_attribute]
 pub fn shard(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -13,10 +13,10 @@ use envelope_tests_declarations::tails;
 /// A declaration that has been parsed, with `nmath` in scope.
 pub struct Parsed<'a> {
     library: &'a Library,
-    declaration: Declaration,
+    pub declaration: Declaration,
     body: Shard,
     link: ShardId,
-    conditions: Vec<Condition>,
+    pub conditions: Vec<Condition>,
 }
 
 impl<'a> Parsed<'a> {
@@ -38,7 +38,7 @@ impl<'a> Parsed<'a> {
             .unwrap()
     }
 
-    fn in_parameter(&self) -> Plan<'a> {
+    pub fn in_parameter(&self) -> Plan<'a> {
         plan::in_parameter(
             0,
             &self.declaration,

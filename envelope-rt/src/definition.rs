@@ -21,6 +21,10 @@ pub trait Family {
     const PROGRAM: &'static str;
     /// The same for [`Precision::Single`](crate::Precision::Single), without any `double`.
     const SINGLE_PRECISION_PROGRAM: &'static str;
+    /// The part of [`PROGRAM`](Self::PROGRAM) that comes from the declaration: the likelihood, its
+    /// derivatives and the shards that they call. It leaves out Envelope's kernels, so it suits a snapshot
+    /// test, but does not compile by itself. Its text may change in any release.
+    const LIKELIHOOD_SOURCE: &'static str = "";
 
     #[doc(hidden)]
     const __RUST: &'static str;
@@ -42,6 +46,7 @@ pub struct Facts {
     pub(crate) is_derivative: bool,
     pub(crate) program: &'static str,
     pub(crate) single_program: &'static str,
+    pub(crate) likelihood_source: &'static str,
     pub(crate) shards: &'static [&'static str],
 }
 
@@ -55,6 +60,7 @@ impl Facts {
             is_derivative: false,
             program: F::PROGRAM,
             single_program: F::SINGLE_PRECISION_PROGRAM,
+            likelihood_source: F::LIKELIHOOD_SOURCE,
             shards: F::SHARDS,
         }
     }
@@ -97,6 +103,7 @@ impl Definition {
             is_derivative: false,
             program: "",
             single_program: "",
+            likelihood_source: "",
             shards: &[],
         },
         params: &[],

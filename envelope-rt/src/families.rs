@@ -1,10 +1,18 @@
 //! The built-in families. Each is declared with the same macro as yours, and includes its constants.
+//!
+//! A family's CPU code is compiled in the crate that uses it, so a build does not pay for the others. The
+//! feature `precompiled-families` compiles them all once, in this crate. That is faster for a workspace
+//! with many binaries.
 
 use crate::nmath::{M_LN_2PI, dbeta, dgamma, dnbinom_mu, dnorm4, dpois, dt, lgammafn, pnorm5};
-use crate::{DispatchTable, dispatch_table, family};
+use crate::{DispatchTable, dispatch_table};
+#[cfg(precompiled_families)]
+use envelope_macros::family;
+#[cfg(not(precompiled_families))]
+use envelope_macros::family_on_demand as family;
 
-/// Every built-in family, by name.
-pub static TABLE: DispatchTable = dispatch_table![
+/// Every built-in family, by name. A crate that uses this table compiles all of them.
+pub const TABLE: DispatchTable = dispatch_table![
     BinomialLogit,
     BinomialProbit,
     BinomialCloglog,
@@ -24,7 +32,8 @@ pub static TABLE: DispatchTable = dispatch_table![
 /// The proportion `y` of successes in `wt` trials. Neither count need be whole.
 #[family(link = [logit, probit, cloglog, cauchit], log_concave = [logit, probit, cloglog])]
 pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
-    let (hits, misses) = (wt * y, wt * (1.0 - y));
+    let hits = wt * y;
+    let misses = wt * (1.0 - y);
     let ways = lgammafn(wt + 1.0) - lgammafn(hits + 1.0) - lgammafn(misses + 1.0);
     ways + hits * mu.ln() + misses * (1.0 - mu).ln()
 }
@@ -48,7 +57,8 @@ pub fn gamma(
 }
 
 /// Normal errors with variance `dispersion / wt`.
-#[family(link = identity, log_concave)]
+// The sampler knows this family by the address of its definition, so there must be only one copy.
+#[crate::family(link = identity, log_concave)]
 pub fn gaussian(y: f64, wt: f64, mu: f64, #[param(dispersion > 0.0)] dispersion: f64) -> f64 {
     dnorm4(y, mu, (dispersion / wt).sqrt(), true)
 }

@@ -58,6 +58,11 @@ impl FamilyInfo {
         self.0.facts.shards
     }
 
+    /// As [`Family::LIKELIHOOD_SOURCE`](crate::Family::LIKELIHOOD_SOURCE).
+    pub fn likelihood_source(&self) -> &'static str {
+        self.0.facts.likelihood_source
+    }
+
     /// The whole OpenCL program. Its text may change in any release.
     pub fn program(&self, precision: Precision) -> &'static str {
         match precision {

@@ -36,6 +36,7 @@
 //! | `argmin` | a [`Model`] is a problem for argmin 0.11 |
 //! | `ndarray` | [`ToMatrix`] and [`ToVector`] for ndarray 0.17 |
 //! | `serde` | [`Report`], [`Summary`], [`Cost`] and [`Diagnosis`] serialise |
+//! | `precompiled-families` | all built-in [`families`] are compiled here, once, and not in each crate that uses them |
 
 // The built-in families use the same macro as anyone else's, which names this crate.
 extern crate self as envelope_rt;

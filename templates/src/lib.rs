@@ -18,13 +18,28 @@ pub struct Function {
     pub returns: String,
     /// Its statements, indented relative to each other.
     pub body: Vec<String>,
+    /// Whether the OpenCL compiler must inline it.
+    pub is_inlined: bool,
+}
+
+/// One of the values that are computed ahead.
+#[derive(Clone, Debug, Serialize)]
+pub struct Slot {
+    /// The name of the constant that holds its index.
+    pub name: String,
+    /// Its index in `row` or in `shared`.
+    pub index: usize,
+    /// How it is computed, safe in a comment.
+    pub formula: String,
 }
 
 /// What the opening comment of a generated file says, and the sizes both back ends share.
 #[derive(Clone, Debug, Serialize)]
 pub struct Heading {
-    /// The declaration's name and arguments.
-    pub declaration: String,
+    /// The declaration's name and arguments, or which of its derivatives this is.
+    pub title: String,
+    /// The declaration's lines, safe in a comment.
+    pub quotation: Vec<String>,
     /// The link's name.
     pub link: String,
     /// The shards that are functions of the OpenCL program, in load order.
@@ -33,10 +48,10 @@ pub struct Heading {
     pub operations: usize,
     /// The same for the quick form, or 0.
     pub quick_operations: usize,
-    /// How many values are computed ahead for each row.
-    pub row_width: usize,
-    /// How many values are computed ahead from the parameters alone.
-    pub shared_width: usize,
+    /// The values that are computed ahead for each row.
+    pub row: Vec<Slot>,
+    /// The values that are computed ahead from the parameters alone.
+    pub shared: Vec<Slot>,
 }
 
 /// The statements of the functions that run for each point. Those that a family lacks have none.
@@ -139,6 +154,16 @@ impl OpenCl {
             include_str!("../tera/hessian.cl.tera"),
             include_str!("../tera/tensor_hessian.cl.tera"),
             include_str!("../tera/stages.cl.tera"),
+        );
+        render(template, self)
+    }
+
+    /// The part of the program that comes from the declaration.
+    pub fn render_likelihood(&self) -> Result<String, Error> {
+        let template = concat!(
+            include_str!("../tera/heading.tera"),
+            include_str!("../tera/shards.cl.tera"),
+            include_str!("../tera/likelihood.cl.tera"),
         );
         render(template, self)
     }

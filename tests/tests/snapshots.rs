@@ -8,7 +8,11 @@ const KERNEL_START: &str = "// The runtime passes the model's width";
 
 fn snapshot<F: Family>() {
     let name = format!("{}_{}", F::NAME, F::LINK);
-    let (own, kernel) = F::PROGRAM.split_at(F::PROGRAM.find(KERNEL_START).unwrap());
+    let own = F::LIKELIHOOD_SOURCE;
+    let (heading, code) = own.split_once("\n\n").unwrap();
+    assert!(F::PROGRAM.starts_with(heading) && F::PROGRAM.contains(code));
+    assert_eq!(TABLE.entry(F::NAME, F::LINK).unwrap().likelihood_source(), own);
+    let kernel = &F::PROGRAM[F::PROGRAM.find(KERNEL_START).unwrap()..];
     assert!(PoissonLog::PROGRAM.ends_with(kernel));
     let single = F::SINGLE_PRECISION_PROGRAM;
     let code = single.lines().map(|line| line.split("//").next().unwrap());
@@ -74,8 +78,32 @@ fn the_kernels_that_all_families_share() {
     let program = PoissonLog::PROGRAM;
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("kernel.cl", &program[program.find(KERNEL_START).unwrap()..]);
+        insta::assert_snapshot!("prelude.cl", &program[program.find("#pragma").unwrap()..program.find("// The shards.").unwrap()]);
         let single = PoissonLog::SINGLE_PRECISION_PROGRAM;
         insta::assert_snapshot!("poisson_log.single.cl", &single[..single.find(KERNEL_START).unwrap()]);
         insta::assert_snapshot!("sampler.cl", envelope_rt::__private::SAMPLER_KERNELS);
     });
+}
+
+#[envelope_rt::shard]
+const M_PI: f64 = 3.25;
+
+#[envelope_rt::family(link = identity)]
+fn awkward(y: f64, eta: f64, #[param(half > 0.0)] half: f64) -> f64 {
+    // Nothing here may end the quotation: */ ??/
+    let local = (y - eta) / half; // \
+    let local = local * local + M_PI;
+    let é = local.sqrt();
+    -é * é.ln()
+}
+
+#[test]
+fn an_authors_text_and_names_stay_out_of_the_way() {
+    use envelope_rt::{Data, ToMatrix, ToVector, check_family};
+
+    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!("awkward.cl", AwkwardIdentity::LIKELIHOOD_SOURCE);
+    });
+    let data = Data::new([[1.0], [1.0]].to_matrix().unwrap(), [2.0, -1.0].to_vector());
+    check_family(AwkwardIdentity::new(0.7).unwrap(), &data).unwrap();
 }

@@ -22,7 +22,7 @@ pub fn assemble(nmath: &[&str], mut files: Vec<File>) -> Result<(String, Vec<Str
             .flat_map(|list| list.split(", "))
             .filter_map(|typed| typed.rsplit([' ', '*']).next());
         let body = vec![format!("return {own}({});", names.collect::<Vec<_>>().join(", "))];
-        Function { name: (*name).to_owned(), parameters, returns, body }
+        Function { name: (*name).to_owned(), parameters, returns, body, is_inlined: false }
     };
     let constant = |name: &&str| {
         let value = interpret::number(&library, name, &[]).unwrap_or(f64::NAN);
@@ -33,7 +33,7 @@ pub fn assemble(nmath: &[&str], mut files: Vec<File>) -> Result<(String, Vec<Str
         names: (order.iter().map(|id| functions.plain_name(id)))
             .chain(files.iter().map(|file| file.name.clone()))
             .collect(),
-        shards: order.iter().map(|id| functions.print(id, Dialect::OpenCl)).collect(),
+        shards: functions.print_with_polynomials(&order, Dialect::OpenCl),
         exports: called.iter().map(export).collect(),
         replaced: super::PROBED.map(str::to_owned).to_vec(),
         // OpenCL has the limits of a double already.

@@ -51,19 +51,41 @@ impl Dialect {
     }
 
     pub fn number(self, value: f64) -> Fragment {
+        self.scalar(self.literal(value))
+    }
+
+    fn literal(self, value: f64) -> String {
         let owner = if self.is_c() { format!("({})", self.real()) } else { "f64::".to_owned() };
         let sign = if value.is_sign_negative() && !value.is_nan() { "-" } else { "" };
-        let text = match value.abs() {
+        match value.abs() {
             size if size.is_nan() => format!("{owner}NAN"),
             f64::INFINITY => format!("{sign}{owner}INFINITY"),
             _ if self == Dialect::Single => format!("{:?}f", single::counterpart(value)),
-            // The shortest text that reads back as the same double.
+            // This is the shortest text that reads back as the same double.
             size => format!("{sign}{size:?}"),
-        };
+        }
+    }
+
+    /// A literal or a constant's name, perhaps with a sign, as an operand on all lanes.
+    pub fn scalar(self, text: String) -> Fragment {
         match self {
             Dialect::Lanes => Fragment::atom(format!("V::splat({text})")),
             _ => Fragment { is_atom: !text.starts_with('-'), text },
         }
+    }
+
+    pub fn define_constant(self, name: &str, value: f64) -> String {
+        match self {
+            Dialect::OpenCl | Dialect::Single => {
+                self.define(name, Type::Number, &self.literal(value))
+            }
+            _ => format!("const {name}: f64 = {};", self.literal(value)),
+        }
+    }
+
+    /// The last line of a function.
+    pub fn result(self, value: &str) -> String {
+        if self.is_c() { format!("return {value};") } else { value.to_owned() }
     }
 
     pub fn flag(self, value: bool) -> Fragment {
@@ -75,7 +97,7 @@ impl Dialect {
     }
 
     /// Reads one of the row's stored values. On the CPU, the lanes may hold different rows.
-    pub fn load_from_row(self, index: usize, is_flag: bool) -> String {
+    pub fn load_from_row(self, index: &str, is_flag: bool) -> String {
         match (self, is_flag) {
             (Dialect::Lanes, true) => format!("row.flag({index})"),
             (Dialect::Lanes, false) => format!("row.get({index})"),

@@ -1,8 +1,11 @@
 //! The shards that remain functions in the generated code: their names, form and order.
 
 use super::dialect::{Dialect, Fragment, list};
+use super::names::{Scope, ascii};
 use super::nodes::NodePrinter;
+use super::polynomials::Polynomials;
 use super::{calls, statements, varying};
+use crate::graph::constants::NamedTable;
 use crate::graph::range::Range;
 use crate::graph::{CallSite, Graph, Id, Input, Node};
 use crate::library::{Library, Shard, ShardId, is_authors};
@@ -31,17 +34,17 @@ pub struct Functions<'a> {
     pub library: &'a Library,
     forms: RefCell<HashMap<ShardId, Option<Rc<StraightLine<'a>>>>>,
     names: RefCell<Vec<(ShardId, String)>>,
-}
-
-/// A name that both languages accept. Other letters become their code points.
-pub fn ascii(name: &str) -> String {
-    let spell = |c: char| if c.is_ascii() { c.to_string() } else { format!("u{:x}", u32::from(c)) };
-    name.chars().map(spell).collect()
+    polynomials: RefCell<Polynomials>,
 }
 
 impl<'a> Functions<'a> {
     pub fn new(library: &'a Library) -> Self {
-        Functions { library, forms: RefCell::default(), names: RefCell::default() }
+        Functions {
+            library,
+            forms: RefCell::default(),
+            names: RefCell::default(),
+            polynomials: RefCell::default(),
+        }
     }
 
     /// The shard's own name, with a number if another shard has taken that.
@@ -81,6 +84,20 @@ impl<'a> Functions<'a> {
             (Dialect::Lanes, _) => Fragment::atom(format!("{name}::<V>({})", list(arguments))),
             _ => Fragment::atom(format!("{name}({})", list(arguments))),
         }
+    }
+
+    pub fn call_polynomial(&self, table: &NamedTable, variable: &Fragment) -> Fragment {
+        let name = self.polynomials.borrow_mut().name(table);
+        Fragment::atom(format!("{name}({})", variable.text))
+    }
+
+    /// Prints these shards for one program, after every polynomial that has been called since the last
+    /// program was printed. So the program's other code must be printed first.
+    pub fn print_with_polynomials(&self, ids: &[ShardId], dialect: Dialect) -> Vec<Function> {
+        let shards: Vec<_> = ids.iter().map(|id| self.print(id, dialect)).collect();
+        let mut all = self.polynomials.take().print(dialect);
+        all.extend(shards);
+        all
     }
 
     fn straight(&self, id: &ShardId) -> Option<Rc<StraightLine<'a>>> {
@@ -181,16 +198,16 @@ impl<'a> Functions<'a> {
         };
         if dialect == Dialect::OpenCl && PROBED.contains(&&**id) {
             let flag = id.to_uppercase();
-            let argument = ascii(&shard.routine.locals[0]);
+            let argument = Scope::default().variable(&shard.routine.locals[0]);
             let built_in = [
                 format!("#ifdef USE_OPENCL_{flag}"),
-                format!("return {id}(a_{argument});"),
+                format!("return {id}({argument});"),
                 "#else".to_owned(),
             ];
             body = built_in.into_iter().chain(body).chain(["#endif".to_owned()]).collect();
         }
         let returns = dialect.type_name(shard.routine.returns);
-        Function { name: self.name(id, dialect), parameters, returns, body }
+        Function { name: self.name(id, dialect), parameters, returns, body, is_inlined: false }
     }
 
     fn print_straight(
@@ -199,18 +216,22 @@ impl<'a> Functions<'a> {
         form: &StraightLine,
         dialect: Dialect,
     ) -> (Vec<String>, Vec<String>) {
-        let name = |index: usize| format!("a_{}", ascii(&shard.routine.locals[index]));
+        let types = &shard.routine.parameters;
+        let mut scope = Scope::default();
+        let names: Vec<_> =
+            shard.routine.locals[..types.len()].iter().map(|name| scope.variable(name)).collect();
         let leaf = |id| match form.graph.node(id) {
-            Node::Input(Input::Argument { index, .. }) => Some(name(*index)),
+            Node::Input(Input::Argument { index, .. }) => Some(names[*index].clone()),
             _ => None,
         };
         let roots = [form.root];
         let mut printer = NodePrinter::new(&form.graph, self, dialect, &roots, &leaf);
+        printer.scope = scope;
         printer.define(&form.graph.reachable(&roots, |_| true));
         let result = printer.text(form.root);
-        printer.lines.push(if dialect.is_c() { format!("return {result};") } else { result });
-        let parameters = shard.routine.parameters.iter().enumerate();
-        (parameters.map(|(index, &ty)| dialect.typed(&name(index), ty)).collect(), printer.lines)
+        printer.lines.push(dialect.result(&result));
+        let parameters = names.iter().zip(types).map(|(name, &ty)| dialect.typed(name, ty));
+        (parameters.collect(), printer.finish())
     }
 }
 

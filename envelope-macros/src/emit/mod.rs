@@ -3,26 +3,35 @@
 pub mod by_hand;
 mod dialect;
 mod functions;
+mod names;
 mod nodes;
 mod pass;
+mod polynomials;
 mod single;
+mod slots;
 mod statements;
+#[cfg(test)]
+mod tests;
 
 use crate::graph::{Graph, Id, Input, Node};
 use crate::library::{Library, ShardId};
 use crate::plan::Plan;
+use crate::syntax::family::Declaration;
 use dialect::Dialect;
-use envelope_templates::{Forms, Heading, OpenCl, Rust, Sampler};
+use envelope_templates::{Forms, Heading, OpenCl, Rust, Sampler, Slot};
 use functions::Functions;
 pub use functions::PROBED;
 use nodes::NodePrinter;
 use pass::Pass;
+use slots::Slots;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Generated {
     pub program: String,
     pub single_program: String,
+    /// The part of `program` that comes from the declaration.
+    pub likelihood: String,
     pub rust: String,
     pub shards: Vec<String>,
     pub has_domain: bool,
@@ -30,11 +39,12 @@ pub struct Generated {
     pub derivatives: Vec<Result<Generated, String>>,
 }
 
+/// `title` says what the plan computes.
 pub fn generate(
     plan: &Plan,
-    declaration: String,
+    declaration: &Declaration,
+    title: &str,
     link: &str,
-    max_coefficients: usize,
 ) -> Result<Generated, envelope_templates::Error> {
     let graph = &plan.graph;
     let functions = Functions::new(graph.library);
@@ -59,42 +69,46 @@ pub fn generate(
         ("weight", quick.and_then(|quick| Some(quick.pool?[0]))),
         ("reach", quick.and_then(|quick| Some(quick.power.as_ref()?.reach))),
     ];
-    let of_row = stores("row", &plan.row)
+    let slots = Slots::new(plan);
+    let of_row = stores("row", &plan.row, &slots.row)
         .chain(results.iter().filter_map(|&(name, id)| Some((format!("summary.{name}"), id?))));
     let (of_row, of_model): (Vec<_>, Vec<_>) =
-        (of_row.collect(), stores("shared", &plan.shared).collect());
+        (of_row.collect(), stores("shared", &plan.shared, &slots.shared).collect());
     let ahead: Vec<Id> =
         of_row.iter().chain(&of_model).map(|&(_, id)| id).chain(plan.as_written).collect();
     let ahead = calls(graph, &graph.reachable(&ahead, |_| true));
 
     let mut heading = Heading {
-        declaration,
-        link: functions::ascii(link),
+        title: names::comment(title),
+        link: names::ascii(link),
+        quotation: declaration.quotation.lines().map(names::comment).collect(),
         shards: on_device.iter().map(|id| functions.plain_name(id)).collect(),
         operations: functions.operations(graph, &slope.nodes(graph)),
         quick_operations: functions.operations(graph, &nodes(&[&quick_slope, &power])),
-        row_width: plan.row.len(),
-        shared_width: plan.shared.len(),
+        row: slots.row.clone(),
+        shared: slots.shared.clone(),
     };
     let forms = |dialect| {
-        let print = |pass: &Pass| pass.print(plan, &functions, dialect);
+        let print = |pass: &Pass| pass.print(plan, &slots, &functions, dialect);
         let [quick, power, pooled] = [&quick_slope, &power, &pooled].map(|pass| {
             pass.as_ref().filter(|_| dialect != Dialect::Single).map(print).unwrap_or_default()
         });
         Forms { slope: print(&slope), curvature: print(&curvature), quick, power, pooled }
     };
+    // The forms are printed before the shards, so that all the polynomials that they call are known.
     let on_opencl = |heading: &Heading, shards: &[ShardId], dialect| OpenCl {
         heading: heading.clone(),
-        max_coefficients,
-        shards: shards.iter().map(|id| functions.print(id, dialect)).collect(),
+        max_coefficients: declaration.max_coefficients,
         forms: forms(dialect),
+        shards: functions.print_with_polynomials(shards, dialect),
     };
-    let program = on_opencl(&heading, &on_device, Dialect::OpenCl).render()?;
+    let in_double = on_opencl(&heading, &on_device, Dialect::OpenCl);
 
     let (in_lanes, one_at_a_time) = functions.for_cpu(per_point, ahead);
     let rust = Rust {
         heading: &heading,
-        lane_shards: in_lanes.iter().map(|id| functions.print(id, Dialect::Lanes)).collect(),
+        forms: forms(Dialect::Lanes),
+        lane_shards: functions.print_with_polynomials(&in_lanes, Dialect::Lanes),
         scalar_shards: one_at_a_time
             .iter()
             .map(|id| functions.print(id, Dialect::Scalar))
@@ -105,7 +119,6 @@ pub fn generate(
             .as_written
             .map(|root| as_written(graph, &functions, root))
             .unwrap_or_default(),
-        forms: forms(Dialect::Lanes),
         is_derivative: graph.is_in_parameter(),
     }
     .render()?;
@@ -118,7 +131,8 @@ pub fn generate(
         None => on_opencl(&heading, &in_single, Dialect::Single).render_single()?,
     };
     Ok(Generated {
-        program,
+        program: in_double.render()?,
+        likelihood: in_double.render_likelihood()?,
         single_program,
         rust,
         shards,
@@ -133,8 +147,7 @@ pub fn sampler() -> Result<String, envelope_templates::Error> {
     let functions = Functions::new(&library);
     let roots = ["exp", "truncated_log_mass", "truncated_trial", "log_acceptance"];
     let order = functions.load_order(roots.map(ShardId::from).to_vec());
-    Sampler { shards: order.iter().map(|id| functions.print(id, Dialect::OpenCl)).collect() }
-        .render()
+    Sampler { shards: functions.print_with_polynomials(&order, Dialect::OpenCl) }.render()
 }
 
 fn varying(graph: &Graph, roots: &[Id]) -> BTreeSet<Id> {
@@ -149,8 +162,8 @@ fn calls(graph: &Graph, nodes: &BTreeSet<Id>) -> Vec<ShardId> {
     nodes.iter().filter_map(called).collect()
 }
 
-fn stores(buffer: &str, stored: &[Id]) -> impl Iterator<Item = (String, Id)> {
-    stored.iter().enumerate().map(move |(index, &id)| (format!("{buffer}[{index}]"), id))
+fn stores(buffer: &str, stored: &[Id], slots: &[Slot]) -> impl Iterator<Item = (String, Id)> {
+    slots.iter().zip(stored).map(move |(slot, &id)| (format!("{buffer}[{}]", slot.name), id))
 }
 
 /// Scalar code that gives each place its value.
@@ -164,7 +177,7 @@ fn once_per_model(graph: &Graph, functions: &Functions, places: &[(String, Id)])
         let number = if graph.is_flag(*id) { format!("f64::from({text})") } else { text };
         printer.lines.push(format!("{place} = {number};"));
     }
-    printer.lines
+    printer.finish()
 }
 
 /// Scalar code that passes the result of each step that depends on eta through `round`.
@@ -178,7 +191,7 @@ fn as_written(graph: &Graph, functions: &Functions, root: Id) -> Vec<String> {
     printer.define_rounded(&steps);
     let result = printer.text(root);
     printer.lines.push(result);
-    printer.lines
+    printer.finish()
 }
 
 fn scalar_input(graph: &Graph, id: Id) -> Option<String> {

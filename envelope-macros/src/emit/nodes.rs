@@ -1,11 +1,13 @@
 //! Prints part of a graph as straight-line code.
 
 use super::dialect::{Dialect, Fragment};
-use super::functions::{Functions, ascii};
-use crate::graph::{Graph, Id, Node};
+use super::functions::Functions;
+use super::names::Scope;
+use super::polynomials::{self, Polynomial};
+use crate::graph::{Graph, Id, Input, Node};
 use crate::op::Op;
 use crate::syntax::Type;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// A longer expression gets a line of its own.
 const LONGEST_NESTED: usize = 44;
@@ -14,12 +16,14 @@ pub struct NodePrinter<'p, 'l> {
     graph: &'p Graph<'p>,
     functions: &'p Functions<'l>,
     dialect: Dialect,
-    /// The text of the nodes that the surrounding code supplies.
+    /// Gives the text of the nodes that the surrounding code supplies.
     leaf: &'p dyn Fn(Id) -> Option<String>,
     roots: &'p [Id],
     uses: HashMap<Id, usize>,
     printed: HashMap<Id, Fragment>,
-    names: Vec<String>,
+    /// Each is listed under its last step.
+    polynomials: HashMap<Id, Polynomial<'p>>,
+    pub scope: Scope,
     pub lines: Vec<String>,
 }
 
@@ -32,14 +36,41 @@ impl<'p, 'l> NodePrinter<'p, 'l> {
         leaf: &'p dyn Fn(Id) -> Option<String>,
     ) -> Self {
         let uses = graph.uses(roots, |id| leaf(id).is_none());
-        let (printed, names, lines) = Default::default();
-        NodePrinter { graph, functions, dialect, leaf, roots, uses, printed, names, lines }
+        let is_private = |id| uses.get(&id) == Some(&1) && leaf(id).is_none();
+        // Scalar code runs once for each row, and calls the shards that hold polynomials.
+        let ends = uses.keys().filter(|&&id| dialect != Dialect::Scalar && leaf(id).is_none());
+        let polynomials = ends
+            .filter_map(|&id| Some((id, polynomials::ending_at(graph, id, is_private)?)))
+            .collect();
+        NodePrinter {
+            graph,
+            functions,
+            dialect,
+            leaf,
+            roots,
+            uses,
+            polynomials,
+            printed: HashMap::new(),
+            scope: Scope::default(),
+            lines: Vec::new(),
+        }
+    }
+
+    /// The lines so far, after the definitions of the constants that they use.
+    pub fn finish(self) -> Vec<String> {
+        self.scope.with_constants(self.lines, self.dialect)
     }
 
     /// Prints these nodes. Those that are shared, named or long become variables.
     pub fn define(&mut self, nodes: &BTreeSet<Id>) {
-        for &id in nodes {
-            if self.graph.operands(id).is_empty() || self.graph.negated(id).is_some() {
+        let steps: HashSet<Id> =
+            self.polynomials.values().flat_map(|polynomial| &polynomial.steps).copied().collect();
+        for &id in nodes.iter().filter(|id| !steps.contains(id)) {
+            let is_named_input =
+                matches!(self.graph.node(id), Node::Input(Input::Observed(_) | Input::Param(_)));
+            let is_operation =
+                !self.graph.operands(id).is_empty() && self.graph.negated(id).is_none();
+            if !is_named_input && !is_operation {
                 continue;
             }
             let mut code = self.code(id);
@@ -80,48 +111,67 @@ impl<'p, 'l> NodePrinter<'p, 'l> {
         self.uses.iter().any(shares)
     }
 
-    /// The prefix keeps an author's `half` or `local` clear of OpenCL's own words.
     fn fresh_name(&mut self, id: Id) -> String {
-        let count = self.names.len() + 1;
-        let name = match self.graph.name(id).map(|name| format!("v_{}", ascii(name))) {
-            Some(name) if self.names.contains(&name) => format!("v{count}{}", &name[1..]),
-            Some(name) => name,
-            None => format!("t{count}"),
-        };
-        self.names.push(name.clone());
-        name
+        match (self.polynomials.get(&id), self.graph.name(id)) {
+            // Every polynomial would otherwise be called `sum`.
+            (Some(polynomial), Some("sum")) => {
+                self.scope.variable(&polynomial.table.name.to_lowercase())
+            }
+            (_, Some(name)) => self.scope.variable(name),
+            (_, None) => self.scope.temporary(),
+        }
     }
 
-    pub fn text(&self, id: Id) -> String {
+    pub fn text(&mut self, id: Id) -> String {
         self.code(id).text
     }
 
-    pub fn operand(&self, id: Id) -> String {
+    pub fn operand(&mut self, id: Id) -> String {
         self.code(id).operand()
     }
 
-    fn code(&self, id: Id) -> Fragment {
+    fn code(&mut self, id: Id) -> Fragment {
         if let Some(known) =
             self.printed.get(&id).cloned().or_else(|| (self.leaf)(id).map(Fragment::atom))
         {
             return known;
         }
-        let operands = || -> Vec<Fragment> {
-            self.graph.operands(id).iter().map(|&id| self.code(id)).collect()
-        };
-        match self.graph.node(id) {
-            Node::Flag(flag) => self.dialect.flag(*flag),
-            Node::Number(_) | Node::Input(_) => self.dialect.number(self.graph.apply(id, &[])),
-            Node::Call(shard, _) => self.functions.call(shard, &operands(), self.dialect),
-            Node::Op(op, parts) => {
-                let difference = |plus: usize| {
-                    let minus = self.graph.negated(parts[1 - plus])?;
-                    Some(self.dialect.subtract(&self.code(parts[plus]), &self.code(minus)))
-                };
-                let as_difference =
-                    (*op == Op::Add).then(|| difference(0).or_else(|| difference(1)));
-                as_difference.flatten().unwrap_or_else(|| self.dialect.op(*op, &operands()))
-            }
+        if let Some(&Polynomial { table, variable, .. }) = self.polynomials.get(&id) {
+            let variable = self.code(variable);
+            return self.functions.call_polynomial(table, &variable);
         }
+        let graph = self.graph;
+        match graph.node(id) {
+            Node::Flag(flag) => self.dialect.flag(*flag),
+            Node::Number(_) | Node::Input(_) => {
+                let value = graph.apply(id, &[]);
+                self.scope.number(value, graph.constants.find(value), self.dialect)
+            }
+            Node::Call(shard, arguments) => {
+                let arguments = self.codes(arguments);
+                self.functions.call(shard, &arguments, self.dialect)
+            }
+            Node::Op(op, operands) => match self.as_difference(*op, operands) {
+                Some(sides) => {
+                    let sides = self.codes(&sides);
+                    self.dialect.subtract(&sides[0], &sides[1])
+                }
+                None => {
+                    let operands = self.codes(operands);
+                    self.dialect.op(*op, &operands)
+                }
+            },
+        }
+    }
+
+    fn codes(&mut self, ids: &[Id]) -> Vec<Fragment> {
+        ids.iter().map(|&id| self.code(id)).collect()
+    }
+
+    /// The two sides of a subtraction, if this is a sum with a negated term.
+    fn as_difference(&self, op: Op, operands: &[Id]) -> Option<[Id; 2]> {
+        let (Op::Add, &[a, b]) = (op, operands) else { return None };
+        let difference = |plus, minus| Some([plus, self.graph.negated(minus)?]);
+        difference(a, b).or_else(|| difference(b, a))
     }
 }

@@ -3,9 +3,11 @@
 use super::dialect::Dialect;
 use super::functions::Functions;
 use super::nodes::NodePrinter;
+use super::slots::Slots;
 use super::varying;
 use crate::graph::{Graph, Id, Input, Node};
 use crate::plan::{Plan, QuickForm};
+use envelope_templates::Slot;
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy)]
@@ -60,17 +62,23 @@ impl Pass {
         self.0.iter().flat_map(|(_, parts)| roots_of(parts)).collect()
     }
 
-    pub fn print(&self, plan: &Plan, functions: &Functions, dialect: Dialect) -> Vec<String> {
+    pub fn print(
+        &self,
+        plan: &Plan,
+        slots: &Slots,
+        functions: &Functions,
+        dialect: Dialect,
+    ) -> Vec<String> {
         let graph = &plan.graph;
-        let place = |stored: &[Id], id| stored.iter().position(|&other| other == id);
-        let shared = |id| place(&plan.shared, id).map(|index| format!("shared[{index}]"));
-        let leaf = |id| match graph.node(id) {
-            Node::Input(Input::Eta | Input::EtaInDomain) => Some("eta".to_owned()),
-            Node::Input(Input::Power) => Some("power".to_owned()),
-            Node::Input(Input::Odds) => Some("odds".to_owned()),
-            _ => (place(&plan.row, id)
-                .map(|index| dialect.load_from_row(index, graph.is_flag(id))))
-            .or_else(|| shared(id).map(|slot| dialect.load(&slot, graph.is_flag(id)))),
+        let in_row = |id| slot_of(id, &plan.row, &slots.row);
+        let shared =
+            |id| slot_of(id, &plan.shared, &slots.shared).map(|slot| format!("shared[{slot}]"));
+        let leaf = |id| match (graph.node(id), in_row(id)) {
+            (Node::Input(Input::Eta | Input::EtaInDomain), _) => Some("eta".to_owned()),
+            (Node::Input(Input::Power), _) => Some("power".to_owned()),
+            (Node::Input(Input::Odds), _) => Some("odds".to_owned()),
+            (_, Some(slot)) => Some(dialect.load_from_row(slot, graph.is_flag(id))),
+            (_, None) => shared(id).map(|place| dialect.load(&place, graph.is_flag(id))),
         };
         let roots = self.roots();
         let mut printer = NodePrinter::new(graph, functions, dialect, &roots, &leaf);
@@ -81,7 +89,7 @@ impl Pass {
         printer.define(&common);
 
         for ((guard, parts), nodes) in self.0.iter().zip(&needs) {
-            let in_row = guard.and_then(|guard| place(&plan.row, guard));
+            let in_row = guard.and_then(in_row);
             let mask = in_row.filter(|_| dialect == Dialect::Lanes);
             let condition = match (mask, in_row) {
                 (Some(index), _) => Some(format!("row.any({index})")),
@@ -93,7 +101,8 @@ impl Pass {
             for &(target, part) in parts.iter().filter(|(_, part)| !graph.is(*part, 0.0)) {
                 let (name, new) = match target {
                     Target::Result => {
-                        printer.lines.push(format!("return {};", printer.text(part)));
+                        let result = printer.text(part);
+                        printer.lines.push(format!("return {result};"));
                         continue;
                     }
                     // The unconditional branch comes first.
@@ -115,8 +124,13 @@ impl Pass {
                 printer.lines.push("}".to_owned());
             }
         }
-        printer.lines
+        printer.finish()
     }
+}
+
+/// The name of the slot that holds a node, if it is one of those that are stored.
+fn slot_of<'s>(id: Id, stored: &[Id], slots: &'s [Slot]) -> Option<&'s str> {
+    stored.iter().position(|&other| other == id).map(|index| slots[index].name.as_str())
 }
 
 fn roots_of(parts: &[(Target, Id)]) -> Vec<Id> {

@@ -1,9 +1,11 @@
 //! Prints a shard statement by statement, with its own loops and branches, as OpenCL C or scalar Rust.
 
 use super::dialect::{Dialect, Fragment, list};
-use super::functions::{Functions, ascii};
+use super::functions::Functions;
+use super::names::Scope;
 use crate::check;
 use crate::diagnostics::Diagnostics;
+use crate::graph::constants::NamedNumber;
 use crate::interpret::{self, Datum};
 use crate::library::Shard;
 use crate::op::Op;
@@ -13,6 +15,10 @@ use crate::syntax::{Expr, Kind, Loop, Type};
 pub fn print(shard: &Shard, functions: &Functions, dialect: Dialect) -> (Vec<String>, Vec<String>) {
     let types = check::check(shard, functions.library, &mut Diagnostics::default());
     let arity = shard.routine.parameters.len();
+    let mut scope = Scope::default();
+    let name =
+        |name: &String| if name.is_empty() { scope.temporary() } else { scope.variable(name) };
+    let locals = shard.routine.locals.iter().map(name).collect();
     let mut printer = StatementPrinter {
         shard,
         functions,
@@ -20,7 +26,8 @@ pub fn print(shard: &Shard, functions: &Functions, dialect: Dialect) -> (Vec<Str
         tables: vec![None; types.len()],
         declared: (0..types.len()).map(|slot| slot < arity).collect(),
         types,
-        temporaries: 0,
+        locals,
+        scope,
         indent: 0,
         lines: Vec::new(),
     };
@@ -28,7 +35,7 @@ pub fn print(shard: &Shard, functions: &Functions, dialect: Dialect) -> (Vec<Str
     if let Some(result) = printer.value(&shard.routine.body) {
         printer.line(format!("return {};", result.text));
     }
-    (parameters, printer.lines)
+    (parameters, printer.scope.with_constants(printer.lines, dialect))
 }
 
 struct StatementPrinter<'p, 'l> {
@@ -39,7 +46,9 @@ struct StatementPrinter<'p, 'l> {
     /// Tables are never reassigned, so a local that holds one is another name for it.
     tables: Vec<Option<Fragment>>,
     declared: Vec<bool>,
-    temporaries: usize,
+    /// The identifier of each local.
+    locals: Vec<String>,
+    scope: Scope,
     indent: usize,
     lines: Vec<String>,
 }
@@ -62,14 +71,7 @@ impl StatementPrinter<'_, '_> {
     }
 
     fn local(&self, slot: usize) -> String {
-        format!("v{slot}_{}", ascii(&self.shard.routine.locals[slot]))
-            .trim_end_matches('_')
-            .to_owned()
-    }
-
-    fn temporary(&mut self) -> String {
-        self.temporaries += 1;
-        format!("t{}", self.temporaries)
+        self.locals[slot].clone()
     }
 
     fn type_of(&self, expr: &Expr) -> Type {
@@ -96,7 +98,9 @@ impl StatementPrinter<'_, '_> {
     /// The value after any statements that it needs, or `None` if there is none.
     fn value(&mut self, expr: &Expr) -> Option<Fragment> {
         Some(match &expr.kind {
-            Kind::Number(value) | Kind::Integer(value) => self.dialect.number(*value),
+            Kind::Number(value) | Kind::Integer(value) => {
+                self.scope.number(*value, NamedNumber::well_known(*value), self.dialect)
+            }
             Kind::Flag(value) => self.dialect.flag(*value),
             Kind::Unit | Kind::Invalid => return None,
             Kind::Local(slot) => {
@@ -132,7 +136,8 @@ impl StatementPrinter<'_, '_> {
             }
             Kind::Table(elements) => {
                 let elements = self.values(elements)?;
-                self.table(&elements)
+                let name = self.scope.temporary();
+                self.table(name, &elements)
             }
             Kind::Len(table) => {
                 let table = self.value(table)?.text;
@@ -171,7 +176,7 @@ impl StatementPrinter<'_, '_> {
             let mut code = self.value(expr)?;
             let ty = self.type_of(expr);
             if has_statements && ty != Type::Table {
-                let name = self.temporary();
+                let name = self.scope.temporary();
                 self.declare(&name, ty, Some(&code));
                 code = Fragment::atom(name);
             }
@@ -191,16 +196,22 @@ impl StatementPrinter<'_, '_> {
 
     fn constant(&mut self, callee: usize) -> Option<Fragment> {
         let library = self.functions.library;
-        Some(match interpret::run(library, &library.callee(self.shard, callee)?.1, &[])? {
-            Datum::One(value) => self.dialect.number(value),
+        let (_, constant) = library.callee(self.shard, callee)?;
+        let routine = &constant.routine;
+        Some(match interpret::run(library, &constant, &[])? {
+            Datum::One(value) => {
+                let named = NamedNumber::new(&routine.name, value, routine.built_in);
+                self.scope.number(value, Some(named), self.dialect)
+            }
             Datum::Many(all) => {
-                self.table(&all.iter().map(|&x| self.dialect.number(x)).collect::<Vec<_>>())
+                let elements: Vec<_> = all.iter().map(|&x| self.dialect.number(x)).collect();
+                let name = self.scope.variable(&routine.name);
+                self.table(name, &elements)
             }
         })
     }
 
-    fn table(&mut self, elements: &[Fragment]) -> Fragment {
-        let name = self.temporary();
+    fn table(&mut self, name: String, elements: &[Fragment]) -> Fragment {
         let length = elements.len();
         let elements = list(elements);
         if self.is_c() {
@@ -256,7 +267,7 @@ impl StatementPrinter<'_, '_> {
                 _ => self.dialect.op(Op::Select, &[condition, first, second]),
             });
         }
-        let result = (!matches!(ty, Type::Unit | Type::Any)).then(|| self.temporary());
+        let result = (!matches!(ty, Type::Unit | Type::Any)).then(|| self.scope.temporary());
         if let Some(result) = &result {
             self.declare(result, ty, None);
         }
@@ -282,19 +293,25 @@ impl StatementPrinter<'_, '_> {
         let start = self.value(&each.start)?.operand();
         let end = self.value(&each.end)?.operand();
         let counter = self.local(each.counter);
-        let last = self.temporary();
-        let sign = if each.reversed { "-" } else { "+" };
+        let last = self.scope.temporary();
         self.line(match (self.dialect, each.reversed) {
- (Dialect::OpenCl, false) => format!("for (double {counter} = {start}, {last} = {end}; {counter} < {last}; {counter} += 1.0) {{"),
- (Dialect::OpenCl, true) => format!("for (double {counter} = {end} - 1.0, {last} = {start}; {counter} >= {last}; {counter} -= 1.0) {{"),
- // A `float` stops counting at 2^24.
- (Dialect::Single, reversed) => {
- let first = if reversed { format!("{end} - 1.0f") } else { start.clone() };
- let count = format!("for (long {last} = 0; {last} < (long)({end} - {start}); {last}++) {{");
- format!("{count} const float {counter} = {first} {sign} {last};")
- }
- (_, reversed) => format!("for {counter} in rt::counts({start}, {end}, {reversed}) {{"),
- });
+            (Dialect::OpenCl, false) => {
+                let first = format!("double {counter} = {start}, {last} = {end}");
+                format!("for ({first}; {counter} < {last}; {counter} += 1.0) {{")
+            }
+            (Dialect::OpenCl, true) => {
+                let first = format!("double {counter} = {end} - 1.0, {last} = {start}");
+                format!("for ({first}; {counter} >= {last}; {counter} -= 1.0) {{")
+            }
+            // A `float` stops counting at 2^24, so an integer counts the steps.
+            (Dialect::Single, reversed) => {
+                let first = if reversed { format!("{end} - 1.0f -") } else { format!("{start} +") };
+                let steps = format!("(long)({end} - {start})");
+                let head = format!("for (long {last} = 0; {last} < {steps}; {last}++) {{");
+                format!("{head} const float {counter} = {first} {last};")
+            }
+            (_, reversed) => format!("for {counter} in rt::counts({start}, {end}, {reversed}) {{"),
+        });
         self.nested(&each.body, None);
         self.line("}".to_owned());
         None

@@ -124,7 +124,7 @@ impl Compiler<'_> {
         let signature =
             format!("{}({})", routine.name, routine.locals[..routine.parameters.len()].join(", "));
         let generate = |plan: &Plan, title: String| {
-            emit::generate(plan, title, &link.name, declaration.max_coefficients)
+            emit::generate(plan, declaration, &title, &link.name)
                 .map_err(|error| format!("Envelope could not render this family: {error}"))
         };
         // A declaration compiles even if it has no derivative in a parameter.

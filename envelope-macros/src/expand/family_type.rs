@@ -40,6 +40,7 @@ pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
         return quote!(#header #[derive(::core::default::Default)] #visibility struct #name;);
     }
     let names: Vec<_> = params.iter().map(|param| &param.name).collect();
+    // `new` uses the definition, so without `#[inline]` it would compile a family that is on demand.
     quote! {
         #header
         #visibility struct #name { #(#names: ::core::primitive::f64),* }
@@ -51,6 +52,7 @@ pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
             /// # Errors
             ///
             /// If a parameter is not finite or breaks its condition.
+            #[inline]
             #visibility fn new(#(#names: ::core::primitive::f64),*) -> ::core::result::Result<Self, #runtime::Error> {
                 <Self as #runtime::Family>::__DEFINITION.check_params(&[#(#names),*])?;
                 ::core::result::Result::Ok(Self { #(#names),* })
@@ -77,12 +79,19 @@ pub fn implement(
         Some(generated) => definition(declaration, link, generated, hidden_shard),
         None => quote!(__envelope::Definition::REJECTED),
     };
-    let Generated { program, single_program, rust, shards, .. } = generated.unwrap_or_default();
+    // rustc compiles all that a static refers to, but what a constant refers to only where that is used.
+    let (storage, reference) = if declaration.is_on_demand {
+        (TokenStream::new(), quote!(&#definition))
+    } else {
+        (quote!(static __DEFINITION: __envelope::Definition = #definition;), quote!(&__DEFINITION))
+    };
+    let Generated { program, single_program, likelihood, rust, shards, .. } =
+        generated.unwrap_or_default();
     quote! {
         #allow
         const _: () = {
             type __Family = #name;
-            static __DEFINITION: __envelope::Definition = #definition;
+            #storage
 
             impl __envelope::Family for #name {
                 const NAME: &'static ::core::primitive::str = #family;
@@ -92,8 +101,9 @@ pub fn implement(
                 const SHARDS: &'static [&'static ::core::primitive::str] = &[#(#shards),*];
                 const PROGRAM: &'static ::core::primitive::str = #program;
                 const SINGLE_PRECISION_PROGRAM: &'static ::core::primitive::str = #single_program;
+                const LIKELIHOOD_SOURCE: &'static ::core::primitive::str = #likelihood;
                 const __RUST: &'static ::core::primitive::str = #rust;
-                const __DEFINITION: &'static __envelope::Definition = &__DEFINITION;
+                const __DEFINITION: &'static __envelope::Definition = #reference;
 
                 fn __params(&self) -> __envelope::Params {
                     __envelope::params(&[#(self.#params),*])
@@ -128,15 +138,10 @@ fn definition(
     let observed_list = declaration.observed.iter().map(|column| describe(column, &bind_all));
     let has_domain = generated.has_domain;
     let code = code(generated, link);
-    let derivatives = generated.derivatives.iter().map(|derivative| match derivative {
- Ok(derivative @ Generated { program, single_program, shards, .. }) => {
- let code = self::code(derivative, link);
- quote!(::core::result::Result::Ok(
-                __envelope::Definition::derivative::<__Family>([#program, #single_program], &[#(#shards),*], #code)
-            ))
- }
- Err(cause) => quote!(::core::result::Result::Err(#cause)),
- });
+    let derivatives = generated.derivatives.iter().map(|outcome| match outcome {
+        Ok(generated) => derivative(generated, link),
+        Err(cause) => quote!(::core::result::Result::Err(#cause)),
+    });
     let (inverse_link, declared) = as_rustc_compiled(declaration, link);
     quote! {
         __envelope::Definition {
@@ -151,6 +156,13 @@ fn definition(
             code: #code,
         }
     }
+}
+
+fn derivative(generated: &Generated, link: &Link) -> TokenStream {
+    let Generated { program, single_program, shards, .. } = generated;
+    let code = code(generated, link);
+    let arguments = quote!([#program, #single_program], &[#(#shards),*], #code);
+    quote!(::core::result::Result::Ok(__envelope::Definition::derivative::<__Family>(#arguments)))
 }
 
 fn code(generated: &Generated, link: &Link) -> TokenStream {

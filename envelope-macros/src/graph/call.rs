@@ -18,14 +18,19 @@ impl Graph<'_> {
 
     pub fn call(&mut self, id: &ShardId, arguments: Vec<Value>) -> Value {
         let Some(shard) = self.library.get(id) else { return Value::Nothing };
+        if shard.is_constant {
+            let routine = &shard.routine;
+            let lower = |graph: &mut Self| Some(graph.lower(&shard, &routine.body, arguments));
+            return self
+                .define_constant(&routine.name, routine.built_in, lower)
+                .unwrap_or(Value::Nothing);
+        }
         let scalars: Option<Vec<Id>> = (arguments.iter())
             .map(|argument| if let Value::One(id) = argument { Some(*id) } else { None })
             .collect();
         let gives_many = matches!(shard.routine.returns, Type::Tuple(_) | Type::Table);
         match scalars {
-            Some(scalars) if !gives_many && !shard.is_constant => {
-                Value::One(self.scalar_call(id, &shard, &scalars))
-            }
+            Some(scalars) if !gives_many => Value::One(self.scalar_call(id, &shard, &scalars)),
             _ => self.lower(&shard, &shard.routine.body, arguments),
         }
     }

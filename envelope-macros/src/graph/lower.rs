@@ -1,5 +1,6 @@
 //! Lowering: runs a routine on nodes. Loops unroll, and branches become selections.
 
+use super::constants::{NamedNumber, NamedTable};
 use super::{CallSite, Graph, Id};
 use crate::library::Shard;
 use crate::op::Op;
@@ -111,7 +112,11 @@ impl Graph<'_> {
     /// The value, or `None` if control always leaves before there is one.
     fn eval(&mut self, expr: &Expr, frame: &mut Frame) -> Option<Value> {
         Some(Value::One(match &expr.kind {
-            Kind::Number(value) | Kind::Integer(value) => self.number(*value),
+            Kind::Number(value) => {
+                self.constants.note_literal(*value);
+                self.number(*value)
+            }
+            Kind::Integer(value) => self.number(*value),
             Kind::Flag(value) => self.flag(*value),
             Kind::Unit | Kind::Invalid => return Some(Value::Nothing),
             Kind::Local(slot) => return Some(frame.locals[*slot].clone()),
@@ -150,17 +155,7 @@ impl Graph<'_> {
             Kind::Block(steps) => {
                 return steps.iter().try_fold(Value::Nothing, |_, step| self.eval(step, frame));
             }
-            Kind::Assign(slot, value) => {
-                let value = self.eval(value, frame)?;
-                let name = &frame.shard.routine.locals[*slot];
-                if let Value::One(id) = value
-                    && !name.is_empty()
-                {
-                    self.entries[id.0].name.get_or_insert_with(|| name.clone());
-                }
-                frame.locals[*slot] = value;
-                return Some(Value::Nothing);
-            }
+            Kind::Assign(slot, value) => return self.assign(*slot, value, frame),
             Kind::For(each) => return self.unroll(each, frame),
             Kind::Return(value) => {
                 let value = self.eval(value, frame)?;
@@ -177,6 +172,50 @@ impl Graph<'_> {
                 return None;
             }
         }))
+    }
+
+    fn assign(&mut self, slot: usize, value: &Expr, frame: &mut Frame) -> Option<Value> {
+        let routine = &frame.shard.routine;
+        let name = &routine.locals[slot];
+        let value = if name.starts_with(char::is_uppercase) {
+            self.define_constant(name, routine.built_in, |graph| graph.eval(value, frame))?
+        } else {
+            self.eval(value, frame)?
+        };
+        if let Value::One(id) = value
+            && !name.is_empty()
+        {
+            self.give_name(id, name, routine.built_in);
+        }
+        frame.locals[slot] = value;
+        Some(Value::Nothing)
+    }
+
+    /// Lowers a constant's definition, and notes its name for the generated code.
+    pub(super) fn define_constant(
+        &mut self,
+        name: &str,
+        is_built_in: bool,
+        lower: impl FnOnce(&mut Self) -> Option<Value>,
+    ) -> Option<Value> {
+        let outer = std::mem::replace(&mut self.constants.is_defining, true);
+        let value = lower(self);
+        self.constants.is_defining = outer;
+        match &value {
+            Some(Value::One(id)) => {
+                if let Some(number) = self.constant(*id) {
+                    self.constants.note_number(NamedNumber::new(name, number, is_built_in));
+                }
+            }
+            Some(Value::Many(ids)) => {
+                if let Some(values) = ids.iter().map(|&id| self.constant(id)).collect() {
+                    self.constants
+                        .note_table(NamedTable { name: name.to_owned(), values }, is_built_in);
+                }
+            }
+            _ => {}
+        }
+        value
     }
 
     fn reached(&mut self, frame: &Frame) -> Id {

@@ -20,6 +20,7 @@ mod algebra;
 mod call;
 mod cancel;
 mod cases;
+pub mod constants;
 mod difference;
 mod differentiate;
 mod factors;
@@ -34,11 +35,14 @@ pub mod quick;
 pub mod range;
 mod sum;
 pub mod terms;
+#[cfg(test)]
+mod tests;
 
 use crate::interpret;
 use crate::library::{Library, ShardId};
 use crate::op::Op;
 use crate::syntax::Type;
+use constants::ConstantNames;
 use proc_macro2::Span;
 use range::Range;
 use std::collections::{BTreeSet, HashMap};
@@ -93,8 +97,15 @@ struct NodeRecord {
     is_flag: bool,
     /// Whether it depends on what the graph's derivatives are taken in.
     moves: bool,
-    name: Option<String>,
+    name: Option<LocalName>,
     site: CallSite,
+}
+
+/// The name of a variable that held a node.
+#[derive(Clone)]
+struct LocalName {
+    text: String,
+    is_built_in: bool,
 }
 
 /// The call in the declaration that a node stems from.
@@ -119,6 +130,7 @@ pub struct Graph<'a> {
     row_conditions: Vec<Id>,
     /// The outcomes of some of them, in the case being lowered.
     assumed: Vec<(Id, bool)>,
+    pub constants: ConstantNames,
     pub failures: Vec<syn::Error>,
 }
 
@@ -160,6 +172,7 @@ impl<'a> Graph<'a> {
             memo: HashMap::new(),
             row_conditions: Vec::new(),
             assumed: Vec::new(),
+            constants: ConstantNames::default(),
             failures: Vec::new(),
         }
     }
@@ -180,9 +193,17 @@ impl<'a> Graph<'a> {
         self.entries[id.0].is_flag
     }
 
-    /// The author's name for the node, if a `let` gave it one.
+    /// The name of the argument or the `let` that held the node, if there was one.
     pub fn name(&self, id: Id) -> Option<&str> {
-        self.entries[id.0].name.as_deref()
+        self.entries[id.0].name.as_ref().map(|name| name.text.as_str())
+    }
+
+    /// A node keeps its first name, except that an author's name replaces one from a built-in shard.
+    pub fn give_name(&mut self, id: Id, text: &str, is_built_in: bool) {
+        let name = &mut self.entries[id.0].name;
+        if name.as_ref().is_none_or(|old| old.is_built_in && !is_built_in) {
+            *name = Some(LocalName { text: text.to_owned(), is_built_in });
+        }
     }
 
     pub fn operands(&self, id: Id) -> &[Id] {

@@ -1,6 +1,7 @@
 //! A `#[family]` declaration: its options, arguments and body.
 
 use super::body::{Parser, simple_name, supported_type};
+use super::quotation::quotation;
 use super::shard::default_runtime;
 use super::{Expr, Routine, Type, path_text};
 use crate::diagnostics::Diagnostics;
@@ -49,6 +50,8 @@ pub struct Link {
 pub struct Declaration {
     /// The function as rustc is to see it, without the attributes on its arguments.
     pub function: syn::ItemFn,
+    /// The function as its author typed it.
+    pub quotation: String,
     pub routine: Rc<Routine>,
     pub roles: Vec<Role>,
     /// `y`, `wt`, then the further columns.
@@ -57,6 +60,8 @@ pub struct Declaration {
     pub links: Vec<Link>,
     pub max_coefficients: usize,
     pub runtime: syn::Path,
+    /// Whether the CPU code is compiled in the crates that use the family, and not where it is declared.
+    pub is_on_demand: bool,
 }
 
 pub fn parse(
@@ -73,6 +78,7 @@ pub fn parse(
     }
     read.errors.drain(..).for_each(|error| errors.push(error));
 
+    let quotation = quotation(&function);
     let mut arguments = Arguments::new();
     for input in &mut function.sig.inputs {
         if let syn::FnArg::Typed(typed) = input {
@@ -93,12 +99,14 @@ pub fn parse(
     Declaration {
         routine: Rc::new(parser.finish(body, Type::Number)),
         function,
+        quotation,
         roles,
         observed,
         params,
         links,
         max_coefficients: read.max_coefficients,
         runtime: read.runtime.unwrap_or_else(default_runtime),
+        is_on_demand: read.is_on_demand,
     }
 }
 
@@ -128,6 +136,7 @@ struct Options {
     concave: Vec<syn::Path>,
     max_coefficients: usize,
     runtime: Option<syn::Path>,
+    is_on_demand: bool,
     errors: Vec<syn::Error>,
 }
 
@@ -138,6 +147,7 @@ impl Options {
             "log_concave" if option.input.peek(syn::Token![=]) => self.concave = paths(&option)?,
             "log_concave" => self.all_concave = Some(option.path.span()),
             "crate" => self.runtime = Some(option.value()?.parse()?),
+            "__on_demand" => self.is_on_demand = true,
             "max_l2" => {
                 let literal: syn::LitInt = option.value()?.parse()?;
                 match literal.base10_parse() {

@@ -5,7 +5,10 @@ mod expression;
 pub mod family;
 mod loops;
 mod names;
+mod quotation;
 pub mod shard;
+#[cfg(test)]
+mod tests;
 pub mod tokens;
 
 use crate::op::Op;
