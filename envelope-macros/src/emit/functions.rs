@@ -1,10 +1,13 @@
 //! The shards that remain functions in the generated code: their names, form and order.
 
-use super::dialect::{Code, Dialect, list};
-use super::nodes::Printer;
+use super::dialect::{Dialect, Fragment, list};
+use super::names::{Scope, ascii};
+use super::nodes::NodePrinter;
+use super::polynomials::Polynomials;
 use super::{calls, statements, varying};
+use crate::graph::constants::NamedTable;
 use crate::graph::range::Range;
-use crate::graph::{Graph, Id, Input, Node, Site};
+use crate::graph::{CallSite, Graph, Id, Input, Node};
 use crate::library::{Library, Shard, ShardId, is_authors};
 use crate::syntax::{Expr, Kind, Type};
 use envelope_templates::Function;
@@ -13,15 +16,15 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-/// Straight-line code evaluates every branch. Past this many operations, real branches on one lane
+/// StraightLine-line code evaluates every branch. Past this many operations, real branches on one lane
 /// at a time run about as fast and compile far faster.
 const MOST_OPERATIONS: usize = 400;
 
-/// Straight shards that give way to the driver's own function, where the runtime finds that accurate.
+/// These shards give way to the driver's own function if the runtime's probe finds that accurate.
 pub const PROBED: [&str; 2] = ["expm1", "log1p"];
 
 /// A shard without branches or loops, which can run on all lanes at once.
-struct Straight<'a> {
+struct StraightLine<'a> {
     graph: Graph<'a>,
     root: Id,
     operations: usize,
@@ -29,19 +32,19 @@ struct Straight<'a> {
 
 pub struct Functions<'a> {
     pub library: &'a Library,
-    forms: RefCell<HashMap<ShardId, Option<Rc<Straight<'a>>>>>,
+    forms: RefCell<HashMap<ShardId, Option<Rc<StraightLine<'a>>>>>,
     names: RefCell<Vec<(ShardId, String)>>,
-}
-
-/// A name that both languages accept. Other letters become their code points.
-pub fn ascii(name: &str) -> String {
-    let spell = |c: char| if c.is_ascii() { c.to_string() } else { format!("u{:x}", u32::from(c)) };
-    name.chars().map(spell).collect()
+    polynomials: RefCell<Polynomials>,
 }
 
 impl<'a> Functions<'a> {
     pub fn new(library: &'a Library) -> Self {
-        Functions { library, forms: RefCell::default(), names: RefCell::default() }
+        Functions {
+            library,
+            forms: RefCell::default(),
+            names: RefCell::default(),
+            polynomials: RefCell::default(),
+        }
     }
 
     /// The shard's own name, with a number if another shard has taken that.
@@ -70,19 +73,34 @@ impl<'a> Functions<'a> {
         }
     }
 
-    pub fn call(&self, id: &ShardId, arguments: &[Code], dialect: Dialect) -> Code {
+    pub fn call(&self, id: &ShardId, arguments: &[Fragment], dialect: Dialect) -> Fragment {
         let name = self.name(id, dialect);
         match (dialect, self.library.get(id)) {
             (Dialect::Lanes, Some(shard)) if self.straight(id).is_none() => {
-                let (name, routine) = (self.name(id, Dialect::Scalar), &shard.routine);
+                let name = self.name(id, Dialect::Scalar);
+                let routine = &shard.routine;
                 dialect.each_lane(&name, arguments, &routine.parameters, routine.returns)
             }
-            (Dialect::Lanes, _) => Code::atom(format!("{name}::<V>({})", list(arguments))),
-            _ => Code::atom(format!("{name}({})", list(arguments))),
+            (Dialect::Lanes, _) => Fragment::atom(format!("{name}::<V>({})", list(arguments))),
+            _ => Fragment::atom(format!("{name}({})", list(arguments))),
         }
     }
 
-    fn straight(&self, id: &ShardId) -> Option<Rc<Straight<'a>>> {
+    pub fn call_polynomial(&self, table: &NamedTable, variable: &Fragment) -> Fragment {
+        let name = self.polynomials.borrow_mut().name(table);
+        Fragment::atom(format!("{name}({})", variable.text))
+    }
+
+    /// Prints these shards for one program, after every polynomial that has been called since the last
+    /// program was printed. So the program's other code must be printed first.
+    pub fn print_with_polynomials(&self, ids: &[ShardId], dialect: Dialect) -> Vec<Function> {
+        let shards: Vec<_> = ids.iter().map(|id| self.print(id, dialect)).collect();
+        let mut all = self.polynomials.take().print(dialect);
+        all.extend(shards);
+        all
+    }
+
+    fn straight(&self, id: &ShardId) -> Option<Rc<StraightLine<'a>>> {
         if let Some(known) = self.forms.borrow().get(id) {
             return known.clone();
         }
@@ -91,13 +109,14 @@ impl<'a> Functions<'a> {
         form
     }
 
-    fn straighten(&self, shard: &Shard) -> Option<Straight<'a>> {
+    fn straighten(&self, shard: &Shard) -> Option<StraightLine<'a>> {
         let routine = &shard.routine;
         let is_compound = |ty: &Type| matches!(ty, Type::Table | Type::Tuple(_));
         if routine.parameters.iter().chain([&routine.returns]).any(is_compound) {
             return None;
         }
-        let mut graph = Graph::new(self.library, Site { span: Span::call_site(), name: "".into() });
+        let mut graph =
+            Graph::new(self.library, CallSite { span: Span::call_site(), name: "".into() });
         let arguments: Vec<Id> = (routine.parameters.iter().enumerate())
             .map(|(index, &ty)| Input::Argument { index, is_flag: ty == Type::Flag })
             .map(|input| graph.input(input, Range::UNKNOWN))
@@ -109,14 +128,15 @@ impl<'a> Functions<'a> {
             && nodes.len() <= 2 * MOST_OPERATIONS
             && calls(&graph, &nodes).iter().all(|callee| self.straight(callee).is_some());
         let operations = self.operations(&graph, &varying(&graph, &[root]));
-        (is_straight && operations <= MOST_OPERATIONS).then_some(Straight {
+        (is_straight && operations <= MOST_OPERATIONS).then_some(StraightLine {
             graph,
             root,
             operations,
         })
     }
 
-    /// Signs are free, and a shard with loops counts as the most that a straight one may take.
+    /// Counts the operations of these nodes. A change of sign is not counted, and a shard with loops
+    /// counts as the longest straight-line shard that is allowed.
     pub fn operations(&self, graph: &Graph, nodes: &BTreeSet<Id>) -> usize {
         let cost = |&id: &Id| match graph.node(id) {
             Node::Call(shard, _) => self.straight(shard).map_or(MOST_OPERATIONS, |s| s.operations),
@@ -177,36 +197,41 @@ impl<'a> Functions<'a> {
             None => statements::print(&shard, self, dialect),
         };
         if dialect == Dialect::OpenCl && PROBED.contains(&&**id) {
-            let (flag, argument) = (id.to_uppercase(), ascii(&shard.routine.locals[0]));
+            let flag = id.to_uppercase();
+            let argument = Scope::default().variable(&shard.routine.locals[0]);
             let built_in = [
                 format!("#ifdef USE_OPENCL_{flag}"),
-                format!("return {id}(a_{argument});"),
+                format!("return {id}({argument});"),
                 "#else".to_owned(),
             ];
             body = built_in.into_iter().chain(body).chain(["#endif".to_owned()]).collect();
         }
         let returns = dialect.type_name(shard.routine.returns);
-        Function { name: self.name(id, dialect), parameters, returns, body }
+        Function { name: self.name(id, dialect), parameters, returns, body, is_inlined: false }
     }
 
     fn print_straight(
         &self,
         shard: &Shard,
-        form: &Straight,
+        form: &StraightLine,
         dialect: Dialect,
     ) -> (Vec<String>, Vec<String>) {
-        let name = |index: usize| format!("a_{}", ascii(&shard.routine.locals[index]));
+        let types = &shard.routine.parameters;
+        let mut scope = Scope::default();
+        let names: Vec<_> =
+            shard.routine.locals[..types.len()].iter().map(|name| scope.variable(name)).collect();
         let leaf = |id| match form.graph.node(id) {
-            Node::Input(Input::Argument { index, .. }) => Some(name(*index)),
+            Node::Input(Input::Argument { index, .. }) => Some(names[*index].clone()),
             _ => None,
         };
         let roots = [form.root];
-        let mut printer = Printer::new(&form.graph, self, dialect, &roots, &leaf);
+        let mut printer = NodePrinter::new(&form.graph, self, dialect, &roots, &leaf);
+        printer.scope = scope;
         printer.define(&form.graph.reachable(&roots, |_| true));
         let result = printer.text(form.root);
-        printer.lines.push(if dialect.is_c() { format!("return {result};") } else { result });
-        let parameters = shard.routine.parameters.iter().enumerate();
-        (parameters.map(|(index, &ty)| dialect.typed(&name(index), ty)).collect(), printer.lines)
+        printer.lines.push(dialect.result(&result));
+        let parameters = names.iter().zip(types).map(|(name, &ty)| dialect.typed(name, ty));
+        (parameters.collect(), printer.finish())
     }
 }
 

@@ -22,11 +22,12 @@ fn type_name(declaration: &Declaration, link: &Link) -> syn::Ident {
 
 pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
     let Declaration { function, runtime, params, .. } = declaration;
-    let (name, visibility) = (type_name(declaration, link), &function.vis);
+    let name = type_name(declaration, link);
+    let visibility = &function.vis;
     let summary =
         format!(" The family `{}` with the link `{}`.", declaration.routine.name, link.name);
     let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
-    // The first paragraph only: examples further down would run once more for each link.
+    // Only the first paragraph is copied, since examples further down would run again for each link.
     let docs = docs.take_while(|doc| !quote!(#doc).to_string().contains("= \"\""));
     let header = quote! {
         #[doc = #summary]
@@ -39,6 +40,7 @@ pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
         return quote!(#header #[derive(::core::default::Default)] #visibility struct #name;);
     }
     let names: Vec<_> = params.iter().map(|param| &param.name).collect();
+    // `new` uses the definition, so without `#[inline]` it would compile a family that is on demand.
     quote! {
         #header
         #visibility struct #name { #(#names: ::core::primitive::f64),* }
@@ -50,6 +52,7 @@ pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
             /// # Errors
             ///
             /// If a parameter is not finite or breaks its condition.
+            #[inline]
             #visibility fn new(#(#names: ::core::primitive::f64),*) -> ::core::result::Result<Self, #runtime::Error> {
                 <Self as #runtime::Family>::__DEFINITION.check_params(&[#(#names),*])?;
                 ::core::result::Result::Ok(Self { #(#names),* })
@@ -63,33 +66,44 @@ pub fn implement(
     declaration: &Declaration,
     link: &Link,
     generated: Option<Generated>,
-    impostor: &TokenStream,
+    hidden_shard: &TokenStream,
 ) -> TokenStream {
-    let (name, allow) = (type_name(declaration, link), allow_lints());
-    let (family, link_name, max_l2) = (&declaration.routine.name, &link.name, declaration.max_l2);
+    let name = type_name(declaration, link);
+    let allow = allow_lints();
+    let family = &declaration.routine.name;
+    let link_name = &link.name;
+    let max_coefficients = declaration.max_coefficients;
     let log_concave = link.log_concave.is_some();
     let params = declaration.params.iter().map(|param| &param.name);
     let definition = match &generated {
-        Some(generated) => definition(declaration, link, generated, impostor),
+        Some(generated) => definition(declaration, link, generated, hidden_shard),
         None => quote!(__envelope::Definition::REJECTED),
     };
-    let Generated { program, single_program, rust, shards, .. } = generated.unwrap_or_default();
+    // rustc compiles all that a static refers to, but what a constant refers to only where that is used.
+    let (storage, reference) = if declaration.is_on_demand {
+        (TokenStream::new(), quote!(&#definition))
+    } else {
+        (quote!(static __DEFINITION: __envelope::Definition = #definition;), quote!(&__DEFINITION))
+    };
+    let Generated { program, single_program, likelihood, rust, shards, .. } =
+        generated.unwrap_or_default();
     quote! {
         #allow
         const _: () = {
             type __Family = #name;
-            static __DEFINITION: __envelope::Definition = #definition;
+            #storage
 
             impl __envelope::Family for #name {
                 const NAME: &'static ::core::primitive::str = #family;
                 const LINK: &'static ::core::primitive::str = #link_name;
-                const MAX_L2: ::core::primitive::usize = #max_l2;
+                const MAX_L2: ::core::primitive::usize = #max_coefficients;
                 const LOG_CONCAVE: ::core::primitive::bool = #log_concave;
                 const SHARDS: &'static [&'static ::core::primitive::str] = &[#(#shards),*];
                 const PROGRAM: &'static ::core::primitive::str = #program;
                 const SINGLE_PRECISION_PROGRAM: &'static ::core::primitive::str = #single_program;
+                const LIKELIHOOD_SOURCE: &'static ::core::primitive::str = #likelihood;
                 const __RUST: &'static ::core::primitive::str = #rust;
-                const __DEFINITION: &'static __envelope::Definition = &__DEFINITION;
+                const __DEFINITION: &'static __envelope::Definition = #reference;
 
                 fn __params(&self) -> __envelope::Params {
                     __envelope::params(&[#(self.#params),*])
@@ -103,12 +117,13 @@ fn definition(
     declaration: &Declaration,
     link: &Link,
     generated: &Generated,
-    impostor: &TokenStream,
+    hidden_shard: &TokenStream,
 ) -> TokenStream {
-    let (params, obs) = (local("params"), local("obs"));
+    let params = local("params");
+    let obs = local("obs");
     let bind = |variables: &[Variable], values: &syn::Ident| {
-        let (names, indices) =
-            (variables.iter().map(|variable| &variable.name), 0..variables.len());
+        let names = variables.iter().map(|variable| &variable.name);
+        let indices = 0..variables.len();
         quote!(#(let #names = #values[#indices];)*)
     };
     let bind_params = bind(&declaration.params, &params);
@@ -121,16 +136,12 @@ fn definition(
     };
     let param_list = declaration.params.iter().map(|param| describe(param, &bind_params));
     let observed_list = declaration.observed.iter().map(|column| describe(column, &bind_all));
-    let (has_domain, code) = (generated.has_domain, code(generated, link));
-    let derivatives = generated.derivatives.iter().map(|derivative| match derivative {
- Ok(derivative @ Generated { program, single_program, shards, .. }) => {
- let code = self::code(derivative, link);
- quote!(::core::result::Result::Ok(
-                __envelope::Definition::derivative::<__Family>([#program, #single_program], &[#(#shards),*], #code)
-            ))
- }
- Err(cause) => quote!(::core::result::Result::Err(#cause)),
- });
+    let has_domain = generated.has_domain;
+    let code = code(generated, link);
+    let derivatives = generated.derivatives.iter().map(|outcome| match outcome {
+        Ok(generated) => derivative(generated, link),
+        Err(cause) => quote!(::core::result::Result::Err(#cause)),
+    });
     let (inverse_link, declared) = as_rustc_compiled(declaration, link);
     quote! {
         __envelope::Definition {
@@ -140,11 +151,18 @@ fn definition(
             inverse_link: #inverse_link,
             has_domain: #has_domain,
             declared: #declared,
-            impostor: || #impostor,
+            hidden_shard: || #hidden_shard,
             derivatives: &[#(#derivatives),*],
             code: #code,
         }
     }
+}
+
+fn derivative(generated: &Generated, link: &Link) -> TokenStream {
+    let Generated { program, single_program, shards, .. } = generated;
+    let code = code(generated, link);
+    let arguments = quote!([#program, #single_program], &[#(#shards),*], #code);
+    quote!(::core::result::Result::Ok(__envelope::Definition::derivative::<__Family>(#arguments)))
 }
 
 fn code(generated: &Generated, link: &Link) -> TokenStream {

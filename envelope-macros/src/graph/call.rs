@@ -1,6 +1,6 @@
 //! Decides, call by call, whether to see through a shard or keep it as a node.
 
-use super::{Graph, Id, Mode, Node, Question, Value};
+use super::{Graph, Id, Mode, Node, Property, Value};
 use crate::interpret;
 use crate::library::{Shard, ShardId, is_authors};
 use crate::op::Op;
@@ -18,14 +18,19 @@ impl Graph<'_> {
 
     pub fn call(&mut self, id: &ShardId, arguments: Vec<Value>) -> Value {
         let Some(shard) = self.library.get(id) else { return Value::Nothing };
+        if shard.is_constant {
+            let routine = &shard.routine;
+            let lower = |graph: &mut Self| Some(graph.lower(&shard, &routine.body, arguments));
+            return self
+                .define_constant(&routine.name, routine.built_in, lower)
+                .unwrap_or(Value::Nothing);
+        }
         let scalars: Option<Vec<Id>> = (arguments.iter())
             .map(|argument| if let Value::One(id) = argument { Some(*id) } else { None })
             .collect();
         let gives_many = matches!(shard.routine.returns, Type::Tuple(_) | Type::Table);
         match scalars {
-            Some(scalars) if !gives_many && !shard.is_constant => {
-                Value::One(self.scalar_call(id, &shard, &scalars))
-            }
+            Some(scalars) if !gives_many => Value::One(self.scalar_call(id, &shard, &scalars)),
             _ => self.lower(&shard, &shard.routine.body, arguments),
         }
     }
@@ -49,7 +54,7 @@ impl Graph<'_> {
             match (&**id, arguments) {
                 ("depends_on_eta", _) => return self.flag(false),
                 ("ln", &[x]) if self.rearranges() => {
-                    if let Some(ln) = self.remember(Question::Ln, x, |graph| graph.ln_of_factors(x))
+                    if let Some(ln) = self.remember(Property::Ln, x, |graph| graph.ln_of_factors(x))
                     {
                         return ln;
                     }
@@ -100,7 +105,8 @@ impl Graph<'_> {
         self.depth += 1;
         let result = build(self);
         self.depth -= 1;
-        (self.site, self.iterations) = (outer, iterations);
+        self.site = outer;
+        self.iterations = iterations;
         result
     }
 }

@@ -20,6 +20,7 @@ mod algebra;
 mod call;
 mod cancel;
 mod cases;
+pub mod constants;
 mod difference;
 mod differentiate;
 mod factors;
@@ -34,11 +35,14 @@ pub mod quick;
 pub mod range;
 mod sum;
 pub mod terms;
+#[cfg(test)]
+mod tests;
 
 use crate::interpret;
 use crate::library::{Library, ShardId};
 use crate::op::Op;
 use crate::syntax::Type;
+use constants::ConstantNames;
 use proc_macro2::Span;
 use range::Range;
 use std::collections::{BTreeSet, HashMap};
@@ -55,7 +59,7 @@ pub enum Input {
     EtaInDomain,
     /// The exponential that a quick form is given.
     Power,
-    /// The odds of the rows before, in a quick form.
+    /// The pooled odds of the rows that a quick form has already seen.
     Odds,
     Observed(usize),
     Param(usize),
@@ -85,55 +89,66 @@ pub enum Level {
     Eta,
 }
 
-struct Entry {
+/// A node, with all that is known about it.
+struct NodeRecord {
     node: Node,
     level: Level,
     range: Range,
     is_flag: bool,
     /// Whether it depends on what the graph's derivatives are taken in.
     moves: bool,
-    name: Option<String>,
-    site: Site,
+    name: Option<LocalName>,
+    site: CallSite,
+}
+
+/// The name of a variable that held a node.
+#[derive(Clone)]
+struct LocalName {
+    text: String,
+    is_built_in: bool,
 }
 
 /// The call in the declaration that a node stems from.
 #[derive(Clone)]
-pub struct Site {
+pub struct CallSite {
     pub span: Span,
     pub name: std::rc::Rc<str>,
 }
 
 pub struct Graph<'a> {
     pub library: &'a Library,
-    entries: Vec<Entry>,
+    entries: Vec<NodeRecord>,
     ids: HashMap<Node, Id>,
     mode: Mode,
     /// Derivatives are in this parameter, or else in eta.
     parameter: Option<usize>,
-    site: Site,
+    site: CallSite,
     depth: usize,
     iterations: usize,
-    memo: HashMap<(Question, Id), Option<Id>>,
+    memo: HashMap<(Property, Id), Option<Id>>,
     /// The conditions on the row that the author's code has branched on.
     row_conditions: Vec<Id>,
     /// The outcomes of some of them, in the case being lowered.
     assumed: Vec<(Id, bool)>,
+    pub constants: ConstantNames,
     pub failures: Vec<syn::Error>,
 }
 
 /// How much may be changed while nodes are built.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
+    /// Every rewrite applies.
     Rearranged,
     /// Inside a primitive every rounding is deliberate, so nothing is rearranged.
     Exact,
-    /// The same, with the author's shards opened and the built-in ones left as calls. These are the
-    /// steps that the plain function takes.
+    /// Nothing is rearranged, the author's shards are inlined, and the built-in ones stay calls. These
+    /// are the steps that the plain function takes.
     AsWritten,
 }
 
+/// What the graph works out at most once for each node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Question {
+enum Property {
     Ln,
     Complement,
     LogScale,
@@ -144,7 +159,7 @@ enum Question {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(library: &'a Library, site: Site) -> Self {
+    pub fn new(library: &'a Library, site: CallSite) -> Self {
         Graph {
             library,
             entries: Vec::new(),
@@ -157,6 +172,7 @@ impl<'a> Graph<'a> {
             memo: HashMap::new(),
             row_conditions: Vec::new(),
             assumed: Vec::new(),
+            constants: ConstantNames::default(),
             failures: Vec::new(),
         }
     }
@@ -177,9 +193,17 @@ impl<'a> Graph<'a> {
         self.entries[id.0].is_flag
     }
 
-    /// The author's name for the node, if a `let` gave it one.
+    /// The name of the argument or the `let` that held the node, if there was one.
     pub fn name(&self, id: Id) -> Option<&str> {
-        self.entries[id.0].name.as_deref()
+        self.entries[id.0].name.as_ref().map(|name| name.text.as_str())
+    }
+
+    /// A node keeps its first name, except that an author's name replaces one from a built-in shard.
+    pub fn give_name(&mut self, id: Id, text: &str, is_built_in: bool) {
+        let name = &mut self.entries[id.0].name;
+        if name.as_ref().is_none_or(|old| old.is_built_in && !is_built_in) {
+            *name = Some(LocalName { text: text.to_owned(), is_built_in });
+        }
     }
 
     pub fn operands(&self, id: Id) -> &[Id] {
@@ -281,17 +305,17 @@ impl<'a> Graph<'a> {
 
     fn remember(
         &mut self,
-        question: Question,
+        property: Property,
         id: Id,
         answer: impl FnOnce(&mut Self) -> Option<Id>,
     ) -> Option<Id> {
-        if let Some(known) = self.memo.get(&(question, id)) {
+        if let Some(known) = self.memo.get(&(property, id)) {
             return *known;
         }
-        // A value and its complement may refer to each other, so a question that comes back has no answer.
-        self.memo.insert((question, id), None);
+        // A value and its complement may refer to each other. This entry ends such a recursion.
+        self.memo.insert((property, id), None);
         let found = answer(self);
-        self.memo.insert((question, id), found);
+        self.memo.insert((property, id), found);
         found
     }
 
@@ -329,13 +353,15 @@ impl<'a> Graph<'a> {
             }
             _ => false,
         };
-        let (id, range, site) = (Id(self.entries.len()), self.range_of(&node), self.site.clone());
+        let id = Id(self.entries.len());
+        let range = self.range_of(&node);
+        let site = self.site.clone();
         self.ids.insert(node.clone(), id);
-        self.entries.push(Entry { node, level, range, is_flag, moves, name: None, site });
+        self.entries.push(NodeRecord { node, level, range, is_flag, moves, name: None, site });
         id
     }
 
-    /// At least `Param`: what could not be folded is computed when the model is built.
+    /// The result is at least `Param`, since what could not be folded is computed when the model is built.
     fn highest_level(&self, operands: &[Id]) -> Level {
         operands.iter().map(|&id| self.level(id)).fold(Level::Param, Level::max)
     }

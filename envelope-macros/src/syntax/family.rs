@@ -1,6 +1,7 @@
 //! A `#[family]` declaration: its options, arguments and body.
 
 use super::body::{Parser, simple_name, supported_type};
+use super::quotation::quotation;
 use super::shard::default_runtime;
 use super::{Expr, Routine, Type, path_text};
 use crate::diagnostics::Diagnostics;
@@ -13,9 +14,9 @@ use syn::spanned::Spanned;
 
 pub const LINKS: &[&str] =
     &["identity", "log", "logit", "probit", "cloglog", "loglog", "cauchit", "inverse", "sqrt"];
-const DEFAULT_MAX_L2: usize = 64;
+const DEFAULT_MAX_COEFFICIENTS: usize = 64;
 /// One record must fit the local memory that every OpenCL device has.
-const LARGEST_MAX_L2: usize = 1024;
+const LARGEST_MAX_COEFFICIENTS: usize = 1024;
 
 /// What an argument stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,14 +50,18 @@ pub struct Link {
 pub struct Declaration {
     /// The function as rustc is to see it, without the attributes on its arguments.
     pub function: syn::ItemFn,
+    /// The function as its author typed it.
+    pub quotation: String,
     pub routine: Rc<Routine>,
     pub roles: Vec<Role>,
     /// `y`, `wt`, then the further columns.
     pub observed: Vec<Variable>,
     pub params: Vec<Variable>,
     pub links: Vec<Link>,
-    pub max_l2: usize,
+    pub max_coefficients: usize,
     pub runtime: syn::Path,
+    /// Whether the CPU code is compiled in the crates that use the family, and not where it is declared.
+    pub is_on_demand: bool,
 }
 
 pub fn parse(
@@ -64,7 +69,7 @@ pub fn parse(
     mut function: syn::ItemFn,
     errors: &mut Diagnostics,
 ) -> Declaration {
-    let mut read = Options { max_l2: DEFAULT_MAX_L2, ..Options::default() };
+    let mut read = Options { max_coefficients: DEFAULT_MAX_COEFFICIENTS, ..Options::default() };
     let options_parsed =
         errors.keep(syn::meta::parser(|option| read.option(option)).parse2(options));
     if options_parsed.is_some() && read.links.is_empty() {
@@ -73,6 +78,7 @@ pub fn parse(
     }
     read.errors.drain(..).for_each(|error| errors.push(error));
 
+    let quotation = quotation(&function);
     let mut arguments = Arguments::new();
     for input in &mut function.sig.inputs {
         if let syn::FnArg::Typed(typed) = input {
@@ -93,12 +99,14 @@ pub fn parse(
     Declaration {
         routine: Rc::new(parser.finish(body, Type::Number)),
         function,
+        quotation,
         roles,
         observed,
         params,
         links,
-        max_l2: read.max_l2,
+        max_coefficients: read.max_coefficients,
         runtime: read.runtime.unwrap_or_else(default_runtime),
+        is_on_demand: read.is_on_demand,
     }
 }
 
@@ -109,7 +117,7 @@ impl Declaration {
 
     /// A condition as a routine of all [`Self::variables`]. rustc compiles conditions, so they may
     /// go beyond our language; the compiler then learns nothing from them.
-    pub fn understand(&self, condition: &TokenStream) -> Option<Routine> {
+    pub fn parse_condition(&self, condition: &TokenStream) -> Option<Routine> {
         let mut errors = Diagnostics::default();
         let mut parser = Parser::new(&self.function.sig.ident, false, &mut errors);
         for variable in self.variables() {
@@ -126,8 +134,9 @@ struct Options {
     links: Vec<syn::Path>,
     all_concave: Option<Span>,
     concave: Vec<syn::Path>,
-    max_l2: usize,
+    max_coefficients: usize,
     runtime: Option<syn::Path>,
+    is_on_demand: bool,
     errors: Vec<syn::Error>,
 }
 
@@ -138,13 +147,15 @@ impl Options {
             "log_concave" if option.input.peek(syn::Token![=]) => self.concave = paths(&option)?,
             "log_concave" => self.all_concave = Some(option.path.span()),
             "crate" => self.runtime = Some(option.value()?.parse()?),
+            "__on_demand" => self.is_on_demand = true,
             "max_l2" => {
                 let literal: syn::LitInt = option.value()?.parse()?;
                 match literal.base10_parse() {
-                    Ok(width @ 1..=LARGEST_MAX_L2) => self.max_l2 = width,
-                    _ => {
-                        self.reject(literal, format!("`max_l2` must be from 1 to {LARGEST_MAX_L2}"))
-                    }
+                    Ok(width @ 1..=LARGEST_MAX_COEFFICIENTS) => self.max_coefficients = width,
+                    _ => self.reject(
+                        literal,
+                        format!("`max_l2` must be from 1 to {LARGEST_MAX_COEFFICIENTS}"),
+                    ),
                 }
             }
             name => {
