@@ -169,6 +169,9 @@ def censored() -> Iterator[Case]:
     def weibull(y: Number, z: Number, a: Number, eta: Number) -> Number:
         return mp.log(between(cloglog, a * (mp.log(y) - eta), a * (mp.log(z) - eta)))
 
+    def hazards(y: Number, z: Number, a: Number, eta: Number) -> Number:
+        return mp.log(between(cloglog, a * mp.log(y) + eta, a * mp.log(z) + eta))
+
     def loglogistic(y: Number, z: Number, a: Number, eta: Number) -> Number:
         return mp.log(between(logistic, a * (mp.log(y) - eta), a * (mp.log(z) - eta)))
 
@@ -190,6 +193,8 @@ def censored() -> Iterator[Case]:
         "weibull_lower": (weibull, "1.0 - (-(T / mu).powf(a)).exp()", ""),
         "weibull_logs": (weibull, "", "(-(a * (T.ln() - eta)).exp()).exp()"),
         "weibull_hazard": (weibull, "", "(-T.powf(a) * (-a * eta).exp()).exp()"),
+        "baseline": (hazards, "", "(-T.powf(a)).exp().powf(mu)"),
+        "baseline_lower": (hazards, "1.0 - (-T.powf(a)).exp().powf(mu)", ""),
         "loglogistic": (loglogistic, "", "1.0 / (1.0 + (T / mu).powf(a))"),
         "loglogistic_lower": (loglogistic, "T.powf(a) / (mu.powf(a) + T.powf(a))", ""),
         "gamma": (of_gamma, "pgamma(T, a, mu / a, true, false)", ""),

@@ -61,14 +61,30 @@ impl Graph<'_> {
         if self.range(base).is_positive() {
             return Some(self.power_by_logarithm(base, power));
         }
+        if !self.varies(base) {
+            return self.varies(power).then(|| self.power_of_fixed_base(base, power));
+        }
         let (coefficient, core) = self.split(base);
         if !self.is(coefficient, 1.0) && !self.varies(power) && self.is_on_log_scale(core) {
             return Some(self.power_of_product(coefficient, core, power));
         }
-        let condition = self.log_scale_in_rows(base).filter(|_| self.varies(base))?;
+        let condition = self.log_scale_in_rows(base)?;
         let stable = self.power_by_logarithm(base, power);
         let plain = self.intern(Node::Call("f64_powf".into(), vec![base, power]));
         Some(self.select(condition, stable, plain))
+    }
+
+    /// The base may have underflowed, as a baseline's survival does, and still have a logarithm. Where that
+    /// is finite, the base is positive and the rewrite holds.
+    fn power_of_fixed_base(&mut self, base: Id, power: Id) -> Id {
+        let ln = self.ln(base);
+        let size = self.raw(Op::Abs, &[ln]);
+        let infinity = self.number(f64::INFINITY);
+        let is_finite = self.raw(Op::Less, &[size, infinity]);
+        let exponent = self.mul(power, ln);
+        let stable = self.built_in("exp", &[exponent]);
+        let plain = self.intern(Node::Call("f64_powf".into(), vec![base, power]));
+        self.select(is_finite, stable, plain)
     }
 
     fn power_by_logarithm(&mut self, base: Id, power: Id) -> Id {
