@@ -32,6 +32,12 @@ fn poisson(y: f64, mu: f64) -> f64 {
     y * mu.ln() - mu
 }
 
+/// Exponential times that are known to lie between `y` and `u`.
+#[family(link = log)]
+fn interval(y: f64, #[obs(u > y)] u: f64, mu: f64) -> f64 {
+    ((-y / mu).exp() - (-u / mu).exp()).ln()
+}
+
 fn on_trial(
     specification: &Specification,
     family: impl Family,
@@ -145,7 +151,13 @@ fn each_error_has_its_kind_and_names_no_option_of_the_command() {
     let plain = || Specification::new("time ~ x").unwrap();
     let sound = || plain().column("event", "seen");
     for (specification, kind, words) in [
-        (plain(), ErrorKind::Data, "for `Specification::column(\"event\", ..)`"),
+        (plain(), ErrorKind::Data, "reads the column \"event\", unless you name another"),
+        (
+            plain().column("event", "absent"),
+            ErrorKind::Data,
+            "for `Specification::column(\"event\", ..)`",
+        ),
+        (plain().column("event", "n"), ErrorKind::Data, "other codes can be compared"),
         (plain().column("event", "n"), ErrorKind::Data, "line 2, column 7 (\"n\"): event is"),
         (sound().column("evnet", "seen"), ErrorKind::Usage, "did you mean \"event\"?"),
         (sound().weights("absent"), ErrorKind::Data, "for `Specification::weights`"),
@@ -161,4 +173,11 @@ fn each_error_has_its_kind_and_names_no_option_of_the_command() {
     assert_eq!(Sheet::open("absent.csv").unwrap_err().kind(), ErrorKind::Io);
     let unknown = SheetReader::new().encoding("klingon").open(TRIAL);
     assert_eq!(unknown.unwrap_err().kind(), ErrorKind::Usage);
+}
+
+#[test]
+fn only_an_indicator_gets_advice_about_codes() {
+    let specification = Specification::new("time ~ x").unwrap().column("u", "n");
+    let message = on_trial(&specification, IntervalLog).0.unwrap_err().to_string();
+    assert!(message.ends_with("needs `u > y`"), "{message}");
 }

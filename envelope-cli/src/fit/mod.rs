@@ -47,7 +47,9 @@ pub fn run(options: &FitOptions) -> Result<()> {
     let fitted = fit(options, &request, sheet, &mut remarks);
     // A wrong encoding may be the cause, and there will be no summary to name it.
     if fitted.is_err() && encoding != UTF_8.name() {
-        terminal::note(&format!("{file} was read as {encoding}"));
+        terminal::note(&format!(
+            "{file} was read as {encoding}; if that is wrong, give `--encoding`"
+        ));
     }
     remarks.warnings.iter().for_each(|warning| terminal::warn(warning));
     let fitted = fitted?;

@@ -20,7 +20,7 @@ fn each_failure_has_its_code_and_names_its_cause() {
         (TRIAL, "level ~ x", "--chains 2", 2, "need `--method nuts`"),
         (TRIAL, "level ~ x", "--plot out.png", 2, "SVG"),
         (TRIAL, "level ~ x", "--weights x", 3, "line 2, column 2 (\"x\"): x is -0.63"),
-        (TRIAL, "time ~ x", "--family weibull", 3, "for `--obs event=COLUMN`"),
+        (TRIAL, "time ~ x", "--family weibull", 3, "another with `--obs event=COLUMN`"),
         (TRIAL, "time ~ x", "--family weibull --obs event=n", 3, "column 7 (\"n\"): event is"),
         (TRIAL, "z ~ x", "--family poisson", 3, "line 2, column 3 (\"z\"): the response is"),
         (TRIAL, "count ~ factor(x)", "--family poisson", 4, "too many for exact draws"),

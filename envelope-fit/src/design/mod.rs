@@ -201,8 +201,11 @@ impl RowSources {
         };
         match self.roles.observed.iter().find(|(name, _)| *name == argument) {
             Some((name, source)) => {
-                let example = Setting::Column { name, example: Some("status == 2") };
-                let problem = about(name) + "; other codes can be compared, as in " + example;
+                let mut problem = about(name);
+                if asks_for_indicator(&error.to_string(), name) {
+                    let example = Setting::Column { name, example: Some("status == 2") };
+                    problem = problem + "; other codes can be compared, as in " + example;
+                }
                 self.frame.error_at(row, source, problem)
             }
             None if argument == "y" => {
@@ -211,4 +214,15 @@ impl RowSources {
             None => error.into(),
         }
     }
+}
+
+/// Whether the condition that the runtime's message quotes last allows this column only 0 and 1.
+fn asks_for_indicator(message: &str, name: &str) -> bool {
+    let code = |test: &str| {
+        let (left, right) = test.split_once("==")?;
+        right.trim().parse::<f64>().ok().filter(|_| left.trim() == name)
+    };
+    let condition = message.rsplit('`').nth(1).unwrap_or_default();
+    let codes: Vec<_> = condition.split("||").map(code).collect();
+    matches!(codes[..], [Some(0.0), Some(1.0)] | [Some(1.0), Some(0.0)])
 }

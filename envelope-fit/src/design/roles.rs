@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::formula::{self, Expression, Node, Terms};
 use crate::message::{Message, Setting};
 use crate::table::Table;
-use crate::words::composed;
+use crate::words::{composed, quoted};
 use envelope_rt::FamilyInfo;
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
@@ -35,11 +35,14 @@ impl Roles {
             })?;
         }
         let weights = specification.weights.as_deref();
-        let weights = weights.map(|source| resolve(table, Setting::Weights, source)).transpose()?;
+        let weights = weights.map(|source| resolve(table, given(Setting::Weights), source));
+        let weights = weights.transpose()?;
         let mut observed = Vec::new();
         for name in family.columns() {
             let setting = Setting::Column { name, example: None };
-            observed.push((name, resolve(table, setting, specification.source_of(name))?));
+            let source = specification.source_of(name);
+            let context = if source == name { by_default(name, setting) } else { given(setting) };
+            observed.push((name, resolve(table, context, source)?));
         }
 
         // A `.` stands for the columns that have no other use. They are listed only if there is one,
@@ -76,8 +79,21 @@ impl Roles {
     }
 }
 
-/// Reads a setting's text as the name of a column, or else as arithmetic on columns.
-fn resolve(table: &Table, setting: Setting, source: &str) -> Result<Expression> {
+/// Opens an error about a column that the user named.
+fn given(setting: Setting) -> Message {
+    Message::from("for ") + setting + ", "
+}
+
+/// Opens an error about a column that only the family's declaration names.
+fn by_default(name: &str, setting: Setting) -> Message {
+    let need =
+        format!("the family reads the column {}, unless you name another with ", quoted(name));
+    Message::from(need) + setting + "; "
+}
+
+/// Reads a setting's text as the name of a column, or else as arithmetic on columns. An error
+/// starts with the `context`.
+fn resolve(table: &Table, context: Message, source: &str) -> Result<Expression> {
     let reads_columns = |value: &Expression| {
         let names = value.names();
         !names.is_empty() && names.iter().all(|(name, _)| table.find(name).is_ok())
@@ -86,6 +102,6 @@ fn resolve(table: &Table, setting: Setting, source: &str) -> Result<Expression> 
         Ok(_) => Ok(Expression { node: Node::Name(composed(source).into_owned()), place: 1 }),
         Err(problem) => formula::value(source)
             .filter(reads_columns)
-            .ok_or_else(|| Error::data(Message::from("for ") + setting + ", " + problem)),
+            .ok_or_else(|| Error::data(context + problem)),
     }
 }

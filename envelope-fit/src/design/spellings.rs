@@ -36,11 +36,20 @@ pub fn of_comparisons(frame: &Frame, expression: &Expression) -> Result<Vec<Rema
     Ok(warnings)
 }
 
-/// Removes differences of case, width, spaces and a final full stop.
+/// Removes differences of case, width, spaces, kinds of apostrophe or dash, and a final full stop.
 fn folded(level: &str) -> String {
-    let visible: String = level.nfkc().filter(|&c| !is_space(c)).collect();
+    let visible: String =
+        level.chars().map(plain_punctuation).nfkc().filter(|&c| !is_space(c)).collect();
     // Going through capitals joins `ß` with `ss`. The Turkish capital `İ` leaves its dot behind.
     visible.trim_end_matches('.').to_uppercase().to_lowercase().replace("i\u{307}", "i")
+}
+
+fn plain_punctuation(c: char) -> char {
+    match c {
+        '‘' | '’' | 'ʼ' | '′' | '´' | '`' => '\'',
+        '\u{2010}'..='\u{2015}' | '−' => '-',
+        _ => c,
+    }
 }
 
 /// This includes the soft hyphen, and the spaces and marks of no width.
@@ -48,7 +57,23 @@ fn is_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
+/// Describes the first difference between two levels that fold to the same text.
+fn difference(one: &str, other: &str) -> String {
+    let shared = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+    match [one, other].map(|level| level.chars().nth(shared)) {
+        pair if pair.into_iter().flatten().any(is_space) => "their spaces differ".to_owned(),
+        [Some(a), Some(b)] if a.to_lowercase().eq(b.to_lowercase()) => {
+            "their case differs".to_owned()
+        }
+        [Some(a), Some(b)] => {
+            format!("one has U+{:04X} where the other has U+{:04X}", u32::from(a), u32::from(b))
+        }
+        _ => "one has a further full stop".to_owned(),
+    }
+}
+
 fn warning(variable: &Expression, one: &str, other: &str) -> Remark {
+    let difference = difference(one, other);
     // Unusual spaces are escaped, because two kinds of space would look the same.
     let shown = |c: char| match c != ' ' && is_space(c) {
         true => c.escape_unicode().to_string(),
@@ -57,5 +82,7 @@ fn warning(variable: &Expression, one: &str, other: &str) -> Remark {
     let [one, other] =
         [one, other].map(|level| String::from_iter(quoted(level).chars().map(shown)));
     let name = escaped(&variable.to_string());
-    Remark::warning(format!("{one} and {other} are different levels of {name}"))
+    Remark::warning(format!(
+        "{one} and {other} are different levels of {name}, since {difference}: if they mean the same, spell them alike"
+    ))
 }

@@ -1,12 +1,14 @@
 //! A CSV file, from its bytes to its text.
 
 mod detection;
+mod mixture;
 pub mod pieces;
 #[cfg(test)]
 mod tests;
 mod text;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::message::{Message, Setting};
 use crate::table::{Conventions, Table};
 use crate::words::{escaped, quoted};
 use crate::{DecimalMark, Remark};
@@ -48,10 +50,16 @@ impl Sheet {
 
     /// Splits the text into columns, under the header that has most of the `wanted` names.
     pub(crate) fn into_table(self, wanted: &[&str], remarks: &mut Vec<Remark>) -> Result<Table> {
-        let DecodedText { content, encoding, warning } = self.text;
+        let DecodedText { content, encoding, is_guess, warning } = self.text;
         remarks.extend(warning);
         if encoding != UTF_8 {
-            remarks.push(Remark::note(format!("The file was read as {}.", encoding.name())));
+            let mut note = Message::from("The file was read as ") + encoding.name();
+            if is_guess {
+                note =
+                    note + ", which is a guess: if its text looks wrong, name the encoding with ";
+                note = note + Setting::Encoding(None);
+            }
+            remarks.push(Remark::note(note + "."));
         }
         let table = Table::new(&self.file, content, wanted, self.conventions)?;
         remarks.extend(table.notes().into_iter().map(Remark::layout));

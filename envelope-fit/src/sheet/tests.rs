@@ -1,5 +1,5 @@
 use super::*;
-use encoding_rs::{WINDOWS_1250, WINDOWS_1252, WINDOWS_1254};
+use encoding_rs::{GBK, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252, WINDOWS_1253, WINDOWS_1254};
 
 #[test]
 fn a_few_western_accents_are_read_as_windows_1252_however_often_they_recur() {
@@ -8,7 +8,9 @@ fn a_few_western_accents_are_read_as_windows_1252_however_often_they_recur() {
     for (word, rows) in words.split(',').flat_map(|word| [(word, 1), (word, 200)]) {
         let text = format!("y,g\n{}", format!("1,{word}\n").repeat(rows));
         let bytes = WINDOWS_1252.encode(&text).0.into_owned();
-        assert_eq!(text::decode(bytes, "f.csv", None).unwrap().content, text);
+        let decoded = text::decode(bytes, "f.csv", None).unwrap();
+        assert_eq!(decoded.content, text);
+        assert!(decoded.warning.is_none_or(|warning| warning.to_string().contains("should read")));
     }
 }
 
@@ -88,5 +90,65 @@ fn a_stray_byte_in_utf8_is_refused_with_its_line() {
         let message = text::decode(bytes.to_vec(), "f.csv", None).err().unwrap().to_string();
         assert!(message.contains(&format!("{line}: this is not valid UTF-8")), "{message}");
         assert!(message.contains("`SheetReader::encoding`"));
+    }
+}
+
+/// Returns the remarks about a file, or its error.
+fn said_of(reader: &SheetReader, bytes: &[u8]) -> String {
+    let mut remarks = Vec::new();
+    match reader.read("f.csv", bytes).and_then(|sheet| sheet.into_table(&["y"], &mut remarks)) {
+        Ok(_) => remarks.iter().map(|remark| format!("{remark}\n")).collect(),
+        Err(error) => error.to_string(),
+    }
+}
+
+#[test]
+fn a_mixture_of_utf8_and_another_encoding_is_named() {
+    for (unicode, legacy, encoding) in [
+        ("Zürich", "Zürich", WINDOWS_1252),
+        ("é", "Genève", WINDOWS_1252),
+        ("Gdańsk", "Zürich", WINDOWS_1252),
+        ("Омск", "Казань", WINDOWS_1251),
+        ("北京", "上海", GBK),
+    ] {
+        for (unicode_rows, legacy_rows) in [(1, 2), (10, 15), (15, 10), (1, 500)] {
+            let mut bytes =
+                format!("y,g\n{}", format!("1,{unicode}\n").repeat(unicode_rows)).into_bytes();
+            bytes.extend(encoding.encode(&format!("1,{legacy}\n")).0.repeat(legacy_rows));
+            for reader in [SheetReader::new(), SheetReader::new().encoding(encoding.name())] {
+                let said = said_of(&reader, &bytes);
+                assert!(said.contains(mixture::ADVICE) && !said.contains("should read"), "{said}");
+            }
+        }
+    }
+}
+
+#[test]
+fn cells_that_are_utf8_by_chance_are_no_mixture() {
+    for (text, encoding) in [
+        ("Так\nНі\nЕё\n", WINDOWS_1251),
+        ("男\n女\n茅\n", GBK),
+        ("NESTLÉ®\nZürich\n", WINDOWS_1252),
+        ("Úžice\nPlzeň\n", WINDOWS_1250),
+    ] {
+        assert!(mixture::warning(&encoding.encode(text).0, encoding).is_none(), "{text}");
+    }
+}
+
+#[test]
+fn short_words_of_another_script_are_not_misread_in_silence() {
+    for (cells, encoding) in [
+        (["да", "нет"], WINDOWS_1251),
+        (["муж", "жен"], WINDOWS_1251),
+        (["男", "女"], GBK),
+        (["ναι", "όχι"], WINDOWS_1253),
+    ] {
+        let (text, decoded) = round_trip(&cells, encoding);
+        assert!(decoded.encoding != WINDOWS_1252 || decoded.warning.is_some(), "{text}");
+        let bytes = encoding.encode(&text).0;
+        let said = said_of(&SheetReader::new(), &bytes);
+        assert!(said.contains("name the encoding with `SheetReader::encoding`."), "{said}");
+        let said = said_of(&SheetReader::new().encoding(encoding.name()), &bytes);
+        assert_eq!(said, format!("The file was read as {}.\n", encoding.name()));
     }
 }

@@ -1,17 +1,19 @@
 //! A file's bytes as text.
 
-use super::{detection, pieces};
+use super::{detection, mixture, pieces};
 use crate::Remark;
 use crate::error::{Error, Result};
 use crate::message::{Message, Setting};
-use encoding_rs::{DecoderResult, Encoding};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
 #[derive(Clone)]
 pub struct DecodedText {
     /// The text, with `\n` for every line break.
     pub content: String,
     pub encoding: &'static Encoding,
-    /// A warning, if another encoding is as likely and reads differently.
+    /// Whether the encoding is only the detector's best guess.
+    pub is_guess: bool,
+    /// A warning, if some of the text may be misread.
     pub warning: Option<Remark>,
 }
 
@@ -23,8 +25,11 @@ pub fn decode(bytes: Vec<u8>, file: &str, given: Option<&'static Encoding>) -> R
             "{file} is not text: if it is a workbook or an archive, save it as CSV"
         ))
     };
-    let (encoding, warning) = match marked.or(given).or_else(|| detection::unmarked_unicode(&bytes))
-    {
+    let known = marked.or(given).or_else(|| detection::unmarked_unicode(&bytes));
+    let (encoding, warning) = match known {
+        Some(encoding) if encoding != UTF_8 && encoding.is_ascii_compatible() => {
+            (encoding, mixture::warning(&bytes, encoding))
+        }
         Some(encoding) => (encoding, None),
         None if bytes.contains(&0) => return Err(not_text()),
         None => detection::legacy_encoding(&bytes),
@@ -39,9 +44,10 @@ pub fn decode(bytes: Vec<u8>, file: &str, given: Option<&'static Encoding>) -> R
             content.split('\n').count(),
             encoding.name()
         );
-        return Err(Error::data(Message::from(problem) + Setting::Encoding(None)));
+        let advice = Message::from(Setting::Encoding(None)) + "; " + mixture::ADVICE;
+        return Err(Error::data(Message::from(problem) + advice));
     }
-    Ok(DecodedText { content, encoding, warning })
+    Ok(DecodedText { content, encoding, is_guess: known.is_none(), warning })
 }
 
 /// Returns the text up to the first malformed byte, and whether that is all of it.

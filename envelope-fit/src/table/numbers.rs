@@ -92,6 +92,11 @@ fn kind(cell: &str) -> CellKind {
     }
 }
 
+fn is_infinity(cell: &str) -> bool {
+    let unsigned = cell.trim_start_matches(['+', '-', '−']);
+    ["inf", "infinity", "∞"].iter().any(|word| unsigned.eq_ignore_ascii_case(word))
+}
+
 /// Whether the cell is a number, perhaps with formatting, as in `$12`, `5%`, `(3.2)` and `="7"`.
 pub fn resembles_number(cell: &str) -> bool {
     let bare = cell
@@ -165,6 +170,17 @@ impl Table {
             crate::words::escaped(&crate::formula::spelt(&self.names[column]))
         );
         if let Some((other, number, _)) = numbers.clone().next() {
+            // An infinity often marks censoring, so to drop its rows as missing would bias the fit.
+            if is_infinity(word) {
+                let problem = format!(
+                    "{} is not a finite number: correct the cell, mark censored rows in a column of their own, or {as_factor}. Treating it as missing with ",
+                    quoted(word)
+                );
+                let message = Message::from(problem)
+                    + Setting::Missing(word.to_owned())
+                    + " drops every such row, which can bias the fit";
+                return Err(self.error_at(row, column, message));
+            }
             let (row, problem) = match numbers.count() < words.count() && !resembles_number(word) {
                 true => (
                     other,
