@@ -17,7 +17,8 @@ fn time<T>(
     job: &Value,
     call: impl Fn() -> Result<T, envelope_rt::Error>,
 ) -> Outcome<(T, Vec<Duration>)> {
-    let (mut last, mut times) = (call()?, Vec::new());
+    let mut last = call()?;
+    let mut times = Vec::new();
     for _ in 0..job["runs"].as_u64().unwrap_or(1) {
         drop(last);
         let start = Instant::now();
@@ -29,7 +30,8 @@ fn time<T>(
 
 /// A point's results are its value, its gradient and its whole Hessian.
 pub fn hessians(job: &Value, model: Model) -> Outcome<Value> {
-    let (engine, points) = (engine(job)?, stored(&axes(job)?));
+    let engine = engine(job)?;
+    let points = stored(&axes(job)?);
     let report = |out: Hessians, times: Vec<Duration>| {
         let row = |j| {
             [out.values()[j]]
@@ -64,11 +66,13 @@ pub fn hessians(job: &Value, model: Model) -> Outcome<Value> {
 }
 
 pub fn algebra(job: &Value) -> Outcome<Value> {
-    let (engine, side): (_, usize) = (engine(job)?, serde_json::from_value(job["side"].clone())?);
+    let engine = engine(job)?;
+    let side: usize = serde_json::from_value(job["side"].clone())?;
     let batch = |key: &str| -> Outcome<Batch> {
         Ok(Batch::new(engine.array(vector(&job[key])?.as_slice())?, side, side)?)
     };
-    let (a, b) = (batch("a")?, batch("b")?);
+    let a = batch("a")?;
+    let b = batch("b")?;
     let (out, times) = match job["operation"].as_str() {
         Some("product") => time(job, || a.product(&b))?,
         _ => time(job, || a.inverse()?.into_result())?,

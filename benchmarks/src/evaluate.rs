@@ -29,7 +29,8 @@ impl log::Log for DeviceBytes {
 }
 
 pub fn run(job: &Value, model: Model) -> Outcome<Value> {
-    let (axes, runs) = (axes(job)?, serde_json::from_value(job["runs"].clone())?);
+    let axes = axes(job)?;
+    let runs = serde_json::from_value(job["runs"].clone())?;
     let matrix = (job["points"] != "grid").then(|| stored(&axes));
     let grid = Grid::product(axes)?;
     let points = matrix.as_ref().map_or(Points::from(&grid), Points::from);
@@ -75,7 +76,8 @@ pub fn axes(job: &Value) -> Outcome<Vec<Vec<f64>>> {
 
 pub fn stored(axes: &[Vec<f64>]) -> DMatrix<f64> {
     let count = axes.iter().map(Vec::len).product();
-    let (mut numbers, mut run) = (Vec::with_capacity(count * axes.len()), 1);
+    let mut numbers = Vec::with_capacity(count * axes.len());
+    let mut run = 1;
     for axis in axes {
         let column = axis.iter().flat_map(|&value| std::iter::repeat_n(value, run));
         numbers.extend(column.cycle().take(count));
@@ -92,7 +94,8 @@ fn time_whole_calls(
     runs: usize,
 ) -> Outcome<(Evaluation, Instant, Vec<Duration>)> {
     let mut out = engine.evaluate(model, points)?;
-    let (first, mut times) = (Instant::now(), Vec::new());
+    let first = Instant::now();
+    let mut times = Vec::new();
     log::set_max_level(log::LevelFilter::Off);
     for _ in 0..runs {
         drop(out);
@@ -107,8 +110,8 @@ fn time_whole_calls(
 fn time_one_point(engine: &Engine, model: &Model, grid: &Grid) -> Outcome<[f64; 2]> {
     const CALLS: u32 = 200_000;
     let point = grid.point(0).ok_or("the grid is empty")?;
-    let (row, mut gradient) =
-        (DMatrix::from_row_slice(1, point.len(), point.as_slice()), point.clone());
+    let row = DMatrix::from_row_slice(1, point.len(), point.as_slice());
+    let mut gradient = point.clone();
     let start = Instant::now();
     for _ in 0..CALLS {
         black_box(engine.evaluate_one(

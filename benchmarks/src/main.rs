@@ -36,7 +36,8 @@ fn vector(list: &Value) -> Outcome<DVector<f64>> {
     let Some(path) = list["file"].as_str() else {
         return Ok(DVector::from_vec(serde_json::from_value(list.clone())?));
     };
-    let (file, mut bytes) = (std::fs::File::open(path)?, [0; 8]);
+    let file = std::fs::File::open(path)?;
+    let mut bytes = [0; 8];
     let mut numbers = DVector::zeros(file.metadata()?.len() as usize / 8);
     let mut reader = BufReader::with_capacity(1 << 20, file);
     for number in &mut numbers {
@@ -65,7 +66,8 @@ fn model(job: &Value) -> Outcome<Model> {
     let entries = |key: &str| job[key].as_object().into_iter().flatten();
     let prior = Prior::normal(vector(&job["mean"])?, matrix(&job["precision"])?)?;
     let x = matrix(&job["x"])?;
-    let (width, mut data) = (x.ncols(), Data::new(x, vector(&job["y"])?));
+    let width = x.ncols();
+    let mut data = Data::new(x, vector(&job["y"])?);
     for (name, column) in entries("columns") {
         data = if name == "wt" {
             data.weights(vector(column)?)

@@ -30,7 +30,8 @@ impl Logit {
     /// The loop is vectorised across rows, and takes one logarithm for many of them.
     #[inline(always)]
     fn log_density(&mut self, z: &[f64], gradient: &mut [f64]) -> f64 {
-        let (mut linear, mut value) = ([0.0; LANES], 0.0);
+        let mut linear = [0.0; LANES];
+        let mut value = 0.0;
         self.sums.fill([0.0; LANES]);
         for groups in self.groups.chunks(512) {
             let mut products = [1.0; LANES];
@@ -128,7 +129,8 @@ impl CpuLogpFunc for Logit {
 }
 
 fn density(job: &Value) -> Outcome<Logit> {
-    let (x, offset) = (matrix(&job["x"])?, vector(&job["offset"])?);
+    let x = matrix(&job["x"])?;
+    let offset = vector(&job["offset"])?;
     // A row past the end has no slope, and a constant value.
     let entry = |row: usize, k: usize| match k.checked_sub(1) {
         _ if row >= x.nrows() => 0.0,
@@ -148,10 +150,11 @@ fn density(job: &Value) -> Outcome<Logit> {
 
 /// Writes the draws to the job's file, chain after chain, as raw doubles.
 pub fn run(job: &Value) -> Outcome<Value> {
-    let (density, chains) = (density(job)?, std::thread::available_parallelism()?.get());
+    let density = density(job)?;
+    let chains = std::thread::available_parallelism()?.get();
     let number = |key: &str| serde_json::from_value::<usize>(job[key].clone());
-    let (warm_up, length) =
-        (number("warm_up")?, number("draws")?.div_ceil(chains).max(number("shortest")?));
+    let warm_up = number("warm_up")?;
+    let length = number("draws")?.div_ceil(chains).max(number("shortest")?);
     let one_chain = |index: u64| -> Outcome<Vec<f64>> {
         let settings = DiagNutsSettings { num_tune: warm_up as u64, ..DiagNutsSettings::default() };
         let mut chain = settings.new_chain(

@@ -14,7 +14,9 @@ use serde_json::Value;
 use std::time::Instant;
 
 pub fn run(job: &Value) -> Outcome<Value> {
-    let (x, y, precision) = (matrix(&job["x"])?, vector(&job["y"])?, matrix(&job["precision"])?);
+    let x = matrix(&job["x"])?;
+    let y = vector(&job["y"])?;
+    let precision = matrix(&job["precision"])?;
     let points = stored(&axes(job)?);
     let (count, coefficients) = points.shape();
     let devices =
@@ -38,10 +40,12 @@ pub fn run(job: &Value) -> Outcome<Value> {
     };
     let mut results = DMatrix::zeros(count, coefficients + 1);
     let inputs = [upload(x.as_slice())?, upload(y.as_slice())?, upload(precision.as_slice())?];
-    let (on_device, outputs) = (upload(points.as_slice())?, upload(results.as_slice())?);
+    let on_device = upload(points.as_slice())?;
+    let outputs = upload(results.as_slice())?;
     let mut times = Vec::new();
     for _ in 0..4 {
-        let (start, mut call) = (Instant::now(), ExecuteKernel::new(&kernel));
+        let start = Instant::now();
+        let mut call = ExecuteKernel::new(&kernel);
         // SAFETY: the arguments follow the kernel's signature, and surplus work items do nothing.
         unsafe {
             call.set_arg(&inputs[0]).set_arg(&inputs[1]).set_arg(&inputs[2]);

@@ -34,7 +34,8 @@ fn call(engine: &Engine, model: &Model, kind: &str, size: usize) -> Outcome<Repo
 
 pub fn run(job: &Value) -> Outcome<Value> {
     let number = |key: &str| serde_json::from_value::<usize>(job[key].clone());
-    let (kind, coefficients) = (job["kind"].as_str().unwrap_or_default(), number("coefficients")?);
+    let kind = job["kind"].as_str().unwrap_or_default();
+    let coefficients = number("coefficients")?;
     let engine = if job["device"] == "gpu" { Engine::opencl()? } else { Engine::cpu() };
     // This call builds the program, so that the timed call does not.
     call(&engine, &simulated(0, coefficients)?, kind, 1)?;

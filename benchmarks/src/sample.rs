@@ -10,14 +10,16 @@ use std::time::Instant;
 pub fn run(job: &Value, model: Model) -> Outcome<Value> {
     let engine = if job["device"] == "gpu" { Engine::opencl()? } else { Engine::cpu() };
     // A model of the same family and width, but without rows, builds the program.
-    let (start, coefficients) = (Instant::now(), model.coefficients());
+    let start = Instant::now();
+    let coefficients = model.coefficients();
     let prior =
         Prior::normal(DVector::zeros(coefficients), DMatrix::identity(coefficients, coefficients))?;
     let data = Data::new(DMatrix::zeros(0, coefficients), DVector::zeros(0));
     Sampler::new(1).run(&engine, &Model::new(BinomialLogit, data, prior)?)?;
     let cold_start = start.elapsed().as_secs_f64();
 
-    let (mut answer, mut seconds) = (Value::Null, Vec::new());
+    let mut answer = Value::Null;
+    let mut seconds = Vec::new();
     for seed in 1..=serde_json::from_value(job["runs"].clone())? {
         let start = Instant::now();
         let sampler = Sampler::new(serde_json::from_value(job["draws"].clone())?).seed(seed);

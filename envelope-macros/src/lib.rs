@@ -11,6 +11,7 @@ mod emit;
 mod expand;
 mod graph;
 mod interpret;
+mod launchers;
 mod library;
 mod lookup;
 mod op;
@@ -81,13 +82,24 @@ pub fn assemble(request: TokenStream) -> TokenStream {
     program::expand(&parse_macro_input!(request), root.as_ref()).into()
 }
 
+/// The text of one of the runtime's own programs.
 #[doc(hidden)]
 #[proc_macro]
-pub fn sampler_kernels(_: TokenStream) -> TokenStream {
-    match emit::sampler() {
-        Ok(text) => quote::quote!(#text).into(),
-        Err(error) => {
-            syn::Error::new(proc_macro2::Span::call_site(), error).into_compile_error().into()
-        }
-    }
+pub fn program_text(name: TokenStream) -> TokenStream {
+    let name = parse_macro_input!(name as syn::Ident);
+    let text = envelope_templates::fixed_program(&name.to_string())
+        .or_else(|| (name == "sampler").then(emit::sampler));
+    let problem = match text {
+        Some(Ok(text)) => return quote::quote!(#text).into(),
+        Some(Err(error)) => error.to_string(),
+        None => "there is no such program".to_owned(),
+    };
+    syn::Error::new(name.span(), problem).into_compile_error().into()
+}
+
+/// A type for each layout of a buffer, and a struct that launches each kernel.
+#[doc(hidden)]
+#[proc_macro]
+pub fn launchers(_: TokenStream) -> TokenStream {
+    launchers::expand().into()
 }

@@ -1,6 +1,6 @@
 //! Counts how often each byte occurs in a file: first for each block, and then in all.
 //!
-//! `cargo run --release --example byte_counts FILE`
+//! `cargo run --release -p envelope-rt --example byte_counts FILE`
 
 use envelope_rt::{Engine, Program, program};
 use std::error::Error;
@@ -16,11 +16,13 @@ const PIECE: u64 = 1 << 24;
 
 /// The count of each byte, and where the kernels ran.
 pub fn count(engine: &Engine, mut file: impl Read) -> Result<(Vec<u64>, String), Box<dyn Error>> {
-    let (mut totals, mut piece) = (engine.zeros::<u64>(BINS)?, Vec::new());
+    let mut totals = engine.zeros::<u64>(BINS)?;
+    let mut piece = Vec::new();
     loop {
         piece.clear();
         let length = file.by_ref().take(PIECE).read_to_end(&mut piece)?;
-        let (bytes, blocks) = (engine.array(&piece)?, length.div_ceil(BLOCK));
+        let bytes = engine.array(&piece)?;
+        let blocks = length.div_ceil(BLOCK);
         let mut counts = engine.zeros::<u32>(blocks * BINS)?;
 
         let by_block = PROGRAM.kernel("count_blocks", blocks * GROUP).group(GROUP);

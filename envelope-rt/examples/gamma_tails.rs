@@ -12,7 +12,8 @@ pub fn log_p_values(
     degrees: f64,
 ) -> Result<(Vec<f64>, KernelRun), Error> {
     let halves: Vec<f64> = statistics.iter().map(|statistic| statistic / 2.0).collect();
-    let (x, mut tails) = (engine.array(&halves)?, engine.zeros::<f64>(halves.len())?);
+    let x = engine.array(&halves)?;
+    let mut tails = engine.zeros::<f64>(halves.len())?;
     let arguments = (&x, x.len() as u64, degrees / 2.0, &mut tails);
     // SAFETY: the kernel touches the first `count` entries of each array.
     let run = unsafe {

@@ -48,8 +48,8 @@ fn descend(engine: &Engine, model: &Model, starts: &DMatrix<f64>) -> Result<Batc
             PROGRAM.kernel("choose", count).run(engine, arguments, |all| {
                 let (values, gradients, hessians, _, _, states, points, slopes, damped) = all;
                 for (start, state) in states.chunks_mut(first_state.len()).enumerate() {
-                    let (vector, matrix) =
-                        (start * width..(start + 1) * width, start * size..(start + 1) * size);
+                    let vector = start * width..(start + 1) * width;
+                    let matrix = start * size..(start + 1) * size;
                     let is_lower = values[start] <= state[0] + 1e-14 * state[0].abs();
                     state[1] *= if is_lower { 0.25 } else { 8.0 };
                     if is_lower {
@@ -88,7 +88,8 @@ pub fn modes(
     let last = engine.batch_hessians(model, &points)?;
     let (covariances, _singular) = last.matrices().inverse()?.into_parts();
 
-    let (values, gradients) = (last.values().array().to_vec()?, last.gradients().to_matrices()?);
+    let values = last.values().array().to_vec()?;
+    let gradients = last.gradients().to_matrices()?;
     let mut modes: Vec<Mode> = Vec::new();
     for (start, (point, covariance)) in
         points.to_matrices()?.iter().zip(covariances.to_matrices()?).enumerate()

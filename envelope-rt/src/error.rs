@@ -89,14 +89,15 @@ impl std::error::Error for Error {}
 
 pub(crate) fn are_finite(values: &[f64]) -> bool {
     const SHARE: usize = 1 << 17;
-    // Sums in several lanes vectorise, where a search does not.
+    // `0.0 * x` is NaN unless `x` is finite. Summing it in several lanes vectorises, whereas a search does
+    // not.
     let check = |values: &[f64]| {
         let (whole, rest) = values.as_chunks::<16>();
-        let mut witnesses = [0.0; 16];
+        let mut sums = [0.0; 16];
         for values in whole {
-            witnesses.iter_mut().zip(values).for_each(|(witness, value)| *witness += 0.0 * value);
+            sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += 0.0 * value);
         }
-        witnesses.iter().chain(rest).all(|value| value.is_finite())
+        sums.iter().chain(rest).all(|value| value.is_finite())
     };
     if values.len() <= SHARE { check(values) } else { values.par_chunks(SHARE).all(check) }
 }

@@ -57,8 +57,7 @@ pub fn gamma(
 }
 
 /// Normal errors with variance `dispersion / wt`.
-// The sampler knows this family by the address of its definition, so there must be only one copy.
-#[crate::family(link = identity, log_concave)]
+#[family(link = identity, log_concave)]
 pub fn gaussian(y: f64, wt: f64, mu: f64, #[param(dispersion > 0.0)] dispersion: f64) -> f64 {
     dnorm4(y, mu, (dispersion / wt).sqrt(), true)
 }

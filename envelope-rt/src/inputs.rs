@@ -22,7 +22,7 @@ pub trait ToVector {
     ///
     /// # Errors
     ///
-    /// If they do not make whole rows.
+    /// Returns an error if the numbers do not make whole rows.
     fn to_matrix_of_width(&self, columns: usize) -> Result<DMatrix<f64>, Error> {
         let numbers = self.to_vector();
         if columns == 0 || !numbers.len().is_multiple_of(columns) {
@@ -42,7 +42,7 @@ pub trait ToMatrix {
     ///
     /// # Errors
     ///
-    /// If the rows differ in length.
+    /// Returns an error if the rows differ in length.
     fn to_matrix(&self) -> Result<DMatrix<f64>, Error>;
 }
 

@@ -41,52 +41,52 @@
 // The built-in families use the same macro as anyone else's, which names this crate.
 extern crate self as envelope_rt;
 
-mod arrays;
-mod check;
-#[doc(hidden)]
-mod cpu;
-mod data;
-mod definition;
-mod ecosystem;
-mod engine;
+// Each group of modules may use only itself and the groups above it. `layers.rs` tests that.
 mod error;
-mod evaluation;
-pub mod families;
-mod info;
 mod inputs;
-mod kernel;
-mod layout;
 mod memory;
-mod model;
-pub mod nmath;
-mod opencl;
-mod points;
 mod precision;
-mod prior;
-mod report;
-mod sampler;
-mod table;
+mod simd;
+mod threads;
 
-pub use arrays::{Array, Batch, BatchHessians, Element, Real, Solved};
+mod family;
+
+mod model;
+
+// Much of the seam has no user until there is a second back end.
+#[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+mod backend;
+
+mod engine;
+
+mod mode;
+
+mod sampler;
+
+mod check;
+mod diagnose;
+mod ecosystem;
+pub mod families;
+pub mod nmath;
+
+pub use backend::opencl::{devices, has_opencl};
+pub use backend::{
+    Backend, DeviceInfo, Diagnosis, Element, Grid, Points, Progress, Real, ask_on_terminal,
+};
 pub use check::{FamilyCheck, check_family};
-pub use data::Data;
-pub use definition::Family;
-pub use engine::{Engine, EngineBuilder, Progress, ask_on_terminal};
+pub use diagnose::diagnose;
+pub use engine::{
+    Arguments, Array, Batch, BatchHessians, Engine, EngineBuilder, Evaluation, Hessians, Kernel,
+    KernelRun, ParameterDerivatives, Program, Report, Solved,
+};
 pub use error::{Error, ErrorKind};
-pub use evaluation::{Evaluation, Hessians, ParameterDerivatives};
-pub use info::FamilyInfo;
+pub use family::{Family, FamilyInfo};
 pub use inputs::{ToMatrix, ToVector};
-pub use kernel::{Arguments, Kernel, KernelRun, Program};
-pub use model::Model;
+pub use mode::Mode;
+pub use model::{Data, DispatchTable, Model, Prior};
 pub use nalgebra;
-pub use opencl::diagnosis::{Diagnosis, diagnose};
-pub use opencl::discovery::{DeviceInfo, devices, has_opencl};
-pub use points::{Grid, Points};
 pub use precision::Precision;
-pub use prior::Prior;
-pub use report::{Backend, Report};
-pub use sampler::{Cost, DispersionPrior, Envelope, Mode, Posterior, Sampler, Summary};
-pub use table::DispatchTable;
+pub use sampler::{Cost, DispersionPrior, Envelope, Posterior, Sampler, Summary};
 
 #[cfg(feature = "argmin")]
 pub use argmin;
@@ -166,11 +166,6 @@ pub use envelope_macros::family;
 /// | `domain = ..` | for a link: the condition on eta outside which `f` is `+inf` |
 /// | `crate = path` | where to find this crate, if it is renamed or re-exported |
 pub use envelope_macros::shard;
-
-/// A panic in another thread leaves what our locks guard whole, so it is no reason to fail here.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// What expansions and this project's own tests need. It changes without notice.
 #[doc(hidden)]

@@ -31,25 +31,26 @@ fn available_bytes() -> Option<f64> {
 }
 
 fn shortage(count: u64, width: usize, limit: &str) -> String {
-    format!("{}, more than {limit}", spoken(count as f64 * width as f64 * 8.0))
+    format!("{}, more than {limit}", format_bytes(count as f64 * width as f64 * 8.0))
 }
 
-fn spoken(bytes: f64) -> String {
+fn format_bytes(bytes: f64) -> String {
     if bytes < GIB { format!("{:.0} MiB", bytes / MIB) } else { format!("{:.1} GiB", bytes / GIB) }
 }
 
-/// The error says what is needed, and which limit that passes.
+/// Checks that `count` times `width` numbers fit in memory. The error says how much is needed, and which
+/// limit that exceeds.
 pub fn check(count: u64, width: usize) -> Result<(), String> {
     let bytes = 8.0 * count as f64 * width as f64;
     match (bytes >= TRIVIAL_BYTES).then(available_bytes).flatten() {
         Some(free) if bytes > free => {
-            Err(shortage(count, width, &format!("the {} that are available", spoken(free))))
+            Err(shortage(count, width, &format!("the {} that are available", format_bytes(free))))
         }
         _ => Ok(()),
     }
 }
 
-/// Room for `count` times `width` numbers, in elements that hold one or several.
+/// Allocates `count` times `width` zeros, in elements that each hold one number or several.
 pub fn zeros<T: Clone + Default>(count: u64, width: usize) -> Result<Vec<T>, String> {
     let numbers = count.checked_mul(width as u64).filter(|&numbers| numbers <= MOST_NUMBERS);
     let numbers = numbers.ok_or_else(|| shortage(count, width, "the limit of 32 GiB"))?;
@@ -58,13 +59,14 @@ pub fn zeros<T: Clone + Default>(count: u64, width: usize) -> Result<Vec<T>, Str
         .ok()
         .filter(|&length| Vec::<T>::new().try_reserve_exact(length).is_ok());
     let length = length.ok_or_else(|| shortage(count, width, "the system grants"))?;
-    // Asked for again as zeros, which the system hands over without touching them.
+    // The memory is allocated again as zeros, which the system provides without touching the pages.
     let mut elements = vec![T::default(); length];
     ask_for_huge_pages(&mut elements);
     Ok(elements)
 }
 
-/// Touching small pages for the first time can take as long as computing what goes into them.
+/// Asks for huge pages, because touching small pages for the first time can take as long as computing their
+/// contents.
 fn ask_for_huge_pages<T>(elements: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
     let start = elements.as_mut_ptr().cast::<u8>();

@@ -2,17 +2,17 @@
 
 pub use crate::__envelope_not_a_shard as not_a_shard;
 use crate::Model;
-pub use crate::cpu::simd::Lanes;
-pub use crate::cpu::{Code, Likelihood, Round, Row};
-pub use crate::definition::{Definition, Facts, Family, Variable};
-pub use crate::engine::timing::{time_resident, time_resident_hessians};
-pub use crate::engine::{cpu_engines, emulating_tensor_cores};
-pub use crate::kernel::program;
-pub use crate::model::RowSummary;
-pub use crate::opencl::SAMPLER_KERNELS;
-pub use crate::opencl::job::EvaluateArguments;
-pub use crate::sampler::tuning::Tuning;
-pub use crate::table::{dispatch_table, verify_table};
+pub use crate::backend::opencl::for_tests::*;
+pub use crate::engine::{
+    cpu_engines, emulating_tensor_cores, program, time_resident, time_resident_hessians,
+};
+pub use crate::family::{
+    Code, Definition, Facts, Family, HiddenShard, Likelihood, Params, Round, Row, RowSummary,
+    Variable,
+};
+pub use crate::model::{dispatch_table, verify_table};
+pub use crate::sampler::Tuning;
+pub use crate::simd::Lanes;
 pub use envelope_macros::{assemble, check_shard, export_shard, finish_family};
 pub use envelope_shards::{self as shards, counts, element};
 use std::any::{Any, TypeId};
@@ -33,18 +33,13 @@ pub fn is_quick(model: &Model) -> bool {
 /// The same model, which never tries the quick form.
 pub fn careful(model: &Model) -> Model {
     let mut model = model.detached();
-    model.scalars.whole.reach = 0.0;
+    model.constants.whole.reach = 0.0;
     model
 }
-
-pub type Params = Vec<f64>;
 
 pub fn params(values: &[f64]) -> Params {
     values.to_vec()
 }
-
-/// The name of a shard that a plain function of the same name hides, if there is one.
-pub type HiddenShard = Option<&'static str>;
 
 /// Stands for one shard, where the shard itself cannot be named.
 pub struct Key<const HASH: u64>;

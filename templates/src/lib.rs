@@ -2,6 +2,8 @@
 //!
 //! This crate is internal: depend on `envelope-rt`.
 
+pub mod signatures;
+
 use serde::Serialize;
 use tera::{Context, Tera};
 
@@ -205,6 +207,7 @@ impl Sampler {
     pub fn render(&self) -> Result<String, Error> {
         let template = concat!(
             include_str!("../tera/prelude.cl.tera"),
+            include_str!("../tera/double.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/sampler.cl.tera"),
         );
@@ -223,6 +226,27 @@ impl Rust<'_> {
     }
 }
 
+/// The program of this name among those that need no shard, if there is one.
+pub fn fixed_program(name: &str) -> Option<Result<String, Error>> {
+    let algebra = |kernels| [include_str!("../tera/algebra/common.cl.tera"), kernels].concat();
+    let template = match name {
+        "probe" => include_str!("../tera/probe.cl.tera").to_owned(),
+        "tensor_probe" => include_str!("../tera/tensor_probe.cl.tera").to_owned(),
+        "product" => algebra(include_str!("../tera/algebra/product.cl.tera")),
+        "entries" => algebra(include_str!("../tera/algebra/entries.cl.tera")),
+        "inverse" => algebra(include_str!("../tera/algebra/inverse.cl.tera")),
+        _ => return None,
+    };
+    Some(render_in(&template, Context::new()))
+}
+
 fn render(template: &str, values: &impl Serialize) -> Result<String, Error> {
-    Tera::one_off(template, &Context::from_serialize(values)?, false)
+    render_in(template, Context::from_serialize(values)?)
+}
+
+fn render_in(template: &str, mut context: Context) -> Result<String, Error> {
+    if template.contains("kernels.") {
+        context.insert("kernels", &signatures::printed());
+    }
+    Tera::one_off(template, &context, false)
 }

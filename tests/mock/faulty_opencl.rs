@@ -105,7 +105,8 @@ macro_rules! export {
     ($($name:ident($($argument:ident),*) = |$own:ident, $all:ident| $body:expr;)*) => {$(
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: Word),*) -> Word {
-            let ($own, $all) = (stringify!($name), &[$($argument),*]);
+            let $own = stringify!($name);
+            let $all = &[$($argument),*];
             $body
         }
     )*};

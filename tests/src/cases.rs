@@ -88,7 +88,8 @@ impl Case {
 
     /// The case's own model. An unknown dispersion stands at 1.
     pub fn model(&self) -> Model {
-        let (facts, prior) = (&self.facts, &self.facts["prior"]);
+        let facts = &self.facts;
+        let prior = &self.facts["prior"];
         let data = Data::new(self.design(), self.column("y"));
         let data = data.weights(self.column("wt")).offset(self.column("offset"));
         let data =
@@ -98,7 +99,8 @@ impl Case {
         let params = facts["params"].as_object().unwrap().iter();
         let params = params.map(|(name, value)| (name.as_str(), value.as_f64().unwrap()));
         let unknown = facts["precision_prior"].is_object().then_some(("dispersion", 1.0));
-        let (family, link) = (facts["family"].as_str().unwrap(), facts["link"].as_str().unwrap());
+        let family = facts["family"].as_str().unwrap();
+        let link = facts["link"].as_str().unwrap();
         families::TABLE
             .model(family, link, &params.chain(unknown).collect::<Vec<_>>(), data, prior)
             .unwrap()

@@ -81,14 +81,19 @@ pub fn has_gpu() -> bool {
     opencl().is_some_and(|engine| engine.devices()[0].is_gpu())
 }
 
-/// The CPU and the OpenCL engine.
-pub fn back_ends() -> Vec<Engine> {
-    [Engine::cpu()].into_iter().chain(opencl()).collect()
+/// An engine for each back end other than the CPU.
+fn devices() -> Vec<Engine> {
+    opencl().into_iter().collect()
 }
 
-/// An engine for each of this CPU's instruction sets, and the OpenCL one.
+/// An engine for each back end.
+pub fn back_ends() -> Vec<Engine> {
+    [Engine::cpu()].into_iter().chain(devices()).collect()
+}
+
+/// An engine for each of this CPU's instruction sets, and for each other back end.
 pub fn engines() -> Vec<Engine> {
-    cpu_engines().into_iter().chain(opencl()).collect()
+    cpu_engines().into_iter().chain(devices()).collect()
 }
 
 /// A column vector.

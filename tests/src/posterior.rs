@@ -81,7 +81,8 @@ impl Problem {
 
     /// Logistic regression on shares of trials.
     pub fn logit(x: DMatrix<f64>, y: DVector<f64>, trials: DVector<f64>, sd: f64) -> Self {
-        let (hits, all) = (y.component_mul(&trials), trials.clone());
+        let hits = y.component_mul(&trials);
+        let all = trials.clone();
         let ways =
             hits.zip_map(&all, |k, n| ln_factorial(n) - ln_factorial(k) - ln_factorial(n - k));
         let softplus = |eta: f64| eta.max(0.0) + (-eta.abs()).exp().ln_1p();
@@ -100,7 +101,8 @@ impl Problem {
 
     /// Poisson regression.
     pub fn poisson(x: DMatrix<f64>, y: DVector<f64>, sd: f64) -> Self {
-        let (counts, constants) = (y.clone(), y.map(ln_factorial));
+        let counts = y.clone();
+        let constants = y.map(ln_factorial);
         let row = move |i: usize, eta: f64| counts[i] * eta - eta.exp() - constants[i];
         Problem::new(envelope_rt::families::PoissonLog, x, |x| Data::new(x, y.clone()), sd, row)
     }
@@ -140,12 +142,13 @@ impl Problem {
     /// By importance sampling from a t with 4 degrees of freedom. The draws only place that
     /// proposal: whatever they are, the result estimates the true posterior.
     pub fn importance(&self, draws: &DMatrix<f64>, count: usize) -> Reference {
-        let (mut random, width) = (fastrand::Rng::with_seed(7), draws.ncols());
+        let mut random = fastrand::Rng::with_seed(7);
+        let width = draws.ncols();
         let centre = draws.row_mean().transpose();
         let centred = DMatrix::from_fn(draws.nrows(), width, |i, k| draws[(i, k)] - centre[k]);
         let root = (centred / (draws.nrows() as f64).sqrt()).qr().r().transpose();
         // Gamma(2 + width/2), by its recurrence.
-        let start = if width % 2 == 0 { 0.0 } else { (0.75 * PI.sqrt()).ln() };
+        let start = if width.is_multiple_of(2) { 0.0 } else { (0.75 * PI.sqrt()).ln() };
         let ln_gamma: f64 =
             (0..width / 2).map(|j| (1.0 + 0.5 * width as f64 - j as f64).ln()).sum();
         let log_scale = start + ln_gamma

@@ -26,9 +26,12 @@ pub fn check_all(engine: &Engine) {
 
 /// Each row of `families.csv`, relative to the size of its terms.
 pub fn check_rows(engine: &Engine) {
-    let (mut worst, mut failures, mut refused) = (BTreeMap::new(), Vec::new(), 0);
+    let mut worst = BTreeMap::new();
+    let mut failures = Vec::new();
+    let mut refused = 0;
     for row in csv::read("data/families.csv") {
-        let (model, eta) = (row_model(&row, row.number("y")), etas(&[row.number("eta")]));
+        let model = row_model(&row, row.number("y"));
+        let eta = etas(&[row.number("eta")]);
         let out = match engine.hessians(&model, &eta) {
             Ok(out) => out,
             Err(error) if error.to_string().contains("below 1e-38") => {
@@ -71,15 +74,16 @@ pub fn check_rows(engine: &Engine) {
 /// Real data, against values computed in high precision.
 pub fn check_cases(engine: &Engine) {
     for case in cases::shipped() {
-        let (points, hessian) = (matrix(&case.facts["points"]), matrix(&case.facts["hessian"]));
+        let points = matrix(&case.facts["points"]);
+        let hessian = matrix(&case.facts["hessian"]);
         let out = engine.hessians(&case.model(), &points).unwrap();
         assert_eq!(
             (out.report().backend(), out.report().precision()),
             (Backend::OpenCl, Precision::Single)
         );
         assert!(out.report().to_string().contains("in single precision"));
-        let (values, scale) =
-            (DVector::from_vec(numbers(&case.facts["values"])), hessian.diagonal().map(f64::sqrt));
+        let values = DVector::from_vec(numbers(&case.facts["values"]));
+        let scale = hessian.diagonal().map(f64::sqrt);
         let of_value = (out.values() - &values).component_div(&values).amax();
         // The first point is the mode, where the gradient's error moves it by this many standard deviations.
         let miss = (out.gradients().row(0) - matrix(&case.facts["gradients"]).row(0)).transpose();
@@ -112,7 +116,8 @@ pub fn check_long_sums(engine: &Engine) {
 /// Newton's method in `f32` batches, and a derivative in a parameter.
 pub fn check_batches(engine: &Engine) {
     let case = cases::shipped_case("anes96-logit");
-    let (model, mode) = (case.model(), matrix(&case.facts["points"]).rows(0, 1).into_owned());
+    let model = case.model();
+    let mode = matrix(&case.facts["points"]).rows(0, 1).into_owned();
     let mut points = engine.batch_of_rows(&DMatrix::<f32>::zeros(3, model.coefficients())).unwrap();
     for _ in 0..9 {
         let out = engine.batch_hessians(&model, &points).unwrap();

@@ -17,7 +17,8 @@ fn assert_matrices<T: Real>(
     tolerance: impl Fn(usize) -> f64,
 ) {
     for (index, matrix) in got.to_matrices().unwrap().into_iter().enumerate() {
-        let (matrix, expected): (DMatrix<f64>, _) = (matrix.map(Into::into), expected(index));
+        let matrix: DMatrix<f64> = matrix.map(Into::into);
+        let expected = expected(index);
         let error = (matrix - &expected).norm();
         assert!(
             error <= tolerance(index) * expected.norm(),
@@ -67,11 +68,9 @@ fn products_sums_and_transposes() {
     for engine in back_ends() {
         for (seed, &[rows, inner, columns]) in (0..).zip(&shapes) {
             let counts = [[37, 37], [1, 5], [5, 1]][seed as usize % 3];
-            let (a, b, c) = (
-                random(counts[0], rows, inner, seed),
-                random(counts[1], inner, columns, seed + 1),
-                random(counts[1], rows, inner, seed + 2),
-            );
+            let a = random(counts[0], rows, inner, seed);
+            let b = random(counts[1], inner, columns, seed + 1);
+            let c = random(counts[1], rows, inner, seed + 2);
             let [on_a, on_b, on_c] = [&a, &b, &c].map(|matrices| engine.batch(matrices).unwrap());
             let product = on_a.product(&on_b).unwrap();
             assert_eq!(
@@ -97,8 +96,10 @@ fn check_inverses<T: Real>(engine: &Engine, size: usize) {
     let mut a = random(count, size, size, 1);
     // Without pivoting, this matrix fails at the first step.
     a[1][(0, 0)] *= f64::from(size == 1);
-    let (a, b) = (narrow(a), narrow(random(count, size, 3, 2)));
-    let (on_a, on_b) = (engine.batch(&a).unwrap(), engine.batch(&b).unwrap());
+    let a = narrow(a);
+    let b = narrow(random(count, size, 3, 2));
+    let on_a = engine.batch(&a).unwrap();
+    let on_b = engine.batch(&b).unwrap();
     let [a, b]: [Vec<DMatrix<f64>>; 2] =
         [a, b].map(|all| all.iter().map(|matrix| matrix.map(Into::into)).collect());
     let tolerance = |i: usize| 4.0 * T::default_epsilon().into() * condition(&a[i]);
@@ -145,7 +146,8 @@ fn a_singular_matrix_is_named_and_spoils_no_other() {
     for engine in back_ends() {
         for size in [1, 3, 14, 72] {
             let sound = random(40, size, size, 3);
-            let (mut matrices, mut singular) = (sound.clone(), vec![0, 1]);
+            let mut matrices = sound.clone();
+            let mut singular = vec![0, 1];
             matrices[0].fill(0.0);
             matrices[1].column_mut(size / 2).fill(0.0);
             // These matrices have a lower rank, apart from rounding.
@@ -184,8 +186,8 @@ fn a_singular_matrix_is_named_and_spoils_no_other() {
                     engine.batch(&random(batch.count(), size, batch.shape().1, 4)).unwrap();
                 batch.with_tangent(tangent).unwrap()
             };
-            let (batch, right) =
-                (moving(batch), moving(engine.batch(std::slice::from_ref(&ones)).unwrap()));
+            let batch = moving(batch);
+            let right = moving(engine.batch(std::slice::from_ref(&ones)).unwrap());
             let solutions = batch.solve(&right).unwrap().into_parts().0;
             assert_matrices(&solutions, |i| or_zero(i, &(&alone[i] * &ones)), |_| 1e-10);
             assert!(
@@ -205,7 +207,8 @@ fn a_singular_matrix_is_named_and_spoils_no_other() {
 
 #[test]
 fn units_change_neither_the_verdict_nor_the_digits() {
-    let (mut random, count) = (fastrand::Rng::with_seed(1), 3000);
+    let mut random = fastrand::Rng::with_seed(1);
+    let count = 3000;
     // The matrices are sparse, since units can mislead the choice of pivots only beside zeros.
     let mut plain = random_sparse(count, &mut random);
     let mut units: Vec<[DMatrix<f64>; 2]> = (0..count)
@@ -283,10 +286,8 @@ fn tangents_match_differences() {
             ([1, 6], [true, true]),
         ] {
             let batch = |side: usize, step: Option<f64>| {
-                let (at, along) = (
-                    random(counts[side], 5, 5, side as u64),
-                    random(counts[side], 5, 5, 7 + side as u64),
-                );
+                let at = random(counts[side], 5, 5, side as u64);
+                let along = random(counts[side], 5, 5, 7 + side as u64);
                 let shift = if moves[side] { step.unwrap_or(0.0) } else { 0.0 };
                 let moved: Vec<_> = at
                     .iter()
@@ -304,7 +305,8 @@ fn tangents_match_differences() {
                 let at = |step| chain(&batch(0, step), &batch(1, step)).unwrap();
                 let [above, below] = [1e-5, -1e-5].map(|step| at(Some(step)));
                 assert!(above.tangent().is_none());
-                let (above, below) = (above.to_matrices().unwrap(), below.to_matrices().unwrap());
+                let above = above.to_matrices().unwrap();
+                let below = below.to_matrices().unwrap();
                 let tangent = at(None);
                 assert_eq!(tangent.tangent().unwrap().count(), 6);
                 assert_matrices(

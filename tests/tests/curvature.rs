@@ -24,8 +24,9 @@ impl Case {
         let mut random = fastrand::Rng::with_seed((1000 * rows + width) as u64);
         let x = design(rows, width, &mut random) / (width as f64).sqrt();
         let mut draw = |count| DVector::from_fn(count, |_, _| normal(&mut random));
-        let (offset, wt, lean) =
-            (0.3 * draw(rows), draw(rows).map(|w| w.max(-1.0) + 1.0), draw(width));
+        let offset = 0.3 * draw(rows);
+        let wt = draw(rows).map(|w| w.max(-1.0) + 1.0);
+        let lean = draw(width);
         let precision = DMatrix::identity(width, width) + &lean * lean.transpose();
         let data = Data::new(x.clone(), draw(rows)).weights(wt.clone()).offset(offset.clone());
         let model =
@@ -114,7 +115,8 @@ fn a_grid_and_a_job_of_several_stages() {
 
 #[test]
 fn a_model_past_max_l2_goes_to_the_cpu_on_any_engine() {
-    let (case, points) = (Case::new(3, 81), scattered(2, 81));
+    let case = Case::new(3, 81);
+    let points = scattered(2, 81);
     for engine in back_ends() {
         let out = engine.hessians(&case.model, &points).unwrap();
         assert_eq!(out.report().backend(), Backend::Cpu);
@@ -128,7 +130,8 @@ fn a_model_past_max_l2_goes_to_the_cpu_on_any_engine() {
 #[test]
 fn a_batch_stays_where_the_engine_runs() {
     for (rows, count) in [(40, 0), (40, 1), (600, 77), (3, 320_000)] {
-        let (case, points) = (Case::new(rows, 9), scattered(count, 9));
+        let case = Case::new(rows, 9);
+        let points = scattered(count, 9);
         let expected = Engine::cpu().evaluate(&case.model, &points).unwrap();
         for engine in back_ends().into_iter().chain(other_kernel().filter(|_| count < 100)) {
             let batch = engine.batch_of_rows(&points).unwrap();
@@ -138,8 +141,8 @@ fn a_batch_stays_where_the_engine_runs() {
                 out.report().device_points(),
                 if engine.devices().is_empty() { 0 } else { count as u64 }
             );
-            let (values, gradients) =
-                (out.values().array().to_vec().unwrap(), out.gradients().array().to_vec().unwrap());
+            let values = out.values().array().to_vec().unwrap();
+            let gradients = out.gradients().array().to_vec().unwrap();
             let matrices = out.matrices().array().to_vec().unwrap();
             for j in (0..count).rev().step_by(count / 50 + 1) {
                 let size = 1e-13 * (expected.values()[j].abs() + rows as f64);

@@ -13,7 +13,9 @@ macro_rules! with_eta_in {
             #[family(link = logit)]
             #[allow(unused_variables)]
             fn subject($y: f64, eta: f64, mu: f64) -> f64 {
-                let ($z, $p, $a) = (eta, 0.01 + 0.98 * mu, 0.2 + 15.0 * mu);
+                let $z = eta;
+                let $p = 0.01 + 0.98 * mu;
+                let $a = 0.2 + 15.0 * mu;
                 $value
             }
             check_family(SubjectLogit, &responses(&[0.0, 1.0, 5.0])).unwrap();

@@ -41,8 +41,8 @@ impl Logistic {
     }
 
     fn by_the_book(&self, b: &DVector<f64>) -> (f64, DVector<f64>, DMatrix<f64>) {
-        let (mut gradient, mut hessian) =
-            (&self.precision * (b - &self.mean), self.precision.clone());
+        let mut gradient = &self.precision * (b - &self.mean);
+        let mut hessian = self.precision.clone();
         let mut value = 0.5 * gradient.dot(&(b - &self.mean));
         for i in (0..self.y.len()).filter(|&i| self.is_counted[i] == 1.0) {
             let x = self.x.row(i).transpose();
@@ -56,8 +56,8 @@ impl Logistic {
     }
 
     fn check(&self, engine: &Engine, model: &Model, points: &DMatrix<f64>) {
-        let (out, hessians) =
-            (engine.evaluate(model, points).unwrap(), engine.hessians(model, points).unwrap());
+        let out = engine.evaluate(model, points).unwrap();
+        let hessians = engine.hessians(model, points).unwrap();
         assert_eq!(out.gradients().shape(), points.shape());
         for j in 0..points.nrows() {
             let (value, gradient, hessian) = self.by_the_book(&points.row(j).transpose());
@@ -111,10 +111,8 @@ fn a_grid_is_its_points_with_the_first_axis_fastest() {
                 axes[k][j / strides[k] % lengths[k]]
             });
             let grid = Grid::product(axes.to_vec()).unwrap();
-            let (on_grid, given) = (
-                engine.evaluate(&model, &grid).unwrap(),
-                engine.evaluate(&model, &points).unwrap(),
-            );
+            let on_grid = engine.evaluate(&model, &grid).unwrap();
+            let given = engine.evaluate(&model, &points).unwrap();
             // Only the largest grid is factored, so its linear predictors are summed in another order.
             let rounding =
                 if lengths == [7, 41, 130] { 1e-14 * given.values().amax() } else { 0.0 };
@@ -156,8 +154,8 @@ fn points_past_one_batch_of_the_device() {
 #[test]
 fn the_number_of_threads_changes_no_bit() {
     let mut rng = Rng::with_seed(4);
-    let (model, points) =
-        (Logistic::random(300, 5, &mut rng).model(BinomialLogit), uniform(3000, 5, &mut rng));
+    let model = Logistic::random(300, 5, &mut rng).model(BinomialLogit);
+    let points = uniform(3000, 5, &mut rng);
     let [one, many] = [1, 5].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| Engine::cpu().evaluate(&model, &points).unwrap())
@@ -170,7 +168,8 @@ fn threads_share_an_engine() {
     for engine in engines() {
         std::thread::scope(|scope| {
             for seed in 0..4 {
-                let (engine, mut rng) = (&engine, Rng::with_seed(seed));
+                let engine = &engine;
+                let mut rng = Rng::with_seed(seed);
                 let problem = Logistic::random(30, 3, &mut rng);
                 let model = problem.model(BinomialLogit);
                 scope.spawn(move || {
@@ -211,8 +210,10 @@ fn narrow(y: f64, log_mu: f64, log1m_mu: f64) -> f64 {
 #[test]
 fn a_model_wider_than_max_l2_runs_on_the_cpu() {
     let mut rng = Rng::with_seed(5);
-    let (problem, points) = (Logistic::random(10, 3, &mut rng), uniform(4, 3, &mut rng));
-    let (model, auto) = (problem.model(NarrowLogit), Engine::auto());
+    let problem = Logistic::random(10, 3, &mut rng);
+    let points = uniform(4, 3, &mut rng);
+    let model = problem.model(NarrowLogit);
+    let auto = Engine::auto();
     problem.check(&auto, &model, &points);
     let report = auto.evaluate(&model, &points).unwrap().report().clone();
     assert_eq!(report.backend(), Backend::Cpu);

@@ -60,8 +60,8 @@ fn shards_of_both_kinds_run() {
 #[test]
 fn every_type_of_number_arrives() {
     let Some(engine) = opencl() else { return };
-    let (pair, mut results) =
-        (engine.array(&[0.0, 0.7]).unwrap(), engine.zeros::<f64>(11).unwrap());
+    let pair = engine.array(&[0.0, 0.7]).unwrap();
+    let mut results = engine.zeros::<f64>(11).unwrap();
     let arguments = (
         -1_i8,
         255_u8,
@@ -99,8 +99,8 @@ fn every_type_of_number_arrives() {
 #[test]
 fn wrong_arguments_are_refused_on_every_back_end() {
     for engine in back_ends() {
-        let (mut x, mut narrow) =
-            (engine.zeros::<f64>(1).unwrap(), engine.zeros::<f32>(1).unwrap());
+        let mut x = engine.zeros::<f64>(1).unwrap();
+        let mut narrow = engine.zeros::<f32>(1).unwrap();
         let layers = || LAYERS.kernel("layers", 1);
         // SAFETY: none of these starts.
         let mut refusals = unsafe {
@@ -151,7 +151,8 @@ fn a_kernel_that_does_not_build_gives_way_to_its_twin() {
     let lenient =
         Engine::builder().device(strict.devices()[0].index()).cache(None).build().unwrap();
     let run = |engine: &Engine| {
-        let (from, mut to) = (engine.array(&[21]).unwrap(), engine.zeros::<i32>(1).unwrap());
+        let from = engine.array(&[21]).unwrap();
+        let mut to = engine.zeros::<i32>(1).unwrap();
         assert_eq!(to.backend(), Backend::OpenCl);
         let kernel = program!("kernels/broken.cl").kernel("double_each", 1);
         // SAFETY: it does not build.

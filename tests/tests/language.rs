@@ -23,7 +23,8 @@ fn control_flow(y: f64, eta: f64, #[param] cut: f64) -> f64 {
     let mut total = HALF * std::f64::consts::TAU - PI;
     const HALF: f64 = 1.0 / TWO;
     const TWO: f64 = 2.0;
-    let (r, size) = (y - eta, (y - eta).abs());
+    let r = y - eta;
+    let size = (y - eta).abs();
     if size > cut && y != 0.4 {
         return -size;
     } else if !(-0.5..0.5).contains(&r) || y < 0.0 {
@@ -36,7 +37,8 @@ fn control_flow(y: f64, eta: f64, #[param] cut: f64) -> f64 {
 
 #[family(link = identity)]
 fn methods(y: f64, eta: f64) -> f64 {
-    let (r, unit) = (y - eta, 0.9 * eta.tanh());
+    let r = y - eta;
+    let unit = 0.9 * eta.tanh();
     let p = 1.0 + r * r;
     let smooth =
         p.ln() + p.ln_1p() + p.log2() + p.log10() + p.log(3.0) + p.sqrt() + p.cbrt() + p.recip();
@@ -87,7 +89,8 @@ fn partial_sum(x: f64, count: f64) -> f64 {
 /// `e^x`, by a loop too long to unroll. It keeps its own statements in both languages.
 #[shard(derivative = long_exp(x))]
 fn long_exp(x: f64) -> f64 {
-    let (mut term, mut sum) = (1.0, 1.0);
+    let mut term = 1.0;
+    let mut sum = 1.0;
     for k in 1..10_000 {
         term *= x.abs() / k as f64;
         sum += term;
@@ -298,8 +301,12 @@ mod hostile_names {
 
     #[rt::family(link = log, crate = rt)]
     pub fn double(y: f64, mu: f64, #[param(half > 0.0)] half: f64, #[obs] r#type: f64) -> f64 {
-        let (local, float4, M_PI) = (y - mu, half * mu, mu.sqrt());
-        let (größe, value, row) = (local * local, float4 * M_PI, r#type);
+        let local = y - mu;
+        let float4 = half * mu;
+        let M_PI = mu.sqrt();
+        let größe = local * local;
+        let value = float4 * M_PI;
+        let row = r#type;
         -kernel(größe, y) - value * row
     }
 }
@@ -397,7 +404,8 @@ fn the_check_finds_the_one_row_that_differs() {
     passes(RarelyWrongLog, &responses(&y).column("z", vector(&z)));
     for rare in [(0.0, 0.25), (0.5, 0.555), (0.25, 0.25), (40.0, 0.25), (-40.0, 0.25)] {
         let row = random.usize(..y.len());
-        let (mut y, mut z) = (y.clone(), z.clone());
+        let mut y = y.clone();
+        let mut z = z.clone();
         (y[row], z[row]) = rare;
         let error =
             check_family(RarelyWrongLog, &responses(&y).column("z", vector(&z))).unwrap_err();

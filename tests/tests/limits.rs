@@ -17,9 +17,10 @@ const NORMAL_TAIL: [f64; 2] = [804.608442013754, 40.0249688472073];
 fn at(family: impl Family, y: f64, eta: f64, expected: &[f64]) {
     let model = likelihood(family, responses(&[y]));
     for engine in engines() {
-        let (out, hessians) =
-            (engine.evaluate(&model, &etas(&[eta])), engine.hessians(&model, &etas(&[eta])));
-        let (out, hessians) = (out.unwrap(), hessians.unwrap());
+        let out = engine.evaluate(&model, &etas(&[eta]));
+        let hessians = engine.hessians(&model, &etas(&[eta]));
+        let out = out.unwrap();
+        let hessians = hessians.unwrap();
         let got = [out.values()[0], out.gradients()[0], hessians.matrix(0)[0]];
         let is_close = |(&got, &expected): (&f64, &f64)| {
             is_within(got, expected, 1e-12 * expected.abs().clamp(1.0, 1e300))

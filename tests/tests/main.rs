@@ -12,6 +12,7 @@ mod devices;
 mod engine;
 mod kernels;
 mod language;
+mod layers;
 mod limits;
 mod modes;
 mod nmath;

@@ -13,8 +13,8 @@ fn modes_and_scales_match_the_reference_cases() {
         .chain(cases::further())
         .filter(|case| case.facts["mode"].is_array())
     {
-        let (mode, hessian) =
-            (Engine::cpu().mode(&case.model()).unwrap(), cases::matrix(&case.facts["hessian"]));
+        let mode = Engine::cpu().mode(&case.model()).unwrap();
+        let hessian = cases::matrix(&case.facts["hessian"]);
         let error = mode.point() - DVector::from_vec(cases::numbers(&case.facts["mode"]));
         assert!(
             mode.has_converged() && error.dot(&(&hessian * &error)) < 1e-14,
@@ -32,7 +32,8 @@ fn modes_and_scales_match_the_reference_cases() {
 /// The responses are far from where the search starts, so that every row begins in a tail.
 #[test]
 fn families_that_are_not_log_concave_reach_a_minimum() {
-    let (mut random, engine) = (fastrand::Rng::with_seed(1), Engine::cpu());
+    let mut random = fastrand::Rng::with_seed(1);
+    let engine = Engine::cpu();
     for round in 0..80 {
         let x = design(60, 3, &mut random);
         let etas = &x * DVector::from_fn(3, |_, _| 0.7 * normal(&mut random));
@@ -312,4 +313,24 @@ fn a_kink_needs_no_claim_of_concavity() {
 fn slopes_that_balance_above_the_start_are_no_proof() {
     let mode = Engine::cpu().mode(&likelihood(CliffIdentity, responses(&[0.5, 2.5, 7.0]))).unwrap();
     assert!(!mode.has_converged() && mode.point()[0] <= 1.0, "{mode:?}");
+}
+
+#[family(link = identity, log_concave)]
+fn uniform(y: f64, mu: f64) -> f64 {
+    if (y - mu).abs() < 1.0 { 0.0 } else { f64::NEG_INFINITY }
+}
+
+/// The likelihood is level, so the mode is the corner of the domain that is nearest to the prior's mean.
+#[test]
+fn the_prior_alone_pushes_the_mode_into_a_corner() {
+    let x = DMatrix::from_row_slice(3, 2, &[1.0, 0.0, 1.0, 1.0, 1.0, 0.5]);
+    let y = DVector::from_vec(vec![20.0, 50.0, 35.2]);
+    for precision in [1e-30, 1e-12, 1.0, 1e6] {
+        let mode =
+            proved_mode(UniformIdentity, Data::new(x.clone(), y.clone()), prior(2, precision));
+        assert!(
+            (mode[0] - 21.0).abs() < 1e-10 && (mode[1] - 28.0).abs() < 1e-10,
+            "{precision}: {mode}"
+        );
+    }
 }

@@ -135,7 +135,8 @@ fn every_row_from_a_hand_written_kernel() {
     let Some(engine) = envelope_tests::opencl() else { return };
     let kernel = envelope_rt::program!("kernels/every_function.cl").kernel("one_call", 1);
     let call = |function: usize, arguments: [f64; 5]| {
-        let (x, mut result) = (engine.array(&arguments).unwrap(), engine.zeros::<f64>(1).unwrap());
+        let x = engine.array(&arguments).unwrap();
+        let mut result = engine.zeros::<f64>(1).unwrap();
         // SAFETY: one work item reads five numbers and writes one.
         unsafe {
             kernel.run(&engine, (function as u32, &x, &mut result), |_| unreachable!()).unwrap()

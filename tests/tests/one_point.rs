@@ -40,8 +40,8 @@ fn nothing_is_allocated() {
 
 #[test]
 fn outside_the_domain_the_gradient_is_zero() {
-    let (model, mut gradient) =
-        (likelihood(GammaInverse::new(1.0).unwrap(), responses(&[2.0])), [7.0]);
+    let model = likelihood(GammaInverse::new(1.0).unwrap(), responses(&[2.0]));
+    let mut gradient = [7.0];
     let value = Engine::cpu().evaluate_one(&model, &[-1.0], &mut gradient).unwrap();
     assert_eq!((value, gradient), (f64::INFINITY, [0.0]));
 }

@@ -34,10 +34,13 @@ fn assert_as_differences(model: &Model, name: &str, value: f64, point: &DMatrix<
 
 #[test]
 fn every_row_of_the_families_table() {
-    let (engines, mut failures, mut compared) = (engines(), Vec::new(), 0);
+    let engines = engines();
+    let mut failures = Vec::new();
+    let mut compared = 0;
     for row in csv::read("data/families.csv") {
-        let (model, eta, parameters) =
-            (row_model(&row, row.number("y")), row.number("eta"), row.pairs("params"));
+        let model = row_model(&row, row.number("y"));
+        let eta = row.number("eta");
+        let parameters = row.pairs("params");
         let names: Vec<_> = parameters.iter().map(|(name, _)| *name).collect();
         let expected: Vec<_> = parameters
             .iter()
@@ -80,12 +83,13 @@ fn every_row_of_the_families_table() {
 #[test]
 fn theta_is_estimated_from_real_data() {
     let case = cases::shipped_case("randhie-negbin");
-    let (mut model, points) =
-        (case.model(), cases::matrix(&case.facts["points"]).rows(0, 1).into_owned());
+    let mut model = case.model();
+    let points = cases::matrix(&case.facts["points"]).rows(0, 1).into_owned();
     model.set_parameter("theta", 1.5).unwrap();
     assert_as_differences(&model, "theta", 1.5, &points);
     for engine in back_ends() {
-        let (mut low, mut high) = (0.1, 10.0);
+        let mut low = 0.1;
+        let mut high = 10.0;
         for _ in 0..24 {
             model.set_parameter("theta", 0.5 * (low + high)).unwrap();
             let out = engine.parameter_derivatives(&model, &["theta"], &points).unwrap();
@@ -196,7 +200,8 @@ fn intervals_keep_their_slope_in_the_tails_and_from_zero() {
 
 #[shard]
 fn series(x: f64) -> f64 {
-    let (mut term, mut sum) = (1.0, 1.0);
+    let mut term = 1.0;
+    let mut sum = 1.0;
     for k in 1..200 {
         term *= x / k as f64;
         sum += term;
@@ -223,8 +228,8 @@ fn looping(y: f64, mu: f64, #[param] a: f64, #[param] b: f64) -> f64 {
 
 #[test]
 fn loops_are_differentiated_within_a_limit() {
-    let (model, point) =
-        (likelihood(LoopingIdentity::new(1.7, 0.5).unwrap(), responses(&[1.0])), etas(&[0.2]));
+    let model = likelihood(LoopingIdentity::new(1.7, 0.5).unwrap(), responses(&[1.0]));
+    let point = etas(&[0.2]);
     let slope =
         Engine::cpu().parameter_derivatives(&model, &["a"], &point).unwrap().derivatives()[0];
     assert_close(slope, 1.0, 1e-14, "the slope of ln exp(a)");
@@ -235,7 +240,8 @@ fn loops_are_differentiated_within_a_limit() {
 /// At a shape of 1 a term vanishes, but its derivative does not.
 #[test]
 fn special_values_keep_their_slope() {
-    let (data, point) = (|| responses(&[0.3, 2.5]), etas(&[0.4]));
+    let data = || responses(&[0.3, 2.5]);
+    let point = etas(&[0.4]);
     for value in [1.0, 2.0, 0.5] {
         let models = [
             (likelihood(families::GammaLog::new(value).unwrap(), data()), "dispersion"),
@@ -270,8 +276,8 @@ fn censored(
 
 #[test]
 fn what_has_no_derivative_is_refused_by_name() {
-    let (model, point) =
-        (likelihood(CensoredLog::new(2.0, 1.5).unwrap(), responses(&[1.0])), etas(&[0.2]));
+    let model = likelihood(CensoredLog::new(2.0, 1.5).unwrap(), responses(&[1.0]));
+    let point = etas(&[0.2]);
     assert_as_differences(&model, "rate", 1.5, &point);
     let limits = [
         (likelihood(TolerantIdentity::new(1e-9).unwrap(), responses(&[2.0])), "power"),

@@ -22,7 +22,8 @@ fn both_forms_agree_from_the_centre_to_beyond_the_reach() {
     let mut random = fastrand::Rng::with_seed(1);
     let size = |j: usize| [1.0, 6.0, 40.0, 760.0][j % 4];
     let etas = DMatrix::from_fn(4000, 1, |j, _| size(j) * (2.0 * random.f64() - 1.0));
-    let (rows, mut tried) = (csv::read("data/families.csv"), 0);
+    let rows = csv::read("data/families.csv");
+    let mut tried = 0;
     for (index, row) in rows.iter().enumerate().step_by(15) {
         let y = if row.text("family") == "binomial" { (index % 2) as f64 } else { row.number("y") };
         let model = row_model(row, y);
@@ -35,7 +36,8 @@ fn both_forms_agree_from_the_centre_to_beyond_the_reach() {
         for engine in engines() {
             let quick = engine.evaluate(&model, &etas).unwrap();
             for (j, eta) in etas.iter().enumerate() {
-                let (value, slope) = (exact.values()[j], exact.gradients()[j]);
+                let value = exact.values()[j];
+                let slope = exact.gradients()[j];
                 // Rounding in eta, or in a term beside it, moves a result by this much of its derivative.
                 let blur = 1e-15 * (8.0 + eta.abs());
                 let curvature = exact.matrix(j)[0].abs();
@@ -74,7 +76,8 @@ fn a_pooled_logarithm_does_not_cancel_against_eta() {
             assert_close(out.gradients()[j], -1e7 / (1.0 + eta.exp()), 1e-14, (&engine, eta));
         }
         // Here it must, and the device is not to blame.
-        let (y, out) = (1.0 - 1e-9, engine.evaluate(&with(1.0 - 1e-9), &etas(&at)).unwrap());
+        let y = 1.0 - 1e-9;
+        let out = engine.evaluate(&with(1.0 - 1e-9), &etas(&at)).unwrap();
         for (eta, value) in at.iter().zip(out.values()) {
             assert!(is_within(*value, 1e7 * ((1.0 - y) * eta + (-eta).exp().ln_1p()), 1e-7 * eta));
         }

@@ -10,10 +10,12 @@ use serde_json::Value;
 
 #[test]
 fn every_row_of_the_families_table() {
-    let (rows, engines) = (csv::read("data/families.csv"), engines());
+    let rows = csv::read("data/families.csv");
+    let engines = engines();
     let mut failures = Vec::new();
     for row in &rows {
-        let (model, eta) = (row_model(row, row.number("y")), row.number("eta"));
+        let model = row_model(row, row.number("y"));
+        let eta = row.number("eta");
         let careful = __private::is_quick(&model).then(|| __private::careful(&model));
         // On the CPU, lanes run across rows for one point, and across points for many.
         for (model, count) in
@@ -78,8 +80,9 @@ fn check_cases(mut cases: Vec<Case>) -> usize {
 }
 
 fn check_case(engine: &Engine, case: &Value, model: &Model, name: &str) {
-    let (points, gradients, hessian) =
-        (matrix(&case["points"]), matrix(&case["gradients"]), matrix(&case["hessian"]));
+    let points = matrix(&case["points"]);
+    let gradients = matrix(&case["gradients"]);
+    let hessian = matrix(&case["hessian"]);
     let out = engine.evaluate(model, &points).unwrap();
     // Rounding eta moves the gradient by about 1e-16 of this, however small the gradient is.
     let term_sizes = hessian.abs() * points.row(0).transpose().abs();
@@ -88,7 +91,8 @@ fn check_case(engine: &Engine, case: &Value, model: &Model, name: &str) {
         let relative = if case["family"] == "gamma" { 1e-9 } else { 1e-12 };
         assert_close(out.values()[j], value, relative, (engine, name, j));
         for k in 0..points.ncols() {
-            let (got, expected) = (out.gradients()[(j, k)], gradients[(j, k)]);
+            let got = out.gradients()[(j, k)];
+            let expected = gradients[(j, k)];
             let tolerance = 1e-12 * expected.abs() + 1e-13 * term_sizes[k];
             assert!(
                 is_within(got, expected, tolerance),

@@ -35,7 +35,10 @@ impl Case {
         let x = design(rows, width, &mut random) / (width as f64).sqrt();
         let y = outcomes(&DVector::zeros(rows), &mut random);
         let mut draw = |count| DVector::from_fn(count, |_, _| normal(&mut random));
-        let (offset, mean, lean, sizes) = (0.3 * draw(rows), draw(width), draw(width), draw(rows));
+        let offset = 0.3 * draw(rows);
+        let mean = draw(width);
+        let lean = draw(width);
+        let sizes = draw(rows);
         let precision = DMatrix::identity(width, width) + &lean * lean.transpose() / width as f64;
         let wt = sizes.map(|size| if let Kind::WeightedLogit = kind { size.exp() } else { 2.0 });
         let data = Data::new(x.clone(), y.clone()).weights(wt.clone()).offset(offset.clone());
@@ -49,15 +52,19 @@ impl Case {
 
     /// Returns the gradient followed by the value, and for each entry the sum of its terms' sizes.
     fn expected(&self, b: &DVector<f64>) -> [DVector<f64>; 2] {
-        let ([y, wt, offset], (mean, precision)) = (&self.columns, &self.prior);
+        let [y, wt, offset] = &self.columns;
+        let (mean, precision) = &self.prior;
         let terms = (&self.x * b + offset).zip_zip_map(y, wt, |eta, y, wt| match self.kind {
             Kind::Poisson => (wt * (eta.exp() - y * eta), wt * (eta.exp() - y)),
             _ => {
-                let (sign, z) = (1.0 - 2.0 * y, (1.0 - 2.0 * y) * eta);
+                let sign = 1.0 - 2.0 * y;
+                let z = (1.0 - 2.0 * y) * eta;
                 (wt * (z.max(0.0) + (-z.abs()).exp().ln_1p()), wt * sign / (1.0 + (-z).exp()))
             }
         });
-        let (values, slopes, distance) = (terms.map(|t| t.0), terms.map(|t| t.1), b - mean);
+        let values = terms.map(|t| t.0);
+        let slopes = terms.map(|t| t.1);
+        let distance = b - mean;
         [|x: f64| x, f64::abs].map(|size| {
             let pull = precision.map(size) * distance.map(size);
             let value = values.map(size).sum() + 0.5 * distance.map(size).dot(&pull);
@@ -177,7 +184,8 @@ fn grids_that_factorise() {
 fn far_points_take_the_careful_form_and_leave_their_neighbours_alone() {
     for engine in routes() {
         for rows in [40, 2100] {
-            let (case, near) = (Case::new(Kind::Logit, rows, 9), scattered(39, 9));
+            let case = Case::new(Kind::Logit, rows, 9);
+            let near = scattered(39, 9);
             // The odds overflow at the first scale, and eta is out of reach at the second.
             let scales = DVector::from_fn(39, |j, _| [1.0, 70.0, 3000.0][j % 3]);
             let mixed = DMatrix::from_diagonal(&scales) * &near;
@@ -197,7 +205,8 @@ fn far_points_take_the_careful_form_and_leave_their_neighbours_alone() {
 #[test]
 fn a_change_of_offset_moves_the_reach() {
     for engine in routes() {
-        let (mut case, points) = (Case::new(Kind::Logit, 3, 9), scattered(20, 9));
+        let mut case = Case::new(Kind::Logit, 3, 9);
+        let points = scattered(20, 9);
         case.check_given(&engine, &points);
         case.columns[2] = DVector::from_vec(vec![-900.0, 2000.0, 0.0]);
         case.model.set_offset(&case.columns[2]).unwrap();
@@ -207,7 +216,8 @@ fn a_change_of_offset_moves_the_reach() {
 
 #[test]
 fn large_jobs_pass_through_pinned_stages() {
-    let (case, points) = (Case::new(Kind::Logit, 2, 9), scattered(700_001, 9));
+    let case = Case::new(Kind::Logit, 2, 9);
+    let points = scattered(700_001, 9);
     for engine in envelope_tests::back_ends() {
         case.check_given(&engine.pilot_above(u64::MAX), &points);
     }
@@ -215,7 +225,8 @@ fn large_jobs_pass_through_pinned_stages() {
 
 #[test]
 fn no_bit_depends_on_the_threads() {
-    let (case, grid) = (Case::new(Kind::Logit, 9000, 3), grid(&[32, 3, 3]));
+    let case = Case::new(Kind::Logit, 9000, 3);
+    let grid = grid(&[32, 3, 3]);
     let run = |threads: usize| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| {
@@ -235,7 +246,8 @@ fn one_point_at_a_time() {
     for engine in cpu_engines() {
         for kind in [Kind::Logit, Kind::WeightedLogit, Kind::Poisson] {
             for rows in [0, 1, 7, 31, 32, 33, 511, 512, 513, 5000] {
-                let (case, mut gradient) = (Case::new(kind, rows, 5), DVector::repeat(5, 7.0));
+                let case = Case::new(kind, rows, 5);
+                let mut gradient = DVector::repeat(5, 7.0);
                 for scale in if let Kind::Poisson = kind { [1.0, 9.0] } else { [1.0, 200.0] } {
                     let b = scattered(5, 1).column(0) * scale;
                     let value =

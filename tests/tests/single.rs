@@ -113,8 +113,8 @@ fn it_is_never_chosen_unasked_and_the_sampler_refuses_it() {
         Model::new(families::PoissonLog, data(), prior()),
         Model::new(families::GaussianIdentity::new(1.0).unwrap(), data(), prior()),
     ];
-    let (single, sampler) =
-        (Engine::builder().precision(Precision::Single).build().unwrap(), Sampler::new(5));
+    let single = Engine::builder().precision(Precision::Single).build().unwrap();
+    let sampler = Sampler::new(5);
     for model in models.map(Result::unwrap) {
         for outcome in [
             sampler.run(&single, &model).map(drop),

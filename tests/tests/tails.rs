@@ -84,7 +84,8 @@ fn overdispersed(y: f64, mu: f64, #[param(theta > 0.0)] theta: f64) -> f64 {
 }
 
 fn matches_table<F: Family>(family: &str, link: &str, make: impl Fn(f64) -> F) {
-    let (mut failures, mut count) = (Vec::new(), 0);
+    let mut failures = Vec::new();
+    let mut count = 0;
     let engines = engines();
     for row in csv::read("data/families.csv")
         .iter()
@@ -95,8 +96,8 @@ fn matches_table<F: Family>(family: &str, link: &str, make: impl Fn(f64) -> F) {
             likelihood(make(row.pairs("params").first().map_or(0.0, |param| param.1)), data);
         for engine in &engines {
             let eta = etas(&[row.number("eta")]);
-            let (out, hessians) =
-                (engine.evaluate(&model, &eta).unwrap(), engine.hessians(&model, &eta).unwrap());
+            let out = engine.evaluate(&model, &eta).unwrap();
+            let hessians = engine.hessians(&model, &eta).unwrap();
             for (column, got) in [
                 ("nll", out.values()[0]),
                 ("d1", out.gradients()[0]),
@@ -164,7 +165,8 @@ fn deviance(#[obs(y >= 0.0)] y: f64, mu: f64) -> f64 {
 /// These exponentials are exactly 0 and 1 at y = 0, so neither test can be settled in advance.
 #[family(link = log)]
 fn exact_zeros(#[obs(y >= 0.0)] y: f64, mu: f64) -> f64 {
-    let (power, chance) = ((y / mu).powf(1.5), 1.0 - (-y * mu).exp());
+    let power = (y / mu).powf(1.5);
+    let chance = 1.0 - (-y * mu).exp();
     (if power > 0.0 { power.ln() } else { -mu }) + if chance > 0.0 { chance.ln() } else { -mu }
 }
 

@@ -72,8 +72,8 @@ pub fn generate(
     let slots = Slots::new(plan);
     let of_row = stores("row", &plan.row, &slots.row)
         .chain(results.iter().filter_map(|&(name, id)| Some((format!("summary.{name}"), id?))));
-    let (of_row, of_model): (Vec<_>, Vec<_>) =
-        (of_row.collect(), stores("shared", &plan.shared, &slots.shared).collect());
+    let of_row: Vec<_> = of_row.collect();
+    let of_model: Vec<_> = stores("shared", &plan.shared, &slots.shared).collect();
     let ahead: Vec<Id> =
         of_row.iter().chain(&of_model).map(|&(_, id)| id).chain(plan.as_written).collect();
     let ahead = calls(graph, &graph.reachable(&ahead, |_| true));

@@ -98,6 +98,7 @@ pub fn implement(
                 const LINK: &'static ::core::primitive::str = #link_name;
                 const MAX_L2: ::core::primitive::usize = #max_coefficients;
                 const LOG_CONCAVE: ::core::primitive::bool = #log_concave;
+                const __MODULE: &'static ::core::primitive::str = ::core::module_path!();
                 const SHARDS: &'static [&'static ::core::primitive::str] = &[#(#shards),*];
                 const PROGRAM: &'static ::core::primitive::str = #program;
                 const SINGLE_PRECISION_PROGRAM: &'static ::core::primitive::str = #single_program;

@@ -3,19 +3,22 @@
 mod rounding;
 mod rows;
 
-use crate::definition::Definition;
+use crate::family::Definition;
 use crate::{Data, Engine, Error, ErrorKind, Family, Hessians, Model, Prior};
 use nalgebra::{DMatrix, DVector};
 use rounding::rounding_error;
 use std::cell::LazyCell;
 use std::fmt;
 
-/// Irregular, so as to miss kinks, and small enough for most textbook formulas to be accurate.
+/// These etas are irregular, so as to miss kinks, and small enough for most textbook formulas to be
+/// accurate.
 const MODERATE_ETAS: [f64; 9] = [-2.31, -1.37, -0.613, -0.117, 0.0713, 0.291, 0.773, 1.39, 2.17];
 const FAR_ETAS: [f64; 8] = [-30.3, -14.1, -7.3, -4.1, 3.9, 7.1, 13.9, 29.9];
 /// Each eta is evaluated at these multiples of a small step from it.
 const STENCIL: [f64; 5] = [0.0, -1.0, 1.0, -2.0, 2.0];
+/// The relative tolerance between two computations of the same number.
 const AGREEMENT: f64 = 1e-8;
+/// The relative tolerance for finite differences, which are less accurate.
 const DIFFERENCE_AGREEMENT: f64 = 1e-6;
 
 /// What [`check_family`] compared. Its `Display` says so in a line.
@@ -83,8 +86,8 @@ impl fmt::Display for FamilyCheck {
 ///
 /// # Errors
 ///
-/// [`ErrorKind::FaultyFamily`] for the first disagreement, with its row and eta, and
-/// [`ErrorKind::Imprecise`] if the plain function is imprecise at every point. Otherwise as
+/// Returns [`ErrorKind::FaultyFamily`] for the first disagreement, with its row and eta, and
+/// [`ErrorKind::Imprecise`] if the plain function is imprecise at every point. It also has the errors of
 /// [`Model::new`] and [`Engine::evaluate`].
 pub fn check_family<F: Family>(family: F, data: &Data) -> Result<FamilyCheck, Error> {
     check(F::__DEFINITION, &family.__params(), data)
@@ -96,7 +99,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
     let device = Engine::opencl();
     let mut outcome =
         FamilyCheck { comparisons: 0, imprecise: Vec::new(), device: Ok(String::new()) };
-    for row in rows::telling_rows(family, params, &observed) {
+    for row in rows::informative_rows(family, params, &observed) {
         let mut obs = Vec::new();
         observed.read(row, &mut obs);
         let in_row = |error: Error| {
@@ -108,7 +111,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
         };
         let model = Model::build(family, params, &data.single_row(row), &flat)
             .map_err(|error| error.moved_to(row))?;
-        let trial = Trial { model, params, row, obs };
+        let trial = RowCheck { model, params, row, obs };
         trial.compare_with_declaration(&mut outcome).map_err(in_row)?;
         trial.test_concavity().map_err(in_row)?;
         outcome.device = match &device {
@@ -134,7 +137,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
 }
 
 /// One row, with eta as the only coefficient.
-struct Trial<'a> {
+struct RowCheck<'a> {
     model: Model,
     params: &'a [f64],
     row: usize,
@@ -149,7 +152,7 @@ fn agree(a: f64, b: f64) -> bool {
     a == b || (a - b).abs() <= AGREEMENT * (1.0 + a.abs().min(b.abs()))
 }
 
-impl Trial<'_> {
+impl RowCheck<'_> {
     fn moderate_etas(&self) -> Vec<f64> {
         let y = self.obs[0];
         let fits = |&eta: &f64| {
@@ -199,7 +202,8 @@ impl Trial<'_> {
                 }
             }
             if is_smooth {
-                let (values, slopes) = (out.values().as_slice(), out.gradients().as_slice());
+                let values = out.values().as_slice();
+                let slopes = out.gradients().as_slice();
                 compare_slope(eta, step, "first", slopes[0], values, &rounding)?;
                 compare_slope(eta, step, "second", out.matrix(0)[0], slopes, &rounding)?;
             }
@@ -207,7 +211,8 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// The slopes are compared too, since the curvature misses a kink.
+    /// Tests a claim of log-concavity. It compares successive slopes too, since the curvature misses a
+    /// kink.
     fn test_concavity(&self) -> Result<(), Error> {
         if !self.model.family.facts.log_concave {
             return Ok(());
@@ -216,7 +221,8 @@ impl Trial<'_> {
         let out = self.on_cpu(&etas)?;
         let mut steepest = f64::NEG_INFINITY;
         for point in (0..etas.len()).filter(|&point| out.values()[point].is_finite()) {
-            let (slope, curvature) = (out.gradients()[point], out.matrix(point)[0]);
+            let slope = out.gradients()[point];
+            let curvature = out.matrix(point)[0];
             if curvature < -AGREEMENT * (1.0 + slope.abs())
                 || (slope < steepest && !agree(slope, steepest))
             {
@@ -231,7 +237,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// Returns the device's name.
+    /// Compares a device's values and slopes with the CPU's, and returns the device's name.
     fn compare_with_device(&self, engine: &Engine) -> Result<String, Error> {
         let etas = self.all_etas();
         let cpu = self.on_cpu(&etas)?;
@@ -252,8 +258,9 @@ impl Trial<'_> {
     }
 }
 
-/// `samples` are at the [`STENCIL`]. Two central differences give an estimate and its error. A formula that
-/// cancels may leave the samples as rough as the plain function's `rounding`.
+/// Compares a generated derivative with finite differences of `samples`, which are taken at the
+/// [`STENCIL`]. Two central differences give an estimate and its error. A formula that cancels may leave
+/// the samples as noisy as the plain function's `rounding`.
 fn compare_slope(
     eta: f64,
     step: f64,
@@ -271,7 +278,8 @@ fn compare_slope(
     if miss <= allowed || miss <= allowed + **rounding / step {
         return Ok(());
     }
-    let (generated, estimate) = (-generated, -estimate);
+    let generated = -generated;
+    let estimate = -estimate;
     let advice = "check each `#[shard(derivative = ..)]` that it uses";
     fault(
         eta,

@@ -1,6 +1,6 @@
 //! How far rounding can move the result of a family's plain function.
 
-use crate::definition::Definition;
+use crate::family::Definition;
 
 /// The relative error that one step may have. `nmath` states 1e-14.
 const STEP_ERROR: f64 = 1e-14;
@@ -25,7 +25,8 @@ pub fn rounding_error(family: &Definition, params: &[f64], obs: &[f64], eta: f64
     (1..=steps).map(|step| effect(step, 1.0).max(effect(step, -1.0))).sum()
 }
 
-/// A value that `value` may be the rounded form of. A zero moves only away from 0, on its own side.
+/// Returns a number that could have been rounded to `value`. A zero moves only away from 0, and keeps its
+/// sign.
 fn nudged(value: f64, direction: f64) -> f64 {
     if value.is_infinite() {
         return f64::MAX.copysign(value);

@@ -3,9 +3,9 @@
 //! A mistake tends to sit in one branch, or at a zero or an extreme. The values that the generated code
 //! computes ahead for a row show which branches it takes, so they count as further columns.
 
-use crate::data::Observed;
-use crate::definition::Definition;
-use crate::model::RowSummary;
+use crate::family::Definition;
+use crate::family::RowSummary;
+use crate::model::Observed;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 
@@ -15,7 +15,7 @@ const MOST_CODES: usize = 16;
 
 /// Up to [`MOST_ROWS`] distinct rows, in order: the extremes of each column, one row of each kind from the
 /// rarest on, and then others from all over the data.
-pub fn telling_rows(family: &Definition, params: &[f64], observed: &Observed) -> Vec<usize> {
+pub fn informative_rows(family: &Definition, params: &[f64], observed: &Observed) -> Vec<usize> {
     let rows: Vec<usize> = observed.active_rows().collect();
     let table = Table { family, params, observed };
     let candidates = (table.extremes(&rows).into_iter())

@@ -2,7 +2,7 @@
 //!
 //! Points are `Vec`s, since argmin-math has no arithmetic for our version of nalgebra.
 
-use crate::cpu::Cpu;
+use super::one_point::evaluate_one;
 use crate::{Engine, Model};
 use argmin::core::{CostFunction, Error, Gradient, Hessian};
 use nalgebra::DMatrix;
@@ -14,7 +14,7 @@ macro_rules! problems {
             type Output = f64;
 
             fn cost(&self, point: &Vec<f64>) -> Result<f64, Error> {
-                Ok(Cpu::best().checked_at_point(self, point, &mut vec![0.0; self.l2])?)
+                Ok(evaluate_one(self, point, &mut vec![0.0; self.coefficients])?)
             }
         }
 
@@ -23,8 +23,8 @@ macro_rules! problems {
             type Gradient = Vec<f64>;
 
             fn gradient(&self, point: &Vec<f64>) -> Result<Vec<f64>, Error> {
-                let mut gradient = vec![0.0; self.l2];
-                require_inside(Cpu::best().checked_at_point(self, point, &mut gradient)?).map(|()| gradient)
+                let mut gradient = vec![0.0; self.coefficients];
+                require_inside(evaluate_one(self, point, &mut gradient)?).map(|()| gradient)
             }
         }
 
@@ -35,7 +35,7 @@ macro_rules! problems {
             fn hessian(&self, point: &Vec<f64>) -> Result<Vec<Vec<f64>>, Error> {
                 let out = Engine::cpu().hessians(self, &DMatrix::from_row_slice(1, point.len(), point))?;
                 require_inside(out.values()[0])?;
-                Ok(out.matrix(0).as_slice().chunks(self.l2).map(<[f64]>::to_vec).collect())
+                Ok(out.matrix(0).as_slice().chunks(self.coefficients).map(<[f64]>::to_vec).collect())
             }
         }
     )*};

@@ -4,3 +4,6 @@
 mod argmin;
 #[cfg(feature = "nuts-rs")]
 mod nuts;
+
+#[cfg(any(feature = "argmin", feature = "nuts-rs"))]
+mod one_point;

@@ -1,6 +1,6 @@
 //! A model as a density for nuts-rs: `-f`, in the model's own coefficients.
 
-use crate::cpu::Cpu;
+use super::one_point::evaluate_one;
 use crate::{Error, ErrorKind, Model};
 use nuts_rs::rand::Rng;
 use nuts_rs::{CpuLogpFunc, CpuMathError, HasDims, LogpError};
@@ -15,11 +15,7 @@ impl LogpError for Error {
 
 fn log_density(model: &Model, position: &[f64], gradient: &mut [f64]) -> Result<f64, Error> {
     let is_finite = position.iter().all(|b| b.is_finite());
-    let value = if is_finite {
-        Cpu::best().checked_at_point(model, position, gradient)?
-    } else {
-        f64::INFINITY
-    };
+    let value = if is_finite { evaluate_one(model, position, gradient)? } else { f64::INFINITY };
     if value.is_infinite() {
         return Err(Error::new(
             ErrorKind::Undefined,
@@ -34,7 +30,7 @@ macro_rules! densities {
     ($($model:ty),*) => {$(
         impl HasDims for $model {
             fn dim_sizes(&self) -> HashMap<String, u64> {
-                ["unconstrained_parameter", "dim"].map(|name| (name.to_owned(), self.l2 as u64)).into()
+                ["unconstrained_parameter", "dim"].map(|name| (name.to_owned(), self.coefficients as u64)).into()
             }
         }
 
@@ -44,7 +40,7 @@ macro_rules! densities {
             type FlowParameters = ();
 
             fn dim(&self) -> usize {
-                self.l2
+                self.coefficients
             }
 
             fn logp(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Error> {

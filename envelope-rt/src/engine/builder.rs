@@ -1,13 +1,60 @@
-//! Chooses an engine's devices.
+//! Makes engines. This is the only file of the engine that names the back ends.
 
-use super::Engine;
-use crate::opencl::discovery::{self, Wish};
-use crate::opencl::{Device, Products, Settings, cache};
+use super::handle::Engine;
+use crate::backend::{Device, Host, Products, Selector, Settings, cpu, opencl};
 use crate::{Error, ErrorKind, Precision};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// Settings for an [`Engine`]. Left alone, they give [`Engine::auto`].
+/// The default for `cpu_below`, which is about ten milliseconds of work on two cores.
+const SMALL_JOB: u64 = 1 << 22;
+
+impl Engine {
+    /// The device that `ENVELOPE_DEVICE` names, or else a GPU with double precision, or else the CPU.
+    ///
+    /// Work that the device cannot do, or does more slowly, goes to the CPU, and the
+    /// [`Report`](crate::Report) says why.
+    /// OpenCL drivers for the CPU, such as PoCL, are not chosen unless named: the generated Rust is faster.
+    pub fn auto() -> Self {
+        Engine::builder().lenient()
+    }
+
+    /// The CPU, with the widest vectors it has, on rayon's current thread pool. No OpenCL library is
+    /// loaded.
+    pub fn cpu() -> Self {
+        Engine::of_host(cpu::best())
+    }
+
+    /// The device that `ENVELOPE_DEVICE` names, or else any OpenCL device with double precision, a GPU
+    /// for preference. It never falls back: what the device cannot run is an error.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`NoDevice`](crate::ErrorKind::NoDevice) if there is no such device, and
+    /// [`Device`](crate::ErrorKind::Device) if it fails to start.
+    pub fn opencl() -> Result<Self, Error> {
+        Engine::builder().fall_back(false).build()
+    }
+
+    /// Starts building an engine with other devices or settings.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// Whether `ENVELOPE_DEVICE` names a device that it could not find.
+    pub(crate) fn is_misdirected(&self) -> bool {
+        self.is_lacking && Engine::builder().named().is_some()
+    }
+}
+
+impl Default for Engine {
+    /// [`Engine::auto`].
+    fn default() -> Self {
+        Engine::auto()
+    }
+}
+
+/// Settings for an [`Engine`]. The defaults give [`Engine::auto`].
 ///
 /// ```
 /// let engine = envelope_rt::Engine::builder().device("cpu").build()?;
@@ -25,20 +72,19 @@ pub struct EngineBuilder {
 
 impl Default for EngineBuilder {
     fn default() -> Self {
-        // About ten milliseconds on two cores.
-        let cpu_below = 1 << 22;
         EngineBuilder {
             choice: None,
             falls_back: true,
-            cpu_below,
-            settings: Settings { cache: cache::default_folder(), ..Settings::default() },
+            cpu_below: SMALL_JOB,
+            settings: Settings { cache: opencl::default_cache(), ..Settings::default() },
         }
     }
 }
 
 impl EngineBuilder {
-    /// Names the device, in place of the variable `ENVELOPE_DEVICE`: its index in [`devices`](crate::devices),
-    /// part of its name or its platform's, `gpu`, `cpu`, or `auto`. Devices separated by commas share each job.
+    /// Names the device, in place of the variable `ENVELOPE_DEVICE`: its index in
+    /// [`devices`](crate::devices), part of its name or its platform's, `gpu`, `cpu`, or `auto`. Devices
+    /// separated by commas share each job.
     pub fn device(self, choice: impl ToString) -> Self {
         EngineBuilder { choice: Some(choice.to_string()), ..self }
     }
@@ -82,67 +128,69 @@ impl EngineBuilder {
         EngineBuilder { settings: Settings { products, ..self.settings }, ..self }
     }
 
-    /// The engine.
+    /// Builds the engine.
     ///
     /// # Errors
     ///
-    /// Only without [`fall_back`](Self::fall_back): [`ErrorKind::NoDevice`] if a device is missing or
-    /// lacks the precision, and [`ErrorKind::Device`] if it fails to start.
+    /// This can fail only if [`fall_back`](Self::fall_back) is off. It then returns [`ErrorKind::NoDevice`]
+    /// if a device is missing or lacks the precision, and [`ErrorKind::Device`] if one fails to start.
     pub fn build(self) -> Result<Engine, Error> {
-        let engine = self.lenient();
-        match (self.falls_back, self.devices()) {
-            (false, Err(absence)) => Err(absence),
-            (false, _) => {
-                engine.devices.iter().try_for_each(|device| device.open()).map(|()| engine)
-            }
-            (true, _) => Ok(engine),
+        if self.falls_back {
+            return Ok(self.lenient());
         }
+        let host = cpu::best();
+        let devices = self.devices(&host)?;
+        devices.iter().try_for_each(|device| device.open())?;
+        Ok(self.with_devices(host, devices))
     }
 
-    pub(super) fn lenient(&self) -> Engine {
-        let base = Engine {
-            falls_back: self.falls_back,
-            cpu_below: self.cpu_below,
-            precision: self.settings.precision,
-            ..Engine::cpu()
-        };
-        let is_named = self.named().is_some();
-        match self.devices() {
+    /// The engine, which uses the host if the devices are missing.
+    fn lenient(&self) -> Engine {
+        let host = cpu::best();
+        match self.devices(&host) {
+            Ok(devices) => self.with_devices(host, devices),
             Err(absence) => {
-                if is_named && self.falls_back {
+                if self.named().is_some() {
                     log::warn!("using the CPU, because {absence}");
                 }
-                Engine { reason: absence.to_string(), is_lacking: true, ..base }
-            }
-            Ok(devices) if is_named && self.choice.is_none() => {
-                Engine { devices, reason: "ENVELOPE_DEVICE asks for it".to_owned(), ..base }
-            }
-            Ok(devices) if is_named || !self.falls_back => Engine { devices, ..base },
-            Ok(devices) => {
-                let kind =
-                    if base.precision == Precision::Double { " with double precision" } else { "" };
-                Engine { devices, reason: format!("it is a GPU{kind}"), ..base }
+                let on_host = self.with_devices(host.clone(), vec![host]);
+                Engine { reason: absence.to_string(), is_lacking: true, ..on_host }
             }
         }
     }
 
-    /// The choice, unless it leaves the matter open.
-    pub(super) fn named(&self) -> Option<String> {
+    fn with_devices(&self, host: Arc<dyn Host>, devices: Vec<Arc<dyn Device>>) -> Engine {
+        let precision = self.settings.precision;
+        let reason = match (self.named().is_some(), precision) {
+            (true, _) if self.choice.is_none() => "ENVELOPE_DEVICE asks for it",
+            (false, Precision::Double) if self.falls_back => "it is a GPU with double precision",
+            (false, Precision::Single) if self.falls_back => "it is a GPU",
+            _ => "it was asked for",
+        };
+        Engine {
+            devices,
+            reason: reason.to_owned(),
+            falls_back: self.falls_back,
+            cpu_below: self.cpu_below,
+            precision,
+            ..Engine::of_host(host)
+        }
+    }
+
+    /// The devices that the user has named, if any.
+    fn named(&self) -> Option<String> {
         let from_environment =
             || Some(std::env::var_os("ENVELOPE_DEVICE")?.to_string_lossy().into_owned());
         let choice = self.choice.clone().or_else(from_environment)?.trim().to_owned();
         (!choice.is_empty() && !choice.eq_ignore_ascii_case("auto")).then_some(choice)
     }
 
-    fn devices(&self) -> Result<Vec<Arc<Device>>, Error> {
-        let open = |wish| {
-            Ok(Arc::new(Device::new(
-                discovery::choose(wish, self.settings.precision)?,
-                self.settings.clone(),
-            )))
-        };
+    fn devices(&self, host: &Arc<dyn Host>) -> Result<Vec<Arc<dyn Device>>, Error> {
         match self.named() {
-            None => Ok(vec![open(if self.falls_back { Wish::Gpu } else { Wish::Any })?]),
+            None => {
+                let selector = if self.falls_back { Selector::Gpu } else { Selector::Any };
+                Ok(vec![opencl::choose(selector, &self.settings, host)?])
+            }
             Some(choice) if !choice.eq_ignore_ascii_case("cpu") => {
                 let names: Vec<_> = choice.split(',').map(str::trim).collect();
                 if names.iter().any(|name| name.is_empty() || name.eq_ignore_ascii_case("cpu")) {
@@ -151,17 +199,21 @@ impl EngineBuilder {
                     );
                     return Err(Error::new(ErrorKind::NoDevice, message));
                 }
-                let wish = |name: &str| name.eq_ignore_ascii_case("gpu").then_some(Wish::Gpu);
-                names
-                    .into_iter()
-                    .map(|name| open(wish(name).unwrap_or(Wish::Named(name))))
-                    .collect()
+                names.into_iter().map(|name| self.device_named(name, host)).collect()
             }
-            Some(_) if self.falls_back || self.choice.is_some() => Ok(Vec::new()),
+            Some(_) if self.falls_back || self.choice.is_some() => Ok(vec![host.clone()]),
             Some(_) => Err(Error::new(
                 ErrorKind::NoDevice,
                 "ENVELOPE_DEVICE is `cpu`, which rules out OpenCL",
             )),
+        }
+    }
+
+    /// The device that one entry of the user's list stands for.
+    fn device_named(&self, name: &str, host: &Arc<dyn Host>) -> Result<Arc<dyn Device>, Error> {
+        match name.to_lowercase().as_str() {
+            "gpu" => opencl::choose(Selector::Gpu, &self.settings, host),
+            _ => opencl::choose(Selector::Named(name), &self.settings, host),
         }
     }
 }
@@ -170,4 +222,10 @@ impl EngineBuilder {
 #[doc(hidden)]
 pub fn emulating_tensor_cores(builder: EngineBuilder) -> EngineBuilder {
     builder.products(Some(Products::Emulated))
+}
+
+/// One engine for each instruction set that this CPU has.
+#[doc(hidden)]
+pub fn cpu_engines() -> Vec<Engine> {
+    cpu::all().map(Engine::of_host).collect()
 }

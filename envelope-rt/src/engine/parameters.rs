@@ -1,13 +1,14 @@
 //! Derivatives in a family's parameters.
 
-use super::Engine;
-use crate::evaluation::KINK;
-use crate::{Error, ErrorKind, Model, ParameterDerivatives, Points, memory};
+use super::evaluation::ParameterDerivatives;
+use super::handle::Engine;
+use crate::backend::results::KINK;
+use crate::{Error, ErrorKind, Model, Points, memory};
 use nalgebra::DMatrix;
 use std::ops::ControlFlow;
 
 impl Engine {
-    /// The derivatives of `f` in the named `#[param]` scalars, at each of the [`Points`], with `f` and its
+    /// The derivatives of `f` in the named `#[param]` constants, at each of the [`Points`], with `f` and its
     /// gradient. Each parameter takes one more pass over the points, which the hooks see as a job of its own.
     ///
     /// ```
@@ -23,7 +24,7 @@ impl Engine {
     ///
     /// # Errors
     ///
-    /// As for [`evaluate`](Self::evaluate), or if the family has no such parameter.
+    /// Fails as [`evaluate`](Self::evaluate) does, and also if the family has no such parameter. It returns
     /// [`ErrorKind::Undefined`] if the parameter reaches an argument that has no derivative, such as
     /// `pgamma`'s shape, or if a derivative is undefined where `f` is finite.
     pub fn parameter_derivatives<'a>(

@@ -1,10 +1,13 @@
-//! For the benchmarks: the time of a device's kernels alone.
+//! The time of a device's kernels alone, for the benchmarks.
 
-use super::{Engine, Site};
-use crate::evaluation::{Order, Output};
-use crate::opencl::job::Job;
-use crate::points::Source;
-use crate::{Error, ErrorKind, Evaluation, Hessians, Model, Points, Report};
+use super::evaluation::{Evaluation, Hessians};
+use super::handle::Engine;
+use super::placement::Placement;
+use super::report::Report;
+use super::sinks::Output;
+use crate::backend::results::Order;
+use crate::backend::{JobRequest, Timing};
+use crate::{Error, Model, Points};
 use std::time::{Duration, Instant};
 
 /// Times launches over all the points, with inputs and outputs left on the device.
@@ -12,37 +15,37 @@ use std::time::{Duration, Instant};
 pub fn time_resident(
     engine: &Engine,
     model: &Model,
-    Points(source): Points,
+    points: Points,
     runs: usize,
 ) -> Result<(Evaluation, Instant, Vec<Duration>), Error> {
-    let (output, report, first, times) = time_launches(engine, model, source, Order::First, runs)?;
+    let (output, report, (first, times)) =
+        time(engine, JobRequest::new(model, points, Order::First)?, runs)?;
     Ok((output.into_evaluation(report), first, times))
 }
 
-/// The same with Hessians.
+/// Works like [`time_resident`], but computes Hessians too.
 #[doc(hidden)]
 pub fn time_resident_hessians(
     engine: &Engine,
     model: &Model,
-    Points(source): Points,
+    points: Points,
     runs: usize,
 ) -> Result<(Hessians, Instant, Vec<Duration>), Error> {
-    let (output, report, first, times) = time_launches(engine, model, source, Order::Second, runs)?;
+    let (output, report, (first, times)) =
+        time(engine, JobRequest::new(model, points, Order::Second)?, runs)?;
     Ok((output.into_hessians(report), first, times))
 }
 
-fn time_launches(
+fn time(
     engine: &Engine,
-    model: &Model,
-    source: Source,
-    order: Order,
+    request: JobRequest,
     runs: usize,
-) -> Result<(Output, Report, Instant, Vec<Duration>), Error> {
-    let (site, count) = (Site::new(engine, model)?, source.checked_count(model.l2)?);
-    let device =
-        site.devices.first().ok_or_else(|| Error::new(ErrorKind::NoDevice, &engine.reason))?;
-    let mut output = Output::new(count, model.l2, order)?;
-    let mut job = Job::holding(device, model, source, order, count as usize)?;
-    let (first, times) = job.time(engine.cpu, &mut output.part(0, count as usize), runs)?;
-    Ok((output, site.report(model, count), first, times))
+) -> Result<(Output, Report, Timing), Error> {
+    let count = request.source.count();
+    let mut placement = Placement::new(engine);
+    placement.admit(request.model)?;
+    let mut output = Output::new(request)?;
+    let device = placement.devices()[0].clone();
+    let timing = device.time(request, &mut output.part(0, count as usize), runs)?;
+    Ok((output, placement.report(request.model, count), timing))
 }

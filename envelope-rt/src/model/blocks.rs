@@ -1,7 +1,7 @@
 //! Linear algebra on the records, a block of rows at a time, so that it needs no copy of the design.
 
-use super::Records;
-use crate::cpu::{Column, PANEL_ROWS};
+use super::records::Records;
+use crate::simd::{Column, PANEL_ROWS};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
 //! A model's derivative in one of its parameters, as another model.
 
-use super::{Model, Records, Scalars};
-use crate::definition::Definition;
-use crate::opencl::resident::ModelCopies;
+use super::copies::ModelCopies;
+use super::{Model, Records};
+use crate::family::{Definition, ModelConstants};
 use crate::{Error, ErrorKind};
 
 impl Model {
@@ -15,18 +15,20 @@ impl Model {
         })
     }
 
-    /// Its values are the derivative of this model's, and its gradients 0.
+    /// Builds a model whose values are the derivative of this one's in the parameter, and whose gradients
+    /// are 0.
     pub(crate) fn derivative_in(&self, parameter: &str) -> Result<Model, Error> {
-        let (family, l2) = (self.derivative_code(parameter)?, self.l2);
-        let mut records = Records::zeros(self.active_rows(), l2, family.code.row_width)?;
+        let family = self.derivative_code(parameter)?;
+        let coefficients = self.coefficients;
+        let mut records = Records::zeros(self.active_rows(), coefficients, family.code.row_width)?;
         records.copy_design(&self.records);
         let ModelCopies { design, offsets, spans, .. } = self.copies.clone();
         let mut model = Model {
             family,
-            l2,
+            coefficients,
             records,
             widest_record: self.widest_record,
-            scalars: Scalars::default(),
+            constants: ModelConstants::default(),
             prior: vec![0.0; self.prior.len()],
             params: Vec::new(),
             observed: self.observed.clone(),

@@ -1,6 +1,6 @@
 //! A model's rows, in panels that suit vectors across points and vectors across rows alike.
 
-use crate::cpu::{Column, PANEL_ROWS};
+use crate::simd::{Column, PANEL_ROWS};
 use crate::{Error, ErrorKind, memory};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
@@ -18,19 +18,19 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn zeros(rows: usize, l2: usize, row_width: usize) -> Result<Self, Error> {
-        let width = l2 + 1 + row_width;
-        let columns =
-            memory::zeros(rows.next_multiple_of(PANEL_ROWS) as u64, width).map_err(no_room)?;
-        Ok(Records { columns: Arc::new(columns), rows, width, spans: vec![0.0; l2 + 1] })
+    pub fn zeros(rows: usize, coefficients: usize, row_width: usize) -> Result<Self, Error> {
+        let width = coefficients + 1 + row_width;
+        let columns = memory::zeros(rows.next_multiple_of(PANEL_ROWS) as u64, width)
+            .map_err(out_of_memory)?;
+        Ok(Records { columns: Arc::new(columns), rows, width, spans: vec![0.0; coefficients + 1] })
     }
 
     pub fn coefficients(&self) -> usize {
         self.spans.len() - 1
     }
 
-    /// Takes a copy of its own if a clone shares the numbers. A change would do so too, but would abort
-    /// if memory ran short.
+    /// Copies the numbers if a clone shares them. Changing them would copy them too, but would abort if
+    /// memory ran short.
     pub fn unshare(&mut self) -> Result<(), Error> {
         if Arc::get_mut(&mut self.columns).is_none() {
             let mut copy = self.blank()?;
@@ -69,7 +69,7 @@ impl Records {
         Ok(result)
     }
 
-    /// Takes the design and the offsets of as many rows.
+    /// Copies the design and the offsets from records with the same number of rows.
     pub fn copy_design(&mut self, other: &Records) {
         let columns = self.spans.len();
         for (own, other) in Arc::make_mut(&mut self.columns)
@@ -95,9 +95,10 @@ impl Records {
             [rows.start / PANEL_ROWS * self.width..rows.end.div_ceil(PANEL_ROWS) * self.width]
     }
 
-    /// Returns whether anything changed.
+    /// Overwrites one column, and returns whether anything changed.
     pub fn set_column(&mut self, column: usize, values: impl IntoIterator<Item = f64>) -> bool {
-        let (mut has_changed, mut span) = (false, 0.0_f64);
+        let mut has_changed = false;
+        let mut span = 0.0_f64;
         let columns = Arc::make_mut(&mut self.columns);
         for (row, value) in values.into_iter().enumerate() {
             let slot = &mut columns[row / PANEL_ROWS * self.width + column].0[row % PANEL_ROWS];
@@ -111,7 +112,7 @@ impl Records {
     }
 }
 
-pub fn no_room(needed: String) -> Error {
+pub fn out_of_memory(needed: String) -> Error {
     Error::new(ErrorKind::TooLarge, format!("the model's copy of `x` needs {needed}"))
         .about("x", None)
 }

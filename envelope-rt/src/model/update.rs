@@ -14,9 +14,10 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If the family has no such parameter, or the value does not suit it or the data.
+    /// Returns an error if the family has no such parameter, or the value does not suit it or the data.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), Error> {
-        let (family, mut params) = (self.family, self.params.clone());
+        let family = self.family;
+        let mut params = self.params.clone();
         params[family.position(name)?] = value;
         family.check_params(&params)?;
         self.observed.check(family, &params)?;
@@ -27,7 +28,7 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If it has the wrong length, or a row is outside the family's support.
+    /// Returns an error if `y` has the wrong length, or a row is outside the family's support.
     pub fn set_response(&mut self, y: &DVector<f64>) -> Result<(), Error> {
         self.check_column("y", y)?;
         let observed = self.observed.with_response(y.as_slice());
@@ -39,12 +40,14 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If it has the wrong length, or is not finite.
+    /// Returns an error if `offset` has the wrong length, or is not finite.
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
         self.records.unshare()?;
-        self.records.set_column(self.l2, self.observed.active_rows().map(|row| offset[row]));
-        (self.copies.offsets, self.copies.spans) = Default::default();
+        self.records
+            .set_column(self.coefficients, self.observed.active_rows().map(|row| offset[row]));
+        self.copies.offsets = Default::default();
+        self.copies.spans = Default::default();
         Ok(())
     }
 
@@ -52,15 +55,18 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If it has the wrong length, or is not finite.
+    /// Returns an error if `mean` has the wrong length, or is not finite.
     pub fn set_prior_mean(&mut self, mean: &DVector<f64>) -> Result<(), Error> {
-        if mean.len() != self.l2 {
-            let problem =
-                format!("has {} entries, but the model has {} coefficients", mean.len(), self.l2);
+        if mean.len() != self.coefficients {
+            let problem = format!(
+                "has {} entries, but the model has {} coefficients",
+                mean.len(),
+                self.coefficients
+            );
             return Err(Error::invalid("mean", problem));
         }
-        require_finite("mean", mean.as_slice(), self.l2)?;
-        self.prior[..self.l2].copy_from_slice(mean.as_slice());
+        require_finite("mean", mean.as_slice(), self.coefficients)?;
+        self.prior[..self.coefficients].copy_from_slice(mean.as_slice());
         self.copies.mean = Default::default();
         Ok(())
     }

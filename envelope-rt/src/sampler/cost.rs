@@ -1,12 +1,11 @@
 //! What a job is predicted to cost, and what it may cost.
 
-use super::OTHER_SAMPLER;
-use super::grid::sizing;
-use crate::engine::Site;
+use crate::mode::refusals::OTHER_SAMPLER;
 use crate::{Error, ErrorKind, Model};
 use std::fmt;
 
-/// The default budgets, in rows evaluated: minutes on two cores or on a data-centre GPU.
+/// The default budgets, in rows evaluated. They take minutes on two cores and on a data-centre GPU
+/// respectively.
 const CPU_ROWS: f64 = 1e11;
 const GPU_ROWS: f64 = 1e13;
 /// Repairs take far longer per row, and a GPU does not help them.
@@ -39,9 +38,14 @@ impl Cost {
         &self.tangents
     }
 
-    /// The product of the tangents, which may pass every integer type. A closed form has 0.
+    /// The number of cells, which is the product of the tangents and may exceed every integer type. A
+    /// closed form has 0.
     pub fn cells(&self) -> f64 {
-        if self.tangents.is_empty() { 0.0 } else { sizing::cells(&self.tangents) }
+        if self.tangents.is_empty() {
+            0.0
+        } else {
+            self.tangents.iter().map(|&count| count as f64).product()
+        }
     }
 
     /// The candidates to expect for each draw.
@@ -93,8 +97,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(given: Option<u64>, site: &Site, model: &Model) -> Self {
-        let has_gpu = site.is_gpu();
+    pub fn new(given: Option<u64>, has_gpu: bool, model: &Model) -> Self {
         let rows = model.active_rows() as f64 + OVERHEAD_ROWS;
         let limit = |default: f64| given.map_or((default / rows).floor(), |given| given as f64);
         Budget {
@@ -104,7 +107,7 @@ impl Budget {
         }
     }
 
-    /// Returns what would be left.
+    /// Checks that the cost is within the budget, and returns the evaluations that would be left.
     pub fn allow(&self, cost: &Cost) -> Result<f64, Error> {
         if cost.evaluations <= self.all {
             Ok(self.all - cost.evaluations)
@@ -135,7 +138,8 @@ impl Budget {
         if evaluations <= self.on_repairs {
             return Ok(());
         }
-        let (needed, allowed) = (Rounded(evaluations), Rounded(self.on_repairs));
+        let needed = Rounded(evaluations);
+        let allowed = Rounded(self.on_repairs);
         Err(over_budget(format!(
             "the posterior is so far from normal that repairing the envelope takes about {needed} \
              evaluations of f, past the budget of {allowed} for that. Set `Sampler::budget`, or use fewer"

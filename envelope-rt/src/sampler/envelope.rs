@@ -1,9 +1,8 @@
 //! A built envelope, whichever method is behind it.
 
-use super::gaussian::Gaussian;
-use super::grid::process::Process;
+use super::method::DrawSource;
 use super::posterior::Posterior;
-use crate::engine::Watch;
+use crate::mode::refusals::out_of_memory;
 use crate::{Error, ErrorKind, memory};
 use nalgebra::DMatrix;
 use std::fmt;
@@ -25,33 +24,21 @@ use std::ops::Range;
 /// # Ok::<(), envelope_rt::Error>(())
 /// ```
 pub struct Envelope {
-    method: Method,
+    source: Box<dyn DrawSource>,
     tangents: Vec<usize>,
-    seed: u64,
-    /// Once the bound is known to be wrong, nothing that it yielded can be trusted.
+    /// The error that proved the bound wrong, if any. After it, nothing that the envelope yielded can be
+    /// trusted.
     refutation: Option<Error>,
 }
 
-pub(super) enum Method {
-    Grid(Box<Process>),
-    Gaussian(Box<Gaussian>),
-}
-
 impl Envelope {
-    pub(super) fn new(method: Method, seed: u64) -> Self {
-        let tangents = match &method {
-            Method::Grid(process) => process.plan().tangents(),
-            Method::Gaussian(_) => Vec::new(),
-        };
-        Envelope { method, tangents, seed, refutation: None }
+    pub(super) fn new(source: Box<dyn DrawSource>) -> Self {
+        Envelope { tangents: source.tangents(), source, refutation: None }
     }
 
     /// The number of cells. A Gaussian model in closed form has none.
     pub fn cells(&self) -> u64 {
-        match &self.method {
-            Method::Grid(process) => process.plan().partition.cells,
-            Method::Gaussian(_) => 0,
-        }
+        self.source.cells()
     }
 
     /// The tangents on each axis, or nothing for a closed form.
@@ -64,22 +51,12 @@ impl Envelope {
 
     /// The candidates to expect for each draw. The estimate improves as draws are made.
     pub fn candidates_per_draw(&self) -> f64 {
-        match &self.method {
-            Method::Grid(process) => process.candidates_per_draw(),
-            Method::Gaussian(gaussian) => gaussian.candidates_per_draw(),
-        }
+        self.source.candidates_per_draw()
     }
 
     /// The evaluations of `f` so far, building and drawing.
     pub fn evaluations(&self) -> u64 {
-        self.watch().count()
-    }
-
-    fn watch(&self) -> &Watch {
-        match &self.method {
-            Method::Grid(process) => process.watch(),
-            Method::Gaussian(gaussian) => gaussian.watch(),
-        }
+        self.source.monitor().count()
     }
 
     /// Makes more draws, independent of all earlier ones. The result's evidence and counts cover the
@@ -87,11 +64,12 @@ impl Envelope {
     ///
     /// # Errors
     ///
-    /// As for [`Sampler::build`](crate::Sampler::build), or if the draws would not fit in memory.
+    /// Fails as [`Sampler::build`](crate::Sampler::build) does, and also if the draws would not fit in
+    /// memory.
     pub fn draw(&mut self, draws: usize) -> Result<Posterior, Error> {
         check_some(draws)?;
-        check_room(draws, self.coefficients())?;
-        self.watch().restart();
+        check_memory(draws, self.source.coefficients())?;
+        self.source.monitor().restart();
         self.draw_from(draws, self.evaluations())
     }
 
@@ -103,65 +81,25 @@ impl Envelope {
     ///
     /// # Errors
     ///
-    /// As for [`draw`](Self::draw), or if there are no such cells.
+    /// Fails as [`draw`](Self::draw) does, and also if there are no such cells.
     pub fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
-        let all = self.cells();
-        self.watch().restart();
-        self.unless_refuted(|method| match method {
-            Method::Grid(process) if cells.start <= cells.end && cells.end <= all => {
-                process.draw_cells(cells)
-            }
-            Method::Gaussian(_) => {
-                Err(Error::invalid("cells", "do not exist in a closed form: use `draw`"))
-            }
-            Method::Grid(_) => Err(Error::invalid(
-                "cells",
-                format!("is {cells:?}, but the envelope has {all} cells"),
-            )),
-        })
+        self.source.monitor().restart();
+        self.unless_refuted(|source| source.draw_cells(cells))
     }
 
-    fn coefficients(&self) -> usize {
-        match &self.method {
-            Method::Grid(_) => self.tangents.len(),
-            Method::Gaussian(gaussian) => gaussian.coefficients(),
-        }
-    }
-
-    /// The budget runs from `start` evaluations.
+    /// Makes draws, and charges the budget with every evaluation after the first `start`.
     pub(super) fn draw_from(&mut self, draws: usize, start: u64) -> Result<Posterior, Error> {
-        let (seed, cells) = (self.seed, self.cells());
-        self.unless_refuted(|method| match method {
-            Method::Gaussian(gaussian) => gaussian.draw(draws),
-            Method::Grid(process) => {
-                let draws = process.draw(draws, start)?;
-                let standard = &process.sweeper.standard;
-                let mut report =
-                    process.sweeper.site.report(&standard.model, process.watch().count());
-                report.estimate = process.watch().progress().estimate();
-                Ok(Posterior {
-                    draws,
-                    dispersions: None,
-                    mode: standard.scaling.fit.mode.clone(),
-                    evidence: process.evidence(),
-                    cells,
-                    candidates: process.tally.candidates,
-                    evaluations: process.watch().count(),
-                    seed,
-                    report,
-                })
-            }
-        })
+        self.unless_refuted(|source| source.draw(draws, start))
     }
 
     fn unless_refuted<T>(
         &mut self,
-        work: impl FnOnce(&mut Method) -> Result<T, Error>,
+        work: impl FnOnce(&mut dyn DrawSource) -> Result<T, Error>,
     ) -> Result<T, Error> {
         if let Some(refutation) = &self.refutation {
             return Err(refutation.clone());
         }
-        work(&mut self.method).inspect_err(|error| {
+        work(&mut *self.source).inspect_err(|error| {
             if matches!(error.kind(), ErrorKind::NotLogConcave | ErrorKind::Imprecise) {
                 self.refutation = Some(error.clone());
             }
@@ -183,15 +121,10 @@ pub(super) fn check_some(draws: usize) -> Result<(), Error> {
     if draws == 0 { Err(Error::invalid("draws", "is 0, but must be at least 1")) } else { Ok(()) }
 }
 
-/// The draws exist twice for a moment, in both coordinates, along with their order and room to grow.
-pub(super) fn check_room(draws: usize, l2: usize) -> Result<(), Error> {
-    memory::zeros::<f64>(draws as u64, 3 * l2 + 2)
+/// Checks that the draws fit in memory. For a moment they exist in both coordinate systems, along with
+/// their order and spare capacity.
+pub(super) fn check_memory(draws: usize, coefficients: usize) -> Result<(), Error> {
+    memory::zeros::<f64>(draws as u64, 3 * coefficients + 2)
         .map(drop)
-        .map_err(|needed| no_room(draws, &needed))
-}
-
-pub(super) fn no_room(draws: usize, needed: &str) -> Error {
-    let message =
-        format!("{draws} `draws` need {needed}: build the envelope, and draw from it in parts");
-    Error::new(ErrorKind::TooLarge, message).about("draws", None)
+        .map_err(|needed| out_of_memory(draws, &needed))
 }

@@ -7,6 +7,22 @@ use std::fmt;
 
 /// Exact, independent draws, with the evidence and what they cost. Its `Display` is a
 /// [`table`](Self::table) with the coefficients named `b0`, `b1` and so on.
+///
+/// ```
+/// use envelope_rt::{Data, Engine, Model, Prior, Sampler, ToMatrix, ToVector, families};
+///
+/// let data = Data::new([[1.0]].to_matrix()?, [2.0].to_vector());
+/// let prior = Prior::normal([0.0].to_vector(), [[1.0]].to_matrix()?)?;
+/// let model = Model::new(families::GaussianIdentity::new(1.0)?, data, prior)?;
+/// let posterior = Sampler::new(10_000).seed(1).run(&Engine::cpu(), &model)?;
+///
+/// // The prior and the row weigh the same, so the posterior has mean 1 and variance 1/2.
+/// let summary = posterior.summaries()[0];
+/// assert!((posterior.mode()[0] - 1.0).abs() < 1e-9);
+/// assert!((summary.mean - 1.0).abs() < 0.04);
+/// assert!((summary.sd - 0.5_f64.sqrt()).abs() < 0.03);
+/// # Ok::<(), envelope_rt::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Posterior {
     pub(super) draws: DMatrix<f64>,
@@ -49,7 +65,7 @@ impl Posterior {
         summary::of_columns(&self.draws)
     }
 
-    /// The same for the dispersion, if it was unknown.
+    /// The summary of the dispersion's draws, if the dispersion was unknown.
     pub fn dispersion_summary(&self) -> Option<Summary> {
         self.dispersions.as_ref().map(|draws| Summary::of_checked(draws.as_slice()))
     }

@@ -30,7 +30,7 @@ impl Summary {
     ///
     /// # Errors
     ///
-    /// If there are none, or one is not finite.
+    /// Returns an error if there are no draws, or one is not finite.
     pub fn of(draws: &[f64]) -> Result<Summary, Error> {
         if draws.is_empty() {
             return Err(Error::invalid("draws", "is empty"));
@@ -39,8 +39,10 @@ impl Summary {
     }
 
     pub(super) fn of_checked(draws: &[f64]) -> Summary {
-        let (count, origin) = (draws.len() as f64, draws[0]);
-        // Measured from one draw, in units of the furthest, so that no sum cancels or overflows.
+        let count = draws.len() as f64;
+        let origin = draws[0];
+        // Draws are measured from the first one, in units of the furthest, so that no sum cancels or
+        // overflows.
         let unit = draws.iter().fold(f64::MIN_POSITIVE, |unit, x| unit.max((x - origin).abs()));
         let scaled = || draws.iter().map(|x| (x - origin) / unit);
         let mean = scaled().sum::<f64>() / count;
@@ -57,7 +59,7 @@ impl Summary {
         Summary { mean: origin + unit * mean, mean_se: sd / count.sqrt(), sd, q025, q50, q975 }
     }
 
-    /// To three digits of the standard deviation.
+    /// Formats the numbers for a table, to three digits of the standard deviation.
     fn cells(&self) -> [String; 5] {
         let numbers = [self.mean, self.sd, self.q025, self.q50, self.q975];
         let size =
@@ -76,7 +78,8 @@ pub fn of_columns(draws: &DMatrix<f64>) -> Vec<Summary> {
 
 pub fn table(rows: impl Iterator<Item = (String, Summary)>) -> String {
     let header = (String::new(), ["mean", "sd", "2.5%", "50%", "97.5%"].map(str::to_owned));
-    // A name stays on its line, and cannot steer a terminal.
+    // Control characters are escaped, so that a name stays on its line and cannot send commands to a
+    // terminal.
     let plain =
         |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
     let rows = rows.map(|(name, summary)| (name.chars().map(plain).collect(), summary.cells()));

@@ -1,9 +1,10 @@
 //! Settings for this project's tests, which must be able to show that they can fail.
 
-use super::back_end::{Batch, Harvest, Repair, Table};
-use crate::cpu::CpuTable;
-use crate::{Error, Sampler};
+use crate::Error;
+use crate::backend::Host;
+use crate::backend::cells::{CandidateBatch, CellGrid, CellTable, HostCells, Outcomes, Repair};
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug)]
 #[doc(hidden)]
@@ -23,36 +24,37 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    pub fn apply(self, sampler: Sampler) -> Sampler {
-        Sampler { tuning: self, ..sampler }
-    }
-
-    pub(super) fn distort(self, table: CpuTable) -> Box<dyn Table> {
-        if self.weight_factor == 1.0 {
-            Box::new(table)
-        } else {
-            Box::new(Distorted(table, self.weight_factor))
-        }
+    /// A table on the host whose first cell has the wrong weight, if a test has asked for that.
+    pub(super) fn distorted(
+        self,
+        host: &dyn Host,
+        grid: &Arc<CellGrid>,
+    ) -> Option<Box<dyn CellTable>> {
+        let distort = || Box::new(Distorted(host.cells(grid.clone()), self.weight_factor)) as _;
+        (self.weight_factor != 1.0).then(distort)
     }
 }
 
-struct Distorted(CpuTable, f64);
+struct Distorted(Box<dyn HostCells>, f64);
 
-impl Table for Distorted {
+impl CellTable for Distorted {
     fn weigh(&mut self, cells: Range<u64>, limit: f64) -> Result<Vec<(usize, f64)>, Error> {
         self.0.weigh(cells, limit)
     }
 
     fn finish(&mut self, repairs: &[(usize, Repair)], log_unit: f64) -> Result<Vec<f64>, Error> {
         self.0.repair(repairs);
-        self.0
-            .log_weights()
-            .filter(|(cell, _)| *cell == 0)
-            .for_each(|(_, log)| *log += self.1.ln());
+        if let ([0, ..], [first, ..]) = self.0.log_weights() {
+            *first += self.1.ln();
+        }
         self.0.finish(&[], log_unit)
     }
 
-    fn try_candidates(&mut self, batch: &Batch, harvest: &mut Harvest) -> Result<(), Error> {
-        self.0.try_candidates(batch, harvest)
+    fn try_candidates(
+        &mut self,
+        batch: &CandidateBatch,
+        outcomes: &mut Outcomes,
+    ) -> Result<(), Error> {
+        self.0.try_candidates(batch, outcomes)
     }
 }

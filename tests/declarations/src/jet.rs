@@ -151,7 +151,8 @@ macro_rules! operators {
         impl<T: Into<Jet>> $operator<T> for Jet {
             type Output = Jet;
             fn $method(self, other: T) -> Jet {
-                let ($a, $b): (Jet, Jet) = (self, other.into());
+                let $a: Jet = self;
+                let $b: Jet = other.into();
                 $result
             }
         }

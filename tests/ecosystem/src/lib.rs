@@ -2,4 +2,5 @@
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/ecosystem.md")]
+#[doc = include_str!("../../../docs/formulas-in-rust.md")]
 struct Manual;

@@ -56,7 +56,8 @@ fn nuts_takes_the_edge_of_the_domain_for_a_divergence() {
 #[test]
 fn argmin_finds_the_reference_mode() {
     let case = anes();
-    let (model, mode) = (case.model(), cases::numbers(&case.facts["mode"]));
+    let model = case.model();
+    let mode = cases::numbers(&case.facts["mode"]);
     let start = vec![0.0; mode.len()];
     let quasi_newton = Executor::new(&model, LBFGS::new(MoreThuenteLineSearch::new(), 20));
     let first =
@@ -118,10 +119,8 @@ fn ragged_slices_are_refused() {
 #[test]
 fn results_serialise_under_their_released_names() {
     let prior = Prior::normal([0.0].to_vector(), [[1.0]].to_matrix().unwrap()).unwrap();
-    let (engine, model) = (
-        Engine::cpu(),
-        Model::new(families::PoissonLog, constant_rate(&[1.0, 2.0]), prior).unwrap(),
-    );
+    let engine = Engine::cpu();
+    let model = Model::new(families::PoissonLog, constant_rate(&[1.0, 2.0]), prior).unwrap();
     let out = engine.evaluate(&model, &[[0.0], [800.0]].to_matrix().unwrap()).unwrap();
     let report = json!({
         "family": "poisson", "link": "log", "rows": 2, "coefficients": 1, "backend": "cpu",

@@ -6,7 +6,8 @@ use envelope_rt::{Backend, Engine, ErrorKind, Sampler, devices, diagnose, has_op
 use envelope_tests::{assert_none, opencl};
 
 fn assert_absent(reason: &str, advice: &str) {
-    let (problem, grid) = (problem(40), square(400));
+    let problem = problem(40);
+    let grid = square(400);
     logged();
     let out = Engine::auto().evaluate(&problem.model, &grid).unwrap();
     assert_right(&problem, &out, 20, on_grid(&grid));

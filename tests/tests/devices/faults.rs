@@ -12,7 +12,8 @@ use envelope_tests::{
 
 /// Large enough for a device, which keeps it however slow it is.
 fn evaluate(engine: Engine) -> Result<Report, Error> {
-    let (problem, grid) = (problem(40), square(400));
+    let problem = problem(40);
+    let grid = square(400);
     let out = engine.pilot_above(u64::MAX).evaluate(&problem.model, &grid)?;
     assert_right(&problem, &out, 2000, on_grid(&grid));
     Ok(out.report().clone())
@@ -59,13 +60,15 @@ fn wrong_or_missing_hessians() {
         assert!((got - on_cpu).amax() < 1e-11, "{got} for {on_cpu}");
     }
     fn whole(engine: Engine) -> Result<Report, Error> {
-        let (model, grid) = (problem(40).model, square(400));
+        let model = problem(40).model;
+        let grid = square(400);
         let out = engine.pilot_above(u64::MAX).hessians(&model, &grid)?;
         assert_same(&out.matrix(130), &Engine::cpu().hessians(&model, &grid)?.matrix(130));
         Ok(out.report().clone())
     }
     fn in_a_batch(engine: Engine) -> Result<Report, Error> {
-        let (model, points) = (problem(40).model, super::scattered(120_000));
+        let model = problem(40).model;
+        let points = super::scattered(120_000);
         let out = engine
             .clone()
             .pilot_above(u64::MAX)
@@ -208,7 +211,8 @@ fn narrow(y: f64, eta: f64, mu: f64) -> f64 {
 #[test]
 fn what_stays_on_the_cpu_and_why() {
     with_fault("", "", &[], || {
-        let (engine, small) = (Engine::auto(), problem(40).model);
+        let engine = Engine::auto();
+        let small = problem(40).model;
         let wide =
             Problem::plain(NarrowLog, DMatrix::identity(2, 2), vector(&[3.0, 4.0]), 1.0, |_, _| {
                 0.0
@@ -231,7 +235,8 @@ fn what_stays_on_the_cpu_and_why() {
 #[test]
 fn a_device_that_is_slower_than_the_cpu_gives_the_job_up() {
     with_fault("slow", "", &[], || {
-        let (problem, grid) = (problem(40), square(400));
+        let problem = problem(40);
+        let grid = square(400);
         let out = Engine::auto().evaluate(&problem.model, &grid).unwrap();
         assert_right(&problem, &out, 2000, on_grid(&grid));
         let posterior = Sampler::new(120_000).run(&Engine::auto(), &problem.model).unwrap();
@@ -258,7 +263,10 @@ fn a_naive_expm1_gives_way_to_our_own() {
         at.iter()
             .zip(out.values())
             .for_each(|(x, f)| assert_close(*f, -2.0 * x.ln_1p() - x.exp_m1(), 2e-15, x));
-        assert_eq!(calls("build").last().unwrap(), format!("-w -D L2=1 -D QUICK {flags}").trim());
+        assert_eq!(
+            calls("build").last().unwrap(),
+            format!("-w -D COEFFICIENTS=1 -D QUICK {flags}").trim()
+        );
         Sampler::new(2000)
             .run(&engine, &likelihood(BinomialCloglog, responses(&[0.0, 0.0, 1.0, 1.0])))
             .unwrap();

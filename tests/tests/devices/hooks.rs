@@ -26,7 +26,8 @@ fn assert_stopped<T>(outcome: Result<T, Error>, how: &str) {
 
 #[test]
 fn progress_rises_to_the_total() {
-    let (problem, grid) = (problem(40), square(400));
+    let problem = problem(40);
+    let grid = square(400);
     for engine in back_ends() {
         let (record, hook) = recording(|_| Continue(()));
         let engine = engine.on_progress(hook);
@@ -53,7 +54,8 @@ fn progress_rises_to_the_total() {
 
 #[test]
 fn a_job_that_would_take_years_can_be_cancelled_or_declined() {
-    let (model, grid) = (problem(40).model, square(1 << 22));
+    let model = problem(40).model;
+    let grid = square(1 << 22);
     for engine in back_ends() {
         let stream =
             |engine: &Engine| engine.evaluate_in_chunks(&model, &grid, |_, _| Continue(()));
@@ -138,9 +140,11 @@ fn an_envelope_outlives_a_cancelled_call() {
 
 #[test]
 fn chunks_come_in_order_and_add_up_to_the_whole() {
-    let (model, grid) = (problem(40).model, square(333));
+    let model = problem(40).model;
+    let grid = square(333);
     for engine in back_ends() {
-        let (whole, mut next) = (engine.evaluate(&model, &grid).unwrap(), 0);
+        let whole = engine.evaluate(&model, &grid).unwrap();
+        let mut next = 0;
         let report = engine.evaluate_in_chunks(&model, &grid, |first, chunk| {
             assert_eq!(first, next as u64);
             let count = chunk.values().len();
@@ -160,7 +164,9 @@ fn more_than_two_to_the_32_points_stream_from_a_gpu() {
     if !envelope_tests::has_gpu() {
         return envelope_tests::skip("all", "there is no GPU");
     }
-    let (problem, grid, mut next): (_, Grid, _) = (problem(5), square(66_000), 0);
+    let problem = problem(5);
+    let grid: Grid = square(66_000);
+    let mut next = 0;
     let engine = envelope_tests::opencl().unwrap();
     let report = engine.evaluate_in_chunks(&problem.model, &grid, |first, chunk| {
         assert_eq!(first, next);

@@ -53,7 +53,8 @@ fn assert_right(
     let f = |[a, b]: [f64; 2]| -problem.log_density(&[a, b]) - (TAU * PRIOR_SD * PRIOR_SD).ln();
     let count = out.values().len();
     for j in (0..count).rev().step_by(count / samples + 1) {
-        let ([a, b], size) = (point(j), 1.0 + out.values()[j].abs());
+        let [a, b] = point(j);
+        let size = 1.0 + out.values()[j].abs();
         assert!((out.values()[j] - f([a, b])).abs() < 1e-11 * size, "point {j}: {}", out.report());
         let rises = [f([a + 1e-4, b]) - f([a - 1e-4, b]), f([a, b + 1e-4]) - f([a, b - 1e-4])];
         for (k, rise) in rises.into_iter().enumerate() {

@@ -104,10 +104,8 @@ fn work_on_batches(engine: &Engine) {
         let mut matrices =
             vec![DMatrix::from_fn(size, size, |i, j| f64::from(i + j + 1 == size) * 2.0)];
         matrices.extend((size < 72).then(|| DMatrix::zeros(size, size)));
-        let (a, b) = (
-            engine.batch(&matrices).unwrap(),
-            engine.batch(&[DMatrix::repeat(size, 1, 4.0)]).unwrap(),
-        );
+        let a = engine.batch(&matrices).unwrap();
+        let b = engine.batch(&[DMatrix::repeat(size, 1, 4.0)]).unwrap();
         let solutions = a.solve(&b).unwrap().into_parts().0.add_scaled(1.0, &b).unwrap();
         assert_eq!(solutions.to_matrices().unwrap()[0], DMatrix::repeat(size, 1, 6.0));
     }
@@ -136,7 +134,8 @@ fn every_kernel_is_clean() {
         single.hessians(&super::problem(520).model, &scattered(3)).unwrap();
         // This takes the probe, which is in double precision on any engine.
         let kernel = envelope_rt::program!("kernels/every_function.cl").kernel("one_call", 1);
-        let (x, mut result) = (single.array(&[1.0; 5]).unwrap(), single.zeros::<f64>(1).unwrap());
+        let x = single.array(&[1.0; 5]).unwrap();
+        let mut result = single.zeros::<f64>(1).unwrap();
         // SAFETY: one work item reads five numbers and writes one.
         unsafe {
             kernel.group(1).run(&single, (0_u32, &x, &mut result), |_| unreachable!()).unwrap()

@@ -13,7 +13,8 @@ fn a_change_uploads_only_what_changed() {
         let data = Data::new(DMatrix::repeat(ROWS, 20, 0.5), DVector::repeat(ROWS, 1.0));
         let prior = Prior::normal(DVector::zeros(20), DMatrix::identity(20, 20)).unwrap();
         let mut model = Model::new(GaussianIdentity::new(1.0).unwrap(), data, prior).unwrap();
-        let (engine, point) = (Engine::opencl().unwrap(), DMatrix::repeat(1, 20, 0.1));
+        let engine = Engine::opencl().unwrap();
+        let point = DMatrix::repeat(1, 20, 0.1);
         // The numbers that a call sends beside its point.
         let sent = |model: &Model| {
             let before = calls("upload").len();
@@ -48,7 +49,9 @@ fn resident_bytes() -> usize {
 #[test]
 fn ten_thousand_calls_leave_nothing_behind() {
     with_fault("", "", &[], || {
-        let (engine, mut model, grid) = (Engine::opencl().unwrap(), problem(200).model, square(8));
+        let engine = Engine::opencl().unwrap();
+        let mut model = problem(200).model;
+        let grid = square(8);
         let mut run = |count: usize| {
             for call in 0..count {
                 model.set_offset(&DVector::repeat(200, 1e-4 * call as f64)).unwrap();
@@ -61,7 +64,8 @@ fn ten_thousand_calls_leave_nothing_behind() {
         };
         let handles = || calls("acquire").len() - calls("release").len();
         run(500);
-        let (handles_before, bytes_before) = (handles(), run(500));
+        let handles_before = handles();
+        let bytes_before = run(500);
         // A leak of one offset per call would come to 16 MB.
         assert!(run(10_000) < bytes_before + (4 << 20));
         assert_eq!(handles(), handles_before);
@@ -76,7 +80,8 @@ fn programs_are_cached_across_processes_and_a_bad_cache_costs_a_rebuild() {
     let expect = |fault: &str, part: &str, cache: &str, words: &str| {
         with_fault(fault, part, &[("ENVELOPE_CACHE", cache)], || {
             logged();
-            let (problem, grid) = (problem(10), square(5));
+            let problem = problem(10);
+            let grid = square(5);
             let out = Engine::opencl().unwrap().evaluate(&problem.model, &grid).unwrap();
             assert_right(&problem, &out, 25, on_grid(&grid));
             assert!(logged().contains(words));

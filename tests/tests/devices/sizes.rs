@@ -19,7 +19,8 @@ fn points_and_rows_around_every_tile_edge() {
         let points = around(&[4, 8, 16, 32, 128, 256]).map(|points| (3, points));
         for (rows, count) in points.chain(around(&[4, 64, 170, 340]).skip(1).map(|rows| (rows, 33)))
         {
-            let (problem, points) = (problem(rows), scattered(count));
+            let problem = problem(rows);
+            let points = scattered(count);
             let out = engine.evaluate(&problem.model, &points).unwrap();
             assert_eq!(out.gradients().shape(), (count, 2));
             assert_right(&problem, &out, 1000, |j| [points[(j, 0)], points[(j, 1)]]);
@@ -31,11 +32,13 @@ fn points_and_rows_around_every_tile_edge() {
 fn rows_around_the_edge_of_a_launch() {
     let Some(engine) = opencl() else { return };
     for rows in [65_535, 65_536, 65_537, 131_073] {
-        let (problem, points) = (problem(rows), scattered(3));
+        let problem = problem(rows);
+        let points = scattered(3);
         let out = engine.evaluate(&problem.model, &points).unwrap();
         assert_right(&problem, &out, 1, |j| [points[(j, 0)], points[(j, 1)]]);
     }
-    let (model, sampler) = (problem(65_600).model, Sampler::new(20).seed(1));
+    let model = problem(65_600).model;
+    let sampler = Sampler::new(20).seed(1);
     let [here, there] = [Engine::cpu(), engine].map(|engine| sampler.run(&engine, &model).unwrap());
     assert!(
         (here.draws() - there.draws()).amax() < 1e-9
@@ -93,7 +96,8 @@ fn several_devices_share_a_job() {
         .cache(None)
         .build()
         .unwrap();
-    let (problem, grid) = (problem(40), square(333));
+    let problem = problem(40);
+    let grid = square(333);
     let out = several.evaluate(&problem.model, &grid).unwrap();
     assert_right(&problem, &out, 2000, on_grid(&grid));
     assert_eq!(out.report().device().matches(" + ").count(), 2);
@@ -111,8 +115,9 @@ fn every_thread_of_rayon_may_wait_for_several_devices() {
     let Some(single) = opencl() else { return };
     let index = single.devices()[0].index();
     let builder = Engine::builder().device(format!("{index},{index}")).fall_back(false).cache(None);
-    let (engine, problem, points) =
-        (builder.build().unwrap().pilot_above(u64::MAX), problem(2), scattered(300_000));
+    let engine = builder.build().unwrap().pilot_above(u64::MAX);
+    let problem = problem(2);
+    let points = scattered(300_000);
     for out in rayon::broadcast(|_| engine.evaluate(&problem.model, &points).unwrap()) {
         assert_right(&problem, &out, 20, |j| [points[(j, 0)], points[(j, 1)]]);
     }
@@ -128,7 +133,8 @@ fn a_sound_device_takes_over_from_a_failed_one() {
             .build()
             .unwrap()
             .pilot_above(u64::MAX);
-        let (problem, grid) = (problem(40), square(400));
+        let problem = problem(40);
+        let grid = square(400);
         let out = engine.evaluate(&problem.model, &grid).unwrap();
         assert_right(&problem, &out, 200, on_grid(&grid));
         let posterior = Sampler::new(120_000).seed(1).run(&engine, &problem.model).unwrap();

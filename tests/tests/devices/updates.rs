@@ -22,11 +22,15 @@ fn results(engine: &Engine, model: &Model) -> (DVector<f64>, DMatrix<f64>) {
 fn random_changes_reach_every_back_end_and_leave_clones_alone() {
     let mut random = fastrand::Rng::with_seed(1);
     for engine in back_ends() {
-        let (mut theta, mut y, mut offset, mut mean) =
-            (1.0, DVector::zeros(4), DVector::zeros(4), DVector::zeros(2));
+        let mut theta = 1.0;
+        let mut y = DVector::zeros(4);
+        let mut offset = DVector::zeros(4);
+        let mut mean = DVector::zeros(2);
         let mut model = build(theta, &y, &offset, &mean);
         for _ in 0..40 {
-            let (clone, before, choice) = (model.clone(), results(&engine, &model), random.u8(..4));
+            let clone = model.clone();
+            let before = results(&engine, &model);
+            let choice = random.u8(..4);
             let mut counts = |length| DVector::from_fn(length, |_, _| f64::from(random.u8(..5)));
             match choice {
                 0 => theta = 0.5 + counts(1)[0],

@@ -99,7 +99,8 @@ fn the_margins_see_a_weight_that_is_a_twentieth_too_large() {
 #[test]
 fn successive_draws_are_uncorrelated() {
     // 25 blocks of cells, whose order would show if the shuffle failed.
-    let (model, sampler) = (logit(30, 2, 3.0).model, Sampler::new(40_000).seed(1).tangents(160));
+    let model = logit(30, 2, 3.0).model;
+    let sampler = Sampler::new(40_000).seed(1).tangents(160);
     for engine in back_ends() {
         let posterior = sampler.run(&engine, &model).unwrap();
         for (k, summary) in posterior.summaries().iter().enumerate() {

@@ -7,7 +7,8 @@ use envelope_tests::{assert_none, has_gpu, is_within, opencl};
 
 fn disagreements(case: &Case, posterior: &Posterior) -> Vec<String> {
     let answers = &case.facts["posterior"];
-    let (sds, count) = (numbers(&answers["sd"]), posterior.draws().nrows() as f64);
+    let sds = numbers(&answers["sd"]);
+    let count = posterior.draws().nrows() as f64;
     let errors = numbers(&answers["mean_se"]).into_iter().zip(&sds).map(|(se, sd)| se / sd);
     let reference = Reference {
         means: numbers(&answers["mean"]),

@@ -29,8 +29,9 @@ struct Given {
 impl Linear {
     fn random(rows: usize, columns: usize, scale: f64, random: &mut fastrand::Rng) -> Linear {
         let mut normals = |count, sd: f64| DVector::from_fn(count, |_, _| sd * normal(random));
-        let (y, offset, mean) =
-            (normals(rows, scale), normals(rows, scale), normals(columns, scale));
+        let y = normals(rows, scale);
+        let offset = normals(rows, scale);
+        let mean = normals(columns, scale);
         let weights = normals(rows, 0.5).map(f64::exp);
         let root = design(columns + 2, columns, random) / (3.0 * scale);
         Linear {
@@ -55,11 +56,14 @@ impl Linear {
     }
 
     fn given(&self, tau: f64, prior_factor: f64) -> Given {
-        let (w, p) = (DMatrix::from_diagonal(&self.weights) * tau, &self.precision * prior_factor);
-        let (y, xw) = (&self.y - &self.offset, self.x.transpose() * &w);
+        let w = DMatrix::from_diagonal(&self.weights) * tau;
+        let p = &self.precision * prior_factor;
+        let y = &self.y - &self.offset;
+        let xw = self.x.transpose() * &w;
         let hessian = (&xw * &self.x + &p).cholesky().unwrap();
         let mean = hessian.solve(&(xw * &y + &p * &self.mean));
-        let (residuals, shift) = (y - &self.x * &mean, &mean - &self.mean);
+        let residuals = y - &self.x * &mean;
+        let shift = &mean - &self.mean;
         let squares = residuals.dot(&(&w * &residuals)) + shift.dot(&(&p * &shift));
         let determinants =
             w.diagonal().map(|w| (w / TAU).ln()).sum() + p.cholesky().unwrap().ln_determinant();
@@ -127,7 +131,8 @@ impl Linear {
 #[test]
 fn a_known_dispersion_in_closed_form_and_on_a_grid() {
     let linear = Linear::random(20, 3, 2.0, &mut fastrand::Rng::with_seed(1));
-    let (model, given) = (linear.model(2.5), linear.given(0.4, 1.0));
+    let model = linear.model(2.5);
+    let given = linear.given(0.4, 1.0);
     let reference = Reference {
         means: given.mean.as_slice().to_vec(),
         sds: given.variances.iter().map(|variance| variance.sqrt()).collect(),
@@ -224,7 +229,8 @@ fn precise_regressions_far_from_the_prior() {
 
         // Tighten the prior until the mode that believes it is as high as the one that believes the data.
         let log_taus = (-40.0, 28.0);
-        let (shape, rate) = (1e-3, 1e-9);
+        let shape = 1e-3;
+        let rate = 1e-9;
         let peak = |factor: f64, nodes: std::ops::Range<i32>| {
             let log = |tau: f64| inner.given(tau, factor).log_evidence - rate * tau;
             nodes.map(|node| log((0.5 * f64::from(node)).exp())).fold(f64::NEG_INFINITY, f64::max)

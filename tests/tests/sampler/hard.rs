@@ -219,7 +219,8 @@ fn a_likelihood_that_is_steep_or_ends_on_one_side() {
 fn random_models_and_grids() {
     let mut random = fastrand::Rng::with_seed(6);
     for seed in 0..40 {
-        let (rows, sd) = (random.usize(1..8), 0.3 + 2.0 * random.f64());
+        let rows = random.usize(1..8);
+        let sd = 0.3 + 2.0 * random.f64();
         let x = design(rows, 2, &mut random) * 0.7;
         let y = DVector::from_fn(rows, |_, _| f64::from(random.u8(..2 + seed % 2 * 4)));
         let problem =

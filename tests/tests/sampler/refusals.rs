@@ -20,7 +20,8 @@ fn unit_prior(width: usize) -> Prior {
 
 #[test]
 fn a_family_that_is_not_declared_log_concave() {
-    let (model, sampler) = (likelihood(BinomialCauchit, responses(&[0.0, 1.0])), Sampler::new(10));
+    let model = likelihood(BinomialCauchit, responses(&[0.0, 1.0]));
+    let sampler = Sampler::new(10);
     let words = ["binomial (cauchit)", "not declared", "Markov chain", "`nuts-rs`"];
     assert_refused(sampler.run(&Engine::cpu(), &model), ErrorKind::NotLogConcave, &words);
     assert_refused(sampler.cost(&Engine::cpu(), &model), ErrorKind::NotLogConcave, &words);
@@ -82,7 +83,8 @@ fn a_job_past_its_budget() {
 
 #[test]
 fn a_budget_is_never_overspent() {
-    let (model, mut outcomes) = (logit(100, 6, 10.0).model, [0, 0]);
+    let model = logit(100, 6, 10.0).model;
+    let mut outcomes = [0, 0];
     for budget in (0..8000).step_by(250) {
         match Sampler::new(1000).seed(budget).budget(budget).run(&Engine::cpu(), &model) {
             Ok(posterior) => {
@@ -124,7 +126,8 @@ fn a_posterior_that_rounding_would_spoil() {
 
 #[test]
 fn settings_that_make_no_sense() {
-    let (model, engine) = (logit(10, 2, 1.0).model, Engine::cpu());
+    let model = logit(10, 2, 1.0).model;
+    let engine = Engine::cpu();
     let dispersion = DispersionPrior::conjugate(1.0, 1.0).unwrap();
     for (sampler, argument) in [
         (Sampler::new(0), "draws"),

@@ -51,14 +51,16 @@ fn sorted_rows(parts: &[DMatrix<f64>]) -> Vec<Vec<u64>> {
 
 #[test]
 fn any_range_of_cells_runs_by_itself() {
-    let (model, mut random) = (logit(30, 3, 3.0).model, fastrand::Rng::with_seed(1));
+    let model = logit(30, 3, 3.0).model;
+    let mut random = fastrand::Rng::with_seed(1);
     let sampler = Sampler::new(4000).seed(1).tangents(15);
     for engine in back_ends() {
         let part = |cells| sampler.build(&engine, &model).unwrap().draw_cells(cells).unwrap();
         let whole = sorted_rows(&[part(0..3375)]);
         assert!((3000..5000).contains(&whole.len()), "{}", whole.len());
         for _ in 0..3 {
-            let (a, b) = (random.u64(..1700), random.u64(1700..3375));
+            let a = random.u64(..1700);
+            let b = random.u64(1700..3375);
             assert!(sorted_rows(&[part(b..3375), part(0..a), part(a..a), part(a..b)]) == whole);
         }
     }
@@ -86,7 +88,8 @@ fn one_draw_at_a_time_costs_no_more_than_all_at_once() {
 #[test]
 fn the_cost_is_known_before_it_is_paid() {
     for (columns, draws) in [(2, 50_000), (6, 5000), (12, 2000)] {
-        let (model, sampler) = (logit(200, columns, 10.0).model, Sampler::new(draws).seed(1));
+        let model = logit(200, columns, 10.0).model;
+        let sampler = Sampler::new(draws).seed(1);
         let cost = sampler.cost(&Engine::cpu(), &model).unwrap();
         let mut envelope = sampler.build(&Engine::cpu(), &model).unwrap();
         let posterior = envelope.draw(draws).unwrap();
@@ -106,7 +109,8 @@ fn the_cost_of_a_small_grid_is_known_under_separation_too() {
     let x = envelope_tests::posterior::design(60, 3, &mut fastrand::Rng::with_seed(1));
     let separated = Problem::bernoulli(x.clone(), x.column(1).map(|x| f64::from(x > 0.0)), 1e4);
     for (seed, problem) in (1..).zip([separated, Problem::poisson(x, DVector::zeros(60), 1e3)]) {
-        let (sampler, engine) = (Sampler::new(4000).seed(seed), Engine::cpu());
+        let sampler = Sampler::new(4000).seed(seed);
+        let engine = Engine::cpu();
         let predicted = sampler.cost(&engine, &problem.model).unwrap().evaluations();
         let spent = sampler.run(&engine, &problem.model).unwrap().evaluations() as f64;
         let mut envelope = sampler.build(&engine, &problem.model).unwrap();

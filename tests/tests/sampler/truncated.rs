@@ -15,7 +15,9 @@ fn draws([slope, precision, low, high]: Axis, trials: usize) -> Vec<f64> {
 
 fn random_axis(random: &mut fastrand::Rng) -> Axis {
     let mut size = |low: f64, high: f64| 10_f64.powf(low + (high - low) * random.f64());
-    let (slope, precision, width) = (size(-4.0, 2.0), size(-14.0, 0.0), size(-2.0, 1.0));
+    let slope = size(-4.0, 2.0);
+    let precision = size(-14.0, 0.0);
+    let width = size(-2.0, 1.0);
     let low = 4.0 * random.f64() - 2.0;
     match random.u8(..5) {
         0 => [slope, precision, low, INFINITY],
@@ -32,11 +34,12 @@ fn log_mass([slope, precision, low, high]: Axis) -> f64 {
     let peak = (-slope / precision).clamp(low, high);
     let tilt = slope + precision * peak;
     let reach = (80.0 / precision).sqrt().min(40.0 / tilt.abs());
-    let (start, end) = ((low - peak).max(-reach), (high - peak).min(reach));
+    let start = (low - peak).max(-reach);
+    let end = (high - peak).min(reach);
     let step = (end - start) / STEPS as f64;
     let term = |i: usize| {
-        let (d, weight) =
-            (start + step * i as f64, if i.is_multiple_of(STEPS) { 1 } else { 2 + i % 2 * 2 });
+        let d = start + step * i as f64;
+        let weight = if i.is_multiple_of(STEPS) { 1 } else { 2 + i % 2 * 2 };
         weight as f64 * (-d * (tilt + 0.5 * precision * d)).exp()
     };
     ((0..=STEPS).map(term).sum::<f64>() * step / 3.0).ln() - peak * (slope + 0.5 * precision * peak)

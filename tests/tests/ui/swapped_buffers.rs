@@ -1,7 +1,7 @@
 use envelope_rt::__private::EvaluateArguments;
 
 fn swap(old: EvaluateArguments) -> EvaluateArguments {
-    EvaluateArguments { coordinates: old.results, results: old.coordinates }
+    EvaluateArguments { design: old.hoisted, hoisted: old.design, ..old }
 }
 
 fn main() {}

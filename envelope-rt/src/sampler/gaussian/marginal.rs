@@ -6,8 +6,9 @@
 //! tails whole, so no mode is missed, however far it is from the others.
 
 use crate::Error;
-use crate::sampler::fit::standard::{MOST_NOISE, imprecise};
-use crate::sampler::random::Stream;
+use crate::backend::random::Stream;
+use crate::mode::MOST_NOISE;
+use crate::mode::refusals::imprecise;
 
 /// A piece whose bound is this far below the mode needs no refining, and a tail may start there.
 const NEGLIGIBLE: f64 = 45.0;
@@ -25,10 +26,14 @@ const ROUNDING: f64 = 1e-14;
 /// The positive nodes of the five-point rule, with their weights.
 const GAUSS_LEGENDRE: [(f64, f64); 2] =
     [(0.5384693101056831, 0.4786286704993663), (0.906179845938664, 0.23692688505618928)];
+/// The weight of the five-point rule's middle node.
+const CENTRE_WEIGHT: f64 = 128.0 / 225.0;
+/// The bound is tight, so a draw that takes this many candidates shows that rounding has broken it.
+const MOST_CANDIDATES: u64 = 1000;
 
 /// An axis on which the posterior has variance 1 at `r = 1`.
 #[derive(Clone, Copy)]
-pub struct Axis {
+pub struct MarginalAxis {
     /// The data's share of the curvature there.
     pub data: f64,
     /// The prior's share.
@@ -37,7 +42,7 @@ pub struct Axis {
     pub conflict: f64,
 }
 
-impl Axis {
+impl MarginalAxis {
     pub fn curvature(&self, ratio: f64) -> f64 {
         ratio * self.data + self.prior
     }
@@ -45,19 +50,19 @@ impl Axis {
 
 struct Density {
     power: f64,
-    axes: Vec<Axis>,
+    axes: Vec<MarginalAxis>,
 }
 
 /// From `start` on, the log density is under `height`, which falls at `decay` if this is a tail.
 #[derive(Clone, Copy)]
-struct Piece {
+struct MarginalPiece {
     start: f64,
     height: f64,
-    shape: Shape,
+    shape: PieceShape,
 }
 
 #[derive(Clone, Copy)]
-enum Shape {
+enum PieceShape {
     /// `middle` is the log density halfway along.
     Flat { width: f64, middle: f64 },
     /// `decay` is negative for the lower tail.
@@ -66,8 +71,8 @@ enum Shape {
 
 pub struct Marginal {
     density: Density,
-    /// They run from left to right.
-    pieces: Vec<Piece>,
+    /// The pieces, from left to right.
+    pieces: Vec<MarginalPiece>,
     /// Running sums of the pieces' masses, over the density at the mode.
     sums: Vec<f64>,
     /// How far the density may pass its bound by rounding alone.
@@ -84,7 +89,7 @@ impl Density {
     /// `C(r)` at `r = e^x`.
     fn concave_part(&self, x: f64) -> f64 {
         let ratio = x.exp();
-        let of_axis = |axis: &Axis| {
+        let of_axis = |axis: &MarginalAxis| {
             let curvature = axis.curvature(ratio);
             curvature.ln() + axis.conflict * (ratio / curvature)
         };
@@ -102,7 +107,7 @@ impl Density {
     /// The largest value of the bound that the chord gives.
     fn height(&self, low: f64, high: f64) -> f64 {
         let start = self.concave_part(low);
-        // `C` rises, which serves where a chord would be out of range.
+        // Where a chord would be out of range, `C` is bounded by its value at the low end, since it rises.
         if high - low > REACH || low < -REACH {
             return self.kernel(0.0_f64.clamp(low, high)) - start;
         }
@@ -112,24 +117,24 @@ impl Density {
     }
 
     /// Below `x`, the kernel is under a line and `C` is above its value at `r = 0`.
-    fn lower_tail(&self, x: f64) -> Piece {
+    fn lower_tail(&self, x: f64) -> MarginalPiece {
         let height = self.power * (x + 1.0) - self.concave_part(f64::NEG_INFINITY);
-        Piece { start: x, height, shape: Shape::Tail { decay: -self.power } }
+        MarginalPiece { start: x, height, shape: PieceShape::Tail { decay: -self.power } }
     }
 
     /// Above a positive `x`, the kernel is under its tangent and `C` rises.
-    fn upper_tail(&self, x: f64) -> Piece {
-        Piece {
+    fn upper_tail(&self, x: f64) -> MarginalPiece {
+        MarginalPiece {
             start: x,
             height: self.log(x),
-            shape: Shape::Tail { decay: self.power * x.exp_m1() },
+            shape: PieceShape::Tail { decay: self.power * x.exp_m1() },
         }
     }
 
     /// Steps outwards until a tail is negligible beside the highest density on the way.
-    fn slight_tail(&self, tail: impl Fn(f64) -> Piece) -> Result<Piece, Error> {
+    fn slight_tail(&self, tail: impl Fn(f64) -> MarginalPiece) -> Result<MarginalPiece, Error> {
         let mut top = self.log(0.0);
-        let is_slight = |piece: &Piece| {
+        let is_slight = |piece: &MarginalPiece| {
             top = top.max(self.log(piece.start));
             piece.height < top - NEGLIGIBLE
         };
@@ -138,7 +143,7 @@ impl Density {
     }
 
     /// Pieces that cover the whole line in order, and the highest log density that was seen.
-    fn cover(&self) -> Result<(Vec<Piece>, f64), Error> {
+    fn cover(&self) -> Result<(Vec<MarginalPiece>, f64), Error> {
         let lower = self.slight_tail(|distance| self.lower_tail(-distance))?;
         let upper = self.slight_tail(|distance| self.upper_tail(distance))?;
         let mut pieces = vec![lower];
@@ -158,7 +163,11 @@ impl Density {
                     [middle, self.log(low), self.log(high)].iter().all(|log| height - log < slack)
                 };
                 if height < top - NEGLIGIBLE || (width <= WIDEST && is_level()) {
-                    pieces.push(Piece { start: low, height, shape: Shape::Flat { width, middle } });
+                    pieces.push(MarginalPiece {
+                        start: low,
+                        height,
+                        shape: PieceShape::Flat { width, middle },
+                    });
                 } else {
                     halves.extend([(low, 0.5 * (low + high)), (0.5 * (low + high), high)]);
                 }
@@ -173,20 +182,21 @@ impl Density {
         Ok((pieces, top))
     }
 
-    /// By Gauss-Legendre quadrature, over `exp(unit)`.
+    /// The integral of the density over one piece, in units of `exp(unit)`, by Gauss-Legendre quadrature.
     fn integral(&self, low: f64, width: f64, unit: f64) -> f64 {
         let at = |node: f64| (self.log(low + 0.5 * width * (1.0 + node)) - unit).exp();
         let pairs = GAUSS_LEGENDRE.map(|(node, weight)| weight * (at(node) + at(-node)));
-        0.5 * width * (128.0 / 225.0 * at(0.0) + pairs[0] + pairs[1])
+        0.5 * width * (CENTRE_WEIGHT * at(0.0) + pairs[0] + pairs[1])
     }
 
-    /// The highest of the summits of the pieces that are near the top, and above their neighbours.
-    fn mode(&self, pieces: &[Piece], top: f64) -> Option<f64> {
-        let middle = |piece: &Piece| match piece.shape {
-            Shape::Flat { middle, .. } => middle,
-            Shape::Tail { .. } => f64::NEG_INFINITY,
+    /// Climbs from each piece that is near the top and above its neighbours, and returns the highest
+    /// maximum found.
+    fn mode(&self, pieces: &[MarginalPiece], top: f64) -> Option<f64> {
+        let middle = |piece: &MarginalPiece| match piece.shape {
+            PieceShape::Flat { middle, .. } => middle,
+            PieceShape::Tail { .. } => f64::NEG_INFINITY,
         };
-        let summit = |[before, piece, after]: &[Piece; 3]| {
+        let summit = |[before, piece, after]: &[MarginalPiece; 3]| {
             let least = middle(before).max(middle(after)).max(top - 2.0 * SLACK);
             let climb =
                 || self.summit(0.5 * (piece.start + after.start), after.start - before.start);
@@ -210,7 +220,7 @@ impl Density {
 
 impl Marginal {
     /// Every axis must have some share of the prior.
-    pub fn new(power: f64, axes: Vec<Axis>) -> Result<Self, Error> {
+    pub fn new(power: f64, axes: Vec<MarginalAxis>) -> Result<Self, Error> {
         let density = Density { power, axes };
         let (pieces, top) = density.cover()?;
         let mode = density.mode(&pieces, top).ok_or_else(too_wide)?;
@@ -224,11 +234,11 @@ impl Marginal {
         let mut sums = Vec::new();
         let mut sum = 0.0;
         let mut mass = 0.0;
-        for Piece { start, height, shape } in &pieces {
+        for MarginalPiece { start, height, shape } in &pieces {
             sum += (height - top).exp()
                 * match *shape {
-                    Shape::Tail { decay } => 1.0 / decay.abs(),
-                    Shape::Flat { width, .. } => {
+                    PieceShape::Tail { decay } => 1.0 / decay.abs(),
+                    PieceShape::Flat { width, .. } => {
                         mass += density.integral(*start, width, top);
                         width
                     }
@@ -248,7 +258,7 @@ impl Marginal {
     }
 
     /// The piece at which the bound's mass reaches this share.
-    fn piece_at(&self, share: f64) -> Piece {
+    fn piece_at(&self, share: f64) -> MarginalPiece {
         let target = share * self.sums[self.sums.len() - 1];
         self.pieces[self.sums.partition_point(|&sum| sum < target)]
     }
@@ -258,15 +268,15 @@ impl Marginal {
         self.piece_at(share).start
     }
 
-    /// `x`, and the candidates that it took.
+    /// Draws `x`, and returns it with the number of candidates that it took.
     pub fn draw(&self, stream: &mut Stream) -> Result<(f64, u64), Error> {
-        for candidates in 1..1000 {
+        for candidates in 1..MOST_CANDIDATES {
             let [choice, place] = stream.uniforms();
-            let [hurdle, _] = stream.uniforms();
+            let [uniform, _] = stream.uniforms();
             let piece = self.piece_at(choice);
             let (x, bound) = match piece.shape {
-                Shape::Flat { width, .. } => (piece.start + place * width, piece.height),
-                Shape::Tail { decay } => {
+                PieceShape::Flat { width, .. } => (piece.start + place * width, piece.height),
+                PieceShape::Tail { decay } => {
                     (piece.start - place.ln() / decay, piece.height + place.ln())
                 }
             };
@@ -274,7 +284,7 @@ impl Marginal {
             if excess > self.tolerance {
                 break;
             }
-            if hurdle.ln() < excess {
+            if uniform.ln() < excess {
                 return Ok((x, candidates));
             }
         }

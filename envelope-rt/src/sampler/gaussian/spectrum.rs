@@ -5,8 +5,8 @@
 
 use super::sums::{dot, length};
 use crate::Error;
-use crate::sampler::fit::rows::Rows;
-use crate::sampler::fit::standard::imprecise;
+use crate::mode::Rows;
+use crate::mode::refusals::imprecise;
 use nalgebra::{DMatrix, DVector};
 
 /// An image within this many rounding errors of 0 belongs to an axis that the data leave open.
@@ -79,7 +79,7 @@ fn failure() -> Error {
     imprecise("the design and the prior cannot be diagonalised together")
 }
 
-/// The eigenvectors of the squared problem are rough, but save most of the sweeps.
+/// Starts from the eigenvectors of the squared problem. They are inaccurate, but save most of the sweeps.
 fn first_steps(prior_root: &DMatrix<f64>, triangle: &DMatrix<f64>) -> DMatrix<f64> {
     let coefficients = triangle.ncols();
     let mut steps = DMatrix::identity(coefficients, coefficients);
@@ -107,7 +107,7 @@ fn orthogonalise(rows: &Rows, directions: &mut [Direction]) -> Result<(), Error>
         let mut has_turned = false;
         let mut rest = &mut *directions;
         while let [first, later @ ..] = rest {
-            rows.watch.poll()?;
+            rows.monitor.poll()?;
             for second in later.iter_mut() {
                 let cosine = dot(first.image.as_slice(), second.image.as_slice());
                 if cosine.abs() > tolerance {
@@ -131,7 +131,7 @@ fn orthogonalise(rows: &Rows, directions: &mut [Direction]) -> Result<(), Error>
 fn rotate(large: &mut Direction, small: &mut Direction, cosine: f64) {
     let ratio = small.gain / large.gain;
     let gap = 1.0 - ratio * ratio;
-    // This is the tangent of the turn over the ratio, which stays in range when the ratio is tiny.
+    // This is the tangent of the angle divided by the ratio, so it stays in range when the ratio is tiny.
     let lean = -2.0 * cosine / (gap + gap.hypot(2.0 * ratio * cosine));
     let tangent = lean * ratio;
     let shrink = 1.0 / (1.0 + tangent * tangent).sqrt();

@@ -1,4 +1,4 @@
-//! Sums that keep their digits, their range or their speed.
+//! Sums that are written for accuracy, for range or for speed.
 
 /// A sum whose error does not grow with the number of its terms.
 pub fn careful_sum(terms: impl Iterator<Item = f64>) -> f64 {
@@ -16,7 +16,7 @@ pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - absorbed)) + (b - absorbed))
 }
 
-/// Separate sums let the compiler use vectors.
+/// The dot product. It keeps separate sums, which lets the compiler use vectors.
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     let (a_chunks, a_rest) = a.as_chunks::<8>();
     let (b_chunks, b_rest) = b.as_chunks::<8>();

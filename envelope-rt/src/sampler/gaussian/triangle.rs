@@ -4,15 +4,15 @@
 
 use super::sums::{dot, two_sum};
 use crate::Error;
-use crate::sampler::fit::rows::Rows;
+use crate::mode::Rows;
 use nalgebra::{DMatrix, DVector};
 
-/// A column whose squares sum to less than this is spent, and would underflow if it were reflected.
-const SPENT: f64 = 1e-280;
+/// A column whose squares sum to less than this is skipped, because reflecting it would underflow.
+const NEGLIGIBLE_SQUARES: f64 = 1e-280;
 
 /// The weighted sum of squares at `centre + shift` is `|factor * shift - residuals|^2 + rest`.
 pub struct Triangle {
-    /// It does not depend on the centre.
+    /// The triangular factor, which does not depend on the centre.
     pub factor: DMatrix<f64>,
     pub residuals: DVector<f64>,
     pub rest: f64,
@@ -32,7 +32,7 @@ impl Triangle {
         let mut active = observed.active_rows();
         rows.count(1);
         for block in records.blocks() {
-            rows.watch.poll()?;
+            rows.monitor.poll()?;
             let own: Vec<usize> = active.by_ref().take(block.len()).collect();
             let y = own.iter().map(|&row| observed.y()[row]);
             let root = |row: &usize| (observed.weights()[*row] / unit_weight).sqrt();
@@ -56,7 +56,8 @@ impl Triangle {
     }
 }
 
-/// Precise data cancel most digits of their fitted values, so these sums carry their rounding errors along.
+/// The residuals at the centre. Precise data cancel most digits of their fitted values, so these sums are
+/// compensated.
 fn residuals(
     y: impl Iterator<Item = f64>,
     offsets: &DVector<f64>,
@@ -75,14 +76,15 @@ fn residuals(
     DVector::from_iterator(sums.len(), sums.iter().map(|(sum, lost)| sum + lost))
 }
 
-/// Reflects each column of a block into the triangle. What is left of `residuals` no shift can explain.
+/// Reflects each column of a block into the triangle. `residuals` is left with the part that no shift can
+/// explain.
 fn absorb(transposed: &mut DMatrix<f64>, design: &mut DMatrix<f64>, residuals: &mut DVector<f64>) {
     let length = design.nrows();
     let width = transposed.nrows();
     for (k, row) in transposed.as_mut_slice().chunks_mut(width).enumerate() {
         let (column, later) = design.as_mut_slice()[k * length..].split_at_mut(length);
         let squares = dot(column, column);
-        if squares < SPENT {
+        if squares < NEGLIGIBLE_SQUARES {
             continue;
         }
         let diagonal = (row[k] * row[k] + squares).sqrt().copysign(-row[k]);

@@ -3,20 +3,20 @@
 //! On each axis the data favour one place and the prior another. The precision's marginal needs only the gaps
 //! between those places and the least sum of squares, and given the precision each axis is normal.
 
-use super::DispersionPrior;
-use super::marginal::{Axis, Marginal};
+use super::marginal::{Marginal, MarginalAxis};
+use super::prior::DispersionPrior;
 use super::spectrum::{Direction, column_lengths, diagonalise};
 use super::sums::careful_sum;
 use super::triangle::Triangle;
 use crate::Error;
-use crate::sampler::fit::frame::Frame;
-use crate::sampler::fit::rows::Rows;
-use crate::sampler::fit::standard::{MOST_NOISE, imprecise};
-use crate::sampler::random::Stream;
+use crate::backend::random::Stream;
+use crate::mode::refusals::imprecise;
+use crate::mode::{Frame, MOST_NOISE, Rows};
 use envelope_shards::{M_LN_SQRT_2PI, lgammafn};
 use nalgebra::{DMatrix, DVector};
 
-/// Rounding errors grow with the distance from the centre. Past this many standard deviations, it is moved.
+/// Rounding errors grow with the distance from the centre, so the centre is moved if the mean is this many
+/// standard deviations away.
 const FAR: f64 = 1e5;
 /// Each move of the centre gains up to 16 digits.
 const MOST_MOVES: usize = 4;
@@ -36,7 +36,7 @@ pub struct Unknown {
 /// The data and the prior as seen from a centre, in prior standard deviations along each direction.
 struct Gaps {
     centre: DVector<f64>,
-    /// The data favour a move of this over the direction's gain.
+    /// On each axis, the data favour a move of this divided by the direction's gain.
     data: Vec<f64>,
     /// The prior favours this move.
     prior: Vec<f64>,
@@ -46,10 +46,11 @@ struct Gaps {
 
 /// The coefficients' posterior at any precision.
 struct Conditional {
-    /// The precision at which the frame makes it standard normal. Others are given as `ln` of a multiple.
+    /// The precision at which the posterior is standard normal in the frame. Other precisions are given by
+    /// the logarithm of their ratio to this one.
     precision: f64,
     frame: Frame,
-    axes: Vec<Axis>,
+    axes: Vec<MarginalAxis>,
     /// For each axis, how hard the data and the prior pull away from the centre.
     pulls: Vec<(f64, f64)>,
 }
@@ -70,7 +71,7 @@ impl Unknown {
             return Err(Error::invalid("unknown_dispersion", "needs a row of positive weight"));
         }
         let power = shape + 0.5 * model.active_rows() as f64;
-        let origin = DVector::zeros(model.l2);
+        let origin = DVector::zeros(model.coefficients);
         let triangle = Triangle::new(rows, &origin)?;
         let least_sd = if is_conjugate { 1.0 } else { (rate / power).sqrt() };
         let directions = diagonalise(rows, &triangle.factor, NEGLIGIBLE * least_sd)?;
@@ -137,7 +138,8 @@ impl Problem<'_> {
         DMatrix::from_fn(count, count, |j, k| self.directions[k].step[j])
     }
 
-    /// What multiplies the gains. A conjugate prior scales with the precision just as the data do.
+    /// The factor that multiplies the gains. It is 1 under a conjugate prior, which scales with the
+    /// precision just as the data do.
     fn data_scale(&self, precision: f64) -> f64 {
         if self.prior.is_conjugate { 1.0 } else { precision.sqrt() }
     }
@@ -158,13 +160,17 @@ impl Problem<'_> {
     }
 
     /// Each axis and its pulls, in posterior standard deviations.
-    fn axes(&self, gaps: &Gaps, precision: f64) -> impl Iterator<Item = (Axis, (f64, f64))> {
+    fn axes(
+        &self,
+        gaps: &Gaps,
+        precision: f64,
+    ) -> impl Iterator<Item = (MarginalAxis, (f64, f64))> {
         let scale = self.data_scale(precision);
         self.narrowings(precision).enumerate().map(move |(k, narrowing)| {
             let data_root = scale * self.directions[k].gain / narrowing;
             let prior_root = 1.0 / narrowing;
             let data_gap = scale * gaps.data[k];
-            let axis = Axis {
+            let axis = MarginalAxis {
                 data: data_root * data_root,
                 prior: (prior_root * prior_root).max(f64::MIN_POSITIVE),
                 conflict: (prior_root * data_gap - data_root * gaps.prior[k]).powi(2),
@@ -182,7 +188,7 @@ impl Problem<'_> {
         if self.prior.is_conjugate {
             // The prior then acts as more data, and the mean is the same at every precision.
             let root = precision.sqrt();
-            axes.fill(Axis { data: 1.0, prior: 0.0, conflict: 0.0 });
+            axes.fill(MarginalAxis { data: 1.0, prior: 0.0, conflict: 0.0 });
             pulls.iter_mut().for_each(|pull| *pull = (root * (pull.0 + pull.1), 0.0));
             sds.iter_mut().for_each(|sd| *sd /= root);
         }

@@ -1,10 +1,10 @@
-//! Chooses a fit and a grid: the one that suits a normal posterior, or a remedy if that proves poor.
+//! Chooses a fit and a grid. It starts with those that suit a normal posterior, and tries refinements if
+//! they prove poor.
 
-use super::plan::{Plan, Request};
+use super::plan::{Plan, PlanRequest};
 use super::sizing::{self, MOST_CELLS};
 use super::workspace::Workspace;
-use crate::sampler::fit::Fit;
-use crate::sampler::fit::standard::Scaling;
+use crate::mode::{Fit, Scaling};
 use crate::{Cost, Error, ErrorKind};
 use std::sync::Arc;
 
@@ -14,22 +14,29 @@ const POOR: f64 = 3.0;
 /// prior alone beyond. One tangent suits that better than several.
 const PRIOR_LED: f64 = 0.01;
 
-/// The cost, and the plan unless a normal posterior of this shape would already be out of reach.
-pub fn choose(workspace: &mut Workspace, request: Request) -> Result<(Cost, Option<Plan>), Error> {
+/// Returns the cost and the plan. There is no plan if even a normal posterior of this shape would be out of
+/// reach.
+pub fn choose(
+    workspace: &mut Workspace,
+    request: PlanRequest,
+) -> Result<(Cost, Option<Plan>), Error> {
     let rows = workspace.rows.clone();
     let scaling = Arc::new(Scaling::new(&rows, Fit::new(&rows)?)?);
     let precisions = &scaling.precisions;
     let draws = request.draws as f64;
     let cheapest = || sizing::cheapest(precisions, precisions.len(), draws);
     let tangents = request.tangents.map_or_else(cheapest, <[usize]>::to_vec);
-    let (cells, ideal) = (sizing::cells(&tangents), sizing::log_ideal(precisions, &tangents).exp());
+    let cells = sizing::cells(&tangents);
+    let ideal = sizing::log_ideal(precisions, &tangents).exp();
     let in_theory = cells + draws * ideal;
     if cells > MOST_CELLS as f64 || in_theory > 2.0 * request.budget {
         let evaluations = rows.evaluations() as f64 + in_theory;
         return Ok((Cost::new(request.draws, tangents, ideal, evaluations), None));
     }
     let mut plans = vec![Plan::new(workspace.standard(&scaling)?, &tangents, request)?];
-    for remedy in [Remedy::Resize, Remedy::Edges, Remedy::Moments, Remedy::Smooth] {
+    for refinement in
+        [Refinement::Resize, Refinement::Edges, Refinement::Moments, Refinement::Smooth]
+    {
         plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
         let is_poor = |plan: &Plan| {
             let spent = rows.evaluations() as f64;
@@ -40,18 +47,18 @@ pub fn choose(workspace: &mut Workspace, request: Request) -> Result<(Cost, Opti
         {
             break;
         }
-        // Smoothing is dear, and only finds a scale.
-        if matches!(remedy, Remedy::Smooth) && plans.iter().any(Plan::fits_well) {
+        // Smoothing is expensive and only finds a scale, so it is skipped if some plan already fits well.
+        if matches!(refinement, Refinement::Smooth) && plans.iter().any(Plan::fits_well) {
             break;
         }
-        match remedy.plans(&plans[plans.len() - 1], workspace, request) {
+        match refinement.plans(&plans[plans.len() - 1], workspace, request) {
             Ok(more) => plans.extend(more),
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotLogConcave | ErrorKind::Cancelled) =>
             {
                 return Err(error);
             }
-            // The plans in hand are as exact as any.
+            // A refinement that fails can be ignored, since the existing plans give exact draws too.
             Err(_) => {}
         }
     }
@@ -60,13 +67,15 @@ pub fn choose(workspace: &mut Workspace, request: Request) -> Result<(Cost, Opti
     Ok((cost, plans.pop()))
 }
 
-/// Surveys the cheapest plan closely, and then the next if that one turns out dearer. The winner is last.
+/// Surveys the cheapest plan closely, and then the next if that one turns out more expensive. The best plan
+/// ends up last.
 fn confirm_cheapest<'a>(
     plans: &'a mut [Plan],
     workspace: &mut Workspace,
-    request: Request,
+    request: PlanRequest,
 ) -> Result<&'a Plan, Error> {
-    let (draws, last) = (request.draws as f64, plans.len() - 1);
+    let draws = request.draws as f64;
+    let last = plans.len() - 1;
     loop {
         plans.sort_by(|a, b| b.effort(draws).total_cmp(&a.effort(draws)));
         if std::mem::replace(&mut plans[last].is_confirmed, true) {
@@ -77,32 +86,32 @@ fn confirm_cheapest<'a>(
 }
 
 #[derive(Clone, Copy)]
-enum Remedy {
+enum Refinement {
     Resize,
     Edges,
     Moments,
     Smooth,
 }
 
-impl Remedy {
+impl Refinement {
     fn plans(
         self,
         best: &Plan,
         workspace: &mut Workspace,
-        request: Request,
+        request: PlanRequest,
     ) -> Result<Vec<Plan>, Error> {
-        if matches!(self, Remedy::Resize) {
+        if matches!(self, Refinement::Resize) {
             return self.grids(&best.scaling, best, workspace, request);
         }
         workspace.clear();
         let rows = &workspace.rows.clone();
         let fit = &best.scaling.fit;
         let fits = match self {
-            Remedy::Edges if !fit.has_edges && !rows.edges()?.is_empty() => {
+            Refinement::Edges if !fit.has_edges && !rows.edges()?.is_empty() => {
                 vec![Fit::within_edges(rows)?]
             }
-            Remedy::Moments => vec![fit.with_moments(rows)?],
-            Remedy::Smooth if !fit.has_kinks && !fit.has_edges => {
+            Refinement::Moments => vec![fit.with_moments(rows)?],
+            Refinement::Smooth if !fit.has_kinks && !fit.has_edges => {
                 let smoothed = fit.smoothed(rows)?;
                 vec![smoothed.with_moments(rows)?, smoothed]
             }
@@ -121,12 +130,13 @@ impl Remedy {
         scaling: &Arc<Scaling>,
         best: &Plan,
         workspace: &mut Workspace,
-        request: Request,
+        request: PlanRequest,
     ) -> Result<Vec<Plan>, Error> {
-        let (precisions, draws) = (&scaling.precisions, request.draws as f64);
+        let precisions = &scaling.precisions;
+        let draws = request.draws as f64;
         let data_led = precisions.partition_point(|&precision| precision < PRIOR_LED);
         let excess = match self {
-            Remedy::Resize => {
+            Refinement::Resize => {
                 best.candidates_per_draw / sizing::log_ideal(precisions, &best.tangents()).exp()
             }
             _ => 1.0,

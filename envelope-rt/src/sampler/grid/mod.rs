@@ -1,15 +1,18 @@
 //! The likelihood-subgradient envelope: a grid of cells, each with a plane under the negative
 //! log-likelihood.
 
-pub mod choice;
-pub mod partition;
+mod choice;
+mod method;
 mod pilot;
-pub mod plan;
+mod plan;
 mod pool;
-pub mod process;
-pub mod repair;
-mod shared;
-pub mod sizing;
-pub mod sweep;
-pub mod table;
-pub mod workspace;
+mod process;
+mod repair;
+mod sizing;
+mod split;
+mod sweep;
+mod tangents;
+mod workspace;
+
+pub use method::GridMethod;
+pub use sizing::MOST_TANGENTS;

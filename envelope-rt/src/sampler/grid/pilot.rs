@@ -2,14 +2,15 @@
 //!
 //! The estimates size the passes and predict their cost. No draw comes from them.
 
-use super::partition::Partition;
 use super::repair::Policy;
-use super::table::{Batch, Harvest, Run, Table};
 use crate::Error;
-use crate::cpu::CpuTable;
-use crate::engine::Pace;
-use crate::sampler::fit::standard::{Standard, imprecise};
-use crate::sampler::random::{PILOT_PASS, Purpose, Stream};
+use crate::backend::cells::{CandidateBatch, CandidateRun, HostCells, Outcomes};
+use crate::backend::partition::Partition;
+use crate::backend::random::{PILOT_PASS, Purpose, Stream};
+use crate::backend::results::Order;
+use crate::backend::{Monitor, Pace};
+use crate::mode::Standard;
+use crate::mode::refusals::imprecise;
 use nalgebra::DMatrix;
 use std::sync::Arc;
 
@@ -17,8 +18,10 @@ use std::sync::Arc;
 const GOOD_ERROR: f64 = 0.12;
 /// With fewer candidates per draw than this, the envelope's own estimate is always worth having.
 const CHEAP_CANDIDATES: f64 = 16.0;
-/// One with a larger error rests on a handful of points.
+/// An estimate with a larger relative error than this rests on a handful of points.
 const USELESS_ERROR: f64 = 0.6;
+/// `Survey::refine` starts with this many candidates, and doubles them until its estimate is good.
+const FIRST_CANDIDATES: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Estimate {
@@ -51,18 +54,19 @@ impl Estimate {
 
 /// The posterior's mass, by importance sampling from a normal a little wider than the fit.
 pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estimate, Error> {
-    let l2 = standard.model.l2;
-    let variance = 1.0 + 0.5 / (l2 as f64).sqrt();
+    let coefficients = standard.model.coefficients;
+    let variance = 1.0 + 0.5 / (coefficients as f64).sqrt();
     let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotPoints);
-    let z = DMatrix::from_fn(points, l2, |_, _| variance.sqrt() * stream.normal());
+    let z = DMatrix::from_fn(points, coefficients, |_, _| variance.sqrt() * stream.normal());
     let mut values = Vec::new();
-    Pace::on_cpu(&standard.model).each(points, &standard.rows.watch, |slice| {
-        let results =
-            standard.rows.cpu.at_points(&standard.model, &z.rows_range(slice.clone()).into_owned());
-        values.extend(results.column(l2).iter());
+    Pace::on_threads(&standard.model).each(points, &standard.rows.monitor, |slice| {
+        let points = z.rows_range(slice).into_owned();
+        let host = &standard.rows.host;
+        let results = host.at_points(&standard.model, &points, Order::First, &Monitor::default());
+        values.extend(results.column(coefficients).iter());
         Ok(())
     })?;
-    let log_volume = standard.log_normal_mass() + 0.5 * l2 as f64 * variance.ln();
+    let log_volume = standard.log_normal_mass() + 0.5 * coefficients as f64 * variance.ln();
     let log_weight = |(point, value): (usize, &f64)| {
         let z = z.row(point);
         let axes = z.iter().zip(&standard.view.prior_slopes).zip(&standard.scaling.precisions);
@@ -74,7 +78,7 @@ pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estim
 
 /// A sample of an envelope's cells, repaired, and weighted to stand for all of them.
 pub struct Survey {
-    table: CpuTable,
+    table: Box<dyn HostCells>,
     totals: Vec<f64>,
     pub log_weight: f64,
     weight_error: f64,
@@ -100,7 +104,7 @@ impl Survey {
             true => 0.0,
             false => log_ideal - partition.log_ideal(cell) - (size as f64).ln(),
         };
-        let mut table = CpuTable::new(standard.clone(), partition.clone());
+        let mut table = standard.rows.host.cells(standard.grid(partition));
         let heavy = table.weigh_list(cells.clone(), policy.limit)?.into_iter();
         let mut bad: Vec<_> = heavy.map(|(index, weight)| (index, cells[index], weight)).collect();
         bad.retain(|&(_, cell, weight)| policy.is_bad(partition, cell, weight));
@@ -113,7 +117,8 @@ impl Survey {
         policy.known.extend(repairs.into_iter().map(|(index, repair)| (cells[index], repair)));
 
         let mut logs = Vec::new();
-        for (cell, weight) in table.log_weights() {
+        let (listed, weights) = table.log_weights();
+        for (&cell, weight) in listed.iter().zip(weights) {
             *weight += log_stands_for(cell);
             logs.push(if weight.is_nan() { f64::INFINITY } else { *weight });
         }
@@ -145,25 +150,29 @@ impl Survey {
         if (rough.is_good() && !is_cheap) || !self.log_weight.is_finite() {
             return Ok(rough);
         }
-        let (mut harvest, mut count) = (Harvest::default(), 128);
+        let mut outcomes = Outcomes::default();
+        let mut count = FIRST_CANDIDATES;
         let mut used = vec![0; self.totals.len()];
-        while harvest.tally.acceptance().1 > 0.5 * GOOD_ERROR && count <= most.max(128) {
+        while outcomes.tally.acceptance().1 > 0.5 * GOOD_ERROR
+            && count <= most.max(FIRST_CANDIDATES)
+        {
             let mut batch =
-                Batch { seed, pass: PILOT_PASS, wanted: 0..0, runs: Vec::new(), count: 0 };
+                CandidateBatch { seed, pass: PILOT_PASS, wanted: 0..0, runs: Vec::new(), count: 0 };
             for ((block, total), used) in (0..).zip(&self.totals).zip(&mut used) {
                 let more = (total * count as f64).round() as u32;
-                batch.runs.extend((more > 0).then_some(Run {
+                batch.runs.extend((more > 0).then_some(CandidateRun {
                     block,
                     first_candidate: *used,
                     start: batch.count,
                 }));
-                (*used, batch.count) = (*used + more, batch.count + more as usize);
+                *used += more;
+                batch.count += more as usize;
             }
-            self.table.try_candidates(&batch, &mut harvest)?;
+            self.table.try_candidates(&batch, &mut outcomes)?;
             count *= 2;
         }
-        standard.check_tally(&harvest.tally)?;
-        let (acceptance, error) = harvest.tally.acceptance();
+        standard.check_tally(&outcomes.tally)?;
+        let (acceptance, error) = outcomes.tally.acceptance();
         let refined = Estimate {
             log: self.log_weight + acceptance.ln(),
             error: error.hypot(self.weight_error),
@@ -171,9 +180,10 @@ impl Survey {
         // Importance weights have heavy tails, and so understate their error.
         let best =
             if refined.error < (3.0 * rough.error).min(USELESS_ERROR) { refined } else { rough };
-        // Knowing nothing, hope for the best: the passes find out, and stop at the budget.
-        let hope = self.log_weight - (harvest.tally.candidates as f64).ln();
-        Ok(if best.is_useless() { Estimate { log: hope, error: 1.0 } } else { best })
+        // Without a usable estimate, be optimistic. The passes will correct it, and they stop at the
+        // budget.
+        let optimistic = self.log_weight - (outcomes.tally.candidates as f64).ln();
+        Ok(if best.is_useless() { Estimate { log: optimistic, error: 1.0 } } else { best })
     }
 }
 
@@ -181,7 +191,8 @@ fn pick(partition: &Partition, seed: u64, count: usize) -> Vec<u64> {
     let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotCells);
     let mut cells = vec![0; count];
     for axis in partition.axes.iter().rev() {
-        let (mut sums, mut sum) = (Vec::new(), 0.0);
+        let mut sums = Vec::new();
+        let mut sum = 0.0;
         for piece in &axis.pieces {
             sum += piece.log_ideal.exp();
             sums.push(sum);

@@ -1,14 +1,18 @@
 //! One fit and one grid, and what they are predicted to cost.
 
-use super::partition::Partition;
 use super::pilot::{self, Estimate, Survey};
 use super::repair::Policy;
 use super::sizing;
+use super::tangents::partition;
 use super::workspace::Workspace;
-use crate::sampler::fit::standard::{Scaling, Standard};
+use crate::backend::partition::Partition;
+use crate::mode::{Scaling, Standard};
 use crate::{Cost, Error};
 use std::sync::Arc;
 
+/// A grid whose table has at most this many numbers, 32 MiB of them, is kept. The host holds that
+/// many in one chunk.
+const KEPT_NUMBERS: u64 = 1 << 22;
 /// In time, an evaluation for a repair is worth about this many others on the CPU.
 const REPAIR_EFFORT: f64 = 20.0;
 /// A first survey is this small, since each of its cells may need a repair.
@@ -16,11 +20,15 @@ const SMALL_SURVEY: usize = 128;
 const LARGE_SURVEY: usize = 4096;
 /// A grid of at most this many cells can be surveyed whole.
 const WHOLE_SURVEY: u64 = 1 << 15;
-/// The most evaluations to stake on the repairs of a plan that may yet be dropped.
+/// The most evaluations to spend on the repairs of a plan that may yet be dropped.
 const MOST_TRIAL_REPAIRS: f64 = 1e6;
+/// A plan's candidates count this many times over if its estimate of the mass is useless.
+const UNKNOWN_MASS_UNCERTAINTY: f64 = 1e4;
+/// They count this many times over if a poor fit chose the cells that were surveyed.
+const POOR_FIT_UNCERTAINTY: f64 = 1e2;
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct PlanRequest<'a> {
     pub draws: usize,
     pub seed: u64,
     pub tangents: Option<&'a [usize]>,
@@ -38,8 +46,8 @@ pub struct Plan {
     pub candidates_per_draw: f64,
     /// The evaluations that the repairs will take.
     pub repairs: f64,
-    /// How many times more candidates it may well take.
-    doubt: f64,
+    /// The factor by which the true number of candidates may well exceed the prediction.
+    uncertainty: f64,
     /// The first estimate of the mass, whose error tells how good the fit is.
     rough: Estimate,
     pub is_confirmed: bool,
@@ -49,10 +57,11 @@ impl Plan {
     pub fn new(
         standard: &Arc<Standard>,
         tangents: &[usize],
-        request: Request,
+        request: PlanRequest,
     ) -> Result<Plan, Error> {
-        let (Request { seed, budget, .. }, draws) = (request, request.draws as f64);
-        let partition = Arc::new(Partition::new(standard, tangents));
+        let PlanRequest { seed, budget, .. } = request;
+        let draws = request.draws as f64;
+        let partition = Arc::new(partition(standard, tangents));
         let ideal = sizing::log_ideal(&standard.scaling.precisions, tangents).exp();
         let allowance = ((partition.cells as f64 + draws * ideal).min(budget) / 64.0) as usize;
         let size = allowance.clamp(SMALL_SURVEY, LARGE_SURVEY);
@@ -73,15 +82,14 @@ impl Plan {
             }
         }
         let most = (budget / 32.0).min(8.0 * draws + allowance as f64).min(32768.0) as usize;
-        let (candidates_per_draw, repairs, doubt) = Default::default();
         let mut plan = Plan {
             scaling: standard.scaling.clone(),
             partition,
             policy,
             mass: rough,
-            candidates_per_draw,
-            repairs,
-            doubt,
+            candidates_per_draw: 0.0,
+            repairs: 0.0,
+            uncertainty: 0.0,
             rough,
             is_confirmed: false,
         };
@@ -99,16 +107,21 @@ impl Plan {
         self.candidates_per_draw = (survey.log_weight - self.mass.log).exp().max(1.0);
         self.repairs = survey.repairs_left;
         // A survey that is guided by a poor fit can miss the cells that matter.
-        self.doubt = match (self.mass.is_useless(), self.rough.is_useless() && !survey.is_whole) {
-            (true, _) => 1e4,
-            (false, true) => 1e2,
-            (false, false) => 1.0,
-        };
+        self.uncertainty =
+            match (self.mass.is_useless(), self.rough.is_useless() && !survey.is_whole) {
+                (true, _) => UNKNOWN_MASS_UNCERTAINTY,
+                (false, true) => POOR_FIT_UNCERTAINTY,
+                (false, false) => 1.0,
+            };
         Ok(())
     }
 
     /// Looks at every cell of a small grid whose posterior is not near normal. The repairs are kept.
-    pub fn confirm(&mut self, workspace: &mut Workspace, request: Request) -> Result<(), Error> {
+    pub fn confirm(
+        &mut self,
+        workspace: &mut Workspace,
+        request: PlanRequest,
+    ) -> Result<(), Error> {
         let cells = self.partition.cells;
         let spent = workspace.rows.evaluations() as f64;
         let is_regular = self.fits_well() && self.policy.known.is_empty();
@@ -126,6 +139,21 @@ impl Plan {
         self.adopt(standard, survey, request.seed, most.min(request.budget / 32.0) as usize)
     }
 
+    /// Whether the cells are few enough to be weighed once and kept between passes.
+    pub fn is_kept(&self) -> bool {
+        self.partition.cells.saturating_mul(self.partition.axes.len() as u64 + 2) <= KEPT_NUMBERS
+    }
+
+    /// How many draws to try for. A shortfall is cheap to make up if the cells are kept, and expensive if
+    /// not.
+    pub fn aim(&self, draws: f64) -> f64 {
+        if self.is_kept() {
+            draws + draws.sqrt()
+        } else {
+            (draws + 4.0 * draws.sqrt() + 4.0) * (1.0 + 3.0 * self.mass.error).min(1.5)
+        }
+    }
+
     pub fn fits_well(&self) -> bool {
         self.rough.is_good()
     }
@@ -134,15 +162,15 @@ impl Plan {
         self.partition.axes.iter().map(|axis| axis.pieces.len()).collect()
     }
 
-    /// What plans are compared by.
+    /// The plan's total work, by which plans are compared.
     pub fn effort(&self, draws: f64) -> f64 {
-        let candidates = self.doubt * draws * self.candidates_per_draw;
+        let candidates = self.uncertainty * draws * self.candidates_per_draw;
         self.partition.cells as f64 + REPAIR_EFFORT * self.repairs + candidates
     }
 
     pub fn cost(&self, draws: usize, spent: u64) -> Cost {
         let building = spent + self.partition.cells;
-        let drawing = super::process::aim(self, draws as f64) * self.candidates_per_draw;
+        let drawing = self.aim(draws as f64) * self.candidates_per_draw;
         let evaluations = building as f64 + self.repairs + drawing;
         Cost::new(draws, self.tangents(), self.candidates_per_draw, evaluations)
     }

@@ -1,12 +1,12 @@
 //! Accepted points that wait to be handed out.
 
-use crate::sampler::random::Stream;
+use crate::backend::random::Stream;
 use rand::seq::SliceRandom;
 
 /// A pass yields its points in the order of their cells, so each pass is shuffled.
 #[derive(Default)]
 pub struct Pool {
-    /// One after another.
+    /// The points' coordinates, one point after another.
     pub points: Vec<f64>,
     order: Vec<usize>,
     taken: usize,

@@ -6,163 +6,232 @@
 
 use super::plan::Plan;
 use super::pool::Pool;
-use super::sweep::{Call, KEPT_NUMBERS, Pass, Sweeper};
-use super::table::{Harvest, Tally};
+use super::sweep::{Pass, Spending, Sweeper};
 use crate::Error;
-use crate::engine::Watch;
-use crate::sampler::posterior::Evidence;
-use crate::sampler::random::{Purpose, RANGE_PASS, Stream};
+use crate::backend::Monitor;
+use crate::backend::cells::{Outcomes, Tally};
+use crate::backend::random::{Purpose, RANGE_PASS, Stream};
+use crate::engine::Placement;
+use crate::sampler::method::DrawSource;
+use crate::sampler::posterior::{Evidence, Posterior};
 use nalgebra::DMatrix;
 use std::ops::Range;
 
 /// A kept envelope tries for this many draws first, and sizes the rest by the outcome.
 const FIRST_DRAWS: f64 = 2048.0;
-
-pub fn is_kept(plan: &Plan) -> bool {
-    plan.partition.cells.saturating_mul(plan.partition.axes.len() as u64 + 2) <= KEPT_NUMBERS as u64
-}
-
-/// How many draws to try for. A short pass is cheap to make up if the cells are kept, and dear if not.
-pub fn aim(plan: &Plan, draws: f64) -> f64 {
-    if is_kept(plan) {
-        draws + draws.sqrt()
-    } else {
-        (draws + 4.0 * draws.sqrt() + 4.0) * (1.0 + 3.0 * plan.mass.error).min(1.5)
-    }
-}
+/// It tries for only this many if the pilot could not estimate the posterior's mass.
+const FIRST_BLIND_DRAWS: f64 = 8.0;
+/// A kept envelope's pass is sized to stay under this many candidates.
+const MOST_PASS_CANDIDATES: f64 = 1e9;
+/// A kept envelope draws at most this many points ahead of demand.
+const MOST_DRAWS_AHEAD: f64 = 256.0;
+/// The planned mass counts for at most this many draws, so the observed counts soon outweigh it.
+const MOST_PLAN_WEIGHT: f64 = 10.0;
 
 pub struct Process {
-    pub sweeper: Sweeper,
+    sweeper: Sweeper,
+    placement: Placement,
     planned_draws: usize,
     /// The weight of all cells over the planned mass, once a pass has summed it.
     weight: Option<f64>,
     passes: u32,
     /// The sum of the passes' rates.
     rates: f64,
-    pub tally: Tally,
+    tally: Tally,
     pool: Pool,
 }
 
 impl Process {
     /// Weighs the cells if they are to be kept.
-    pub fn new(sweeper: Sweeper, planned_draws: usize) -> Result<Self, Error> {
-        let (tally, pool) = Default::default();
-        let mut process =
-            Process { sweeper, planned_draws, weight: None, passes: 0, rates: 0.0, tally, pool };
-        let mut call = process.call(planned_draws, 0);
-        process.sweeper.afford_repairs(&call, process.plan().repairs)?;
-        if is_kept(process.plan()) {
-            let (pass, all) = (Pass { number: 0, rate: 0.0 }, 0..process.plan().partition.cells);
-            process.weight =
-                Some(process.sweeper.sweep(pass, all, &mut call, &mut Harvest::default())?);
-            call.candidates_per_draw = process.candidates_per_draw();
-            process.sweeper.afford(&call, planned_draws as f64 * call.candidates_per_draw)?;
+    pub fn new(
+        sweeper: Sweeper,
+        placement: Placement,
+        planned_draws: usize,
+    ) -> Result<Self, Error> {
+        let mut process = Process {
+            sweeper,
+            placement,
+            planned_draws,
+            weight: None,
+            passes: 0,
+            rates: 0.0,
+            tally: Tally::default(),
+            pool: Pool::default(),
+        };
+        let mut spending = process.spending(planned_draws, 0);
+        process.sweeper.afford_repairs(&spending, process.plan().repairs)?;
+        if process.plan().is_kept() {
+            // A pass at a rate of 0 makes no candidates, so it only weighs the cells.
+            let pass = Pass { number: 0, rate: 0.0 };
+            let all = 0..process.plan().partition.cells;
+            process.weight = Some(process.sweeper.sweep(
+                &mut process.placement,
+                pass,
+                all,
+                &mut spending,
+                &mut Outcomes::default(),
+            )?);
+            spending.candidates_per_draw = process.candidates_per_draw();
+            process
+                .sweeper
+                .afford(&spending, planned_draws as f64 * spending.candidates_per_draw)?;
         }
         Ok(process)
     }
 
-    pub fn plan(&self) -> &Plan {
+    fn plan(&self) -> &Plan {
         &self.sweeper.plan
     }
 
-    pub fn watch(&self) -> &Watch {
-        &self.sweeper.standard.rows.watch
+    fn spending(&self, draws: usize, start: u64) -> Spending {
+        Spending { draws, start, candidates_per_draw: self.candidates_per_draw(), on_repairs: 0 }
     }
 
-    fn call(&self, draws: usize, start: u64) -> Call {
-        Call { draws, start, candidates_per_draw: self.candidates_per_draw(), on_repairs: 0 }
+    /// The expected draws per unit of rate. It starts at the planned value of 1, and moves with the counts
+    /// so far.
+    fn draws_per_rate(&self) -> f64 {
+        let plan_weight = self.plan().mass.error.powi(-2).min(MOST_PLAN_WEIGHT);
+        (self.tally.accepted as f64 + plan_weight) / (self.rates + plan_weight)
     }
 
-    /// Draws per unit of rate: the plan's 1, moved by the counts so far.
-    fn fertility(&self) -> f64 {
-        let trust = self.plan().mass.error.powi(-2).min(10.0);
-        (self.tally.accepted as f64 + trust) / (self.rates + trust)
-    }
-
-    pub fn candidates_per_draw(&self) -> f64 {
-        (self.weight.unwrap_or(self.plan().candidates_per_draw) / self.fertility()).max(1.0)
-    }
-
-    pub fn evidence(&self) -> Evidence {
+    fn evidence(&self) -> Evidence {
         let (acceptance, se) = self.tally.acceptance();
         let log_weight = self.plan().mass.log + self.weight.unwrap_or(f64::NAN).ln();
         Evidence { log: self.plan().scaling.log_scale + log_weight + acceptance.ln(), se }
     }
 
     /// `start` is the count of evaluations from which the budget runs.
-    pub fn draw(&mut self, draws: usize, start: u64) -> Result<DMatrix<f64>, Error> {
-        let mut call = self.call(draws, start);
-        let (cells, l2) = (self.plan().partition.cells, self.plan().partition.axes.len());
+    fn points(&mut self, draws: usize, start: u64) -> Result<DMatrix<f64>, Error> {
+        let mut spending = self.spending(draws, start);
+        let cells = self.plan().partition.cells;
+        let coefficients = self.plan().partition.axes.len();
         while self.pool.len() < draws {
-            call.candidates_per_draw = self.candidates_per_draw();
-            let (rate, known) = (self.next_rate(&call)?, self.pool.points.len());
-            let mut harvest =
-                Harvest { points: std::mem::take(&mut self.pool.points), ..Harvest::default() };
+            spending.candidates_per_draw = self.candidates_per_draw();
+            let rate = self.next_rate(&spending)?;
+            let known = self.pool.points.len();
+            let mut outcomes =
+                Outcomes { points: std::mem::take(&mut self.pool.points), ..Outcomes::default() };
             // Growing in steps would copy the points several times.
-            let expected = (1.05 * rate * self.fertility()) as usize + 64;
-            harvest.points.try_reserve(expected.saturating_mul(l2)).ok();
+            let expected = (1.05 * rate * self.draws_per_rate()) as usize + 64;
+            outcomes.points.try_reserve(expected.saturating_mul(coefficients)).ok();
             self.passes += 1;
             let outcome = self.sweeper.sweep(
+                &mut self.placement,
                 Pass { number: self.passes, rate },
                 0..cells,
-                &mut call,
-                &mut harvest,
+                &mut spending,
+                &mut outcomes,
             );
-            self.pool.points = harvest.points;
-            // Part of a pass covers part of the posterior.
+            self.pool.points = outcomes.points;
+            // A failed pass covers only part of the posterior, so its points are discarded.
             self.weight = Some(outcome.inspect_err(|_| self.pool.points.truncate(known))?);
             self.rates += rate;
-            self.tally.add(harvest.tally);
-            self.pool
-                .shuffle_new(l2, Stream::new(self.sweeper.seed, self.passes, 0, Purpose::Order));
+            self.tally.add(outcomes.tally);
+            self.pool.shuffle_new(
+                coefficients,
+                Stream::new(self.sweeper.seed, self.passes, 0, Purpose::Order),
+            );
         }
-        self.watch().finish()?;
+        self.monitor().finish()?;
         let frame = &self.sweeper.plan.scaling.fit.frame;
-        self.pool.take(draws, l2, |points, order| frame.coefficients(points, order))
-    }
-
-    /// The points of these cells in a pass of its own, which expects the planned draws from all cells.
-    pub fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
-        let mut call = self.call(self.planned_draws, self.watch().count());
-        let (mut harvest, mut pool) = (Harvest::default(), Pool::default());
-        let stream = Stream::new(self.sweeper.seed ^ cells.start, RANGE_PASS, 0, Purpose::Order);
-        let pass = Pass { number: RANGE_PASS, rate: self.planned_draws as f64 };
-        let share = (cells.end - cells.start) as f64 / self.plan().partition.cells as f64;
-        self.watch().forecast(
-            &self.sweeper.standard.model,
-            (share * (self.weighing() + pass.rate * call.candidates_per_draw)) as u64,
-        );
-        self.sweeper.sweep(pass, cells, &mut call, &mut harvest)?;
-        self.watch().finish()?;
-        let (frame, l2) = (&self.plan().scaling.fit.frame, self.plan().partition.axes.len());
-        pool.points = harvest.points;
-        pool.shuffle_new(l2, stream);
-        pool.take(pool.len(), l2, |points, order| frame.coefficients(points, order))
+        self.pool.take(draws, coefficients, |points, order| frame.coefficients(points, order))
     }
 
     /// The evaluations that each pass spends on cells.
     fn weighing(&self) -> f64 {
         let plan = self.plan();
-        if is_kept(plan) { 0.0 } else { plan.partition.cells as f64 + plan.repairs }
+        if plan.is_kept() { 0.0 } else { plan.partition.cells as f64 + plan.repairs }
     }
 
-    fn next_rate(&self, call: &Call) -> Result<f64, Error> {
-        let (missing, so_far) = ((call.draws - self.pool.len()) as f64, self.tally.accepted as f64);
-        let (each, cells, plan) = (call.candidates_per_draw, self.weighing(), self.plan());
-        let left = self.sweeper.afford(call, cells + missing * each)? + missing * each;
+    fn next_rate(&self, spending: &Spending) -> Result<f64, Error> {
+        let missing = (spending.draws - self.pool.len()) as f64;
+        let so_far = self.tally.accepted as f64;
+        let each = spending.candidates_per_draw;
+        let cells = self.weighing();
+        let plan = self.plan();
+        let left = self.sweeper.afford(spending, cells + missing * each)? + missing * each;
         // Drawing ahead keeps many small calls cheap.
-        let wanted = if is_kept(plan) {
-            let ahead = (so_far - self.pool.len() as f64).min(256.0);
-            let reach = if plan.mass.is_useless() { 8.0 } else { FIRST_DRAWS };
-            missing.max(ahead).min(reach + so_far * so_far / 2.0).min(1e9 / each)
+        let wanted = if plan.is_kept() {
+            let ahead = (so_far - self.pool.len() as f64).min(MOST_DRAWS_AHEAD);
+            let reach = if plan.mass.is_useless() { FIRST_BLIND_DRAWS } else { FIRST_DRAWS };
+            // The draws so far tell how far the rate can be trusted, so a pass may grow with their square.
+            missing.max(ahead).min(reach + so_far * so_far / 2.0).min(MOST_PASS_CANDIDATES / each)
         } else {
             missing.max((self.planned_draws as f64).min(cells / each))
         };
-        self.watch().forecast(
+        self.monitor().forecast(
             &self.sweeper.standard.model,
-            (cells + aim(plan, wanted.max(missing)) * each) as u64,
+            (cells + plan.aim(wanted.max(missing)) * each) as u64,
         );
         let affordable = (left - 4.0 * left.sqrt()).max(0.5 * left) / each;
-        Ok(aim(plan, wanted).min(affordable) / self.fertility())
+        Ok(plan.aim(wanted).min(affordable) / self.draws_per_rate())
+    }
+}
+
+impl DrawSource for Process {
+    fn coefficients(&self) -> usize {
+        self.plan().partition.axes.len()
+    }
+
+    fn monitor(&self) -> &Monitor {
+        &self.sweeper.standard.rows.monitor
+    }
+
+    fn candidates_per_draw(&self) -> f64 {
+        (self.weight.unwrap_or(self.plan().candidates_per_draw) / self.draws_per_rate()).max(1.0)
+    }
+
+    fn draw(&mut self, draws: usize, start: u64) -> Result<Posterior, Error> {
+        let draws = self.points(draws, start)?;
+        let standard = &self.sweeper.standard;
+        let mut report = self.placement.report(&standard.model, self.monitor().count());
+        report.estimate = self.monitor().progress().estimate();
+        Ok(Posterior {
+            draws,
+            dispersions: None,
+            mode: standard.scaling.fit.mode.clone(),
+            evidence: self.evidence(),
+            cells: self.cells(),
+            candidates: self.tally.candidates,
+            evaluations: self.monitor().count(),
+            seed: self.sweeper.seed,
+            report,
+        })
+    }
+
+    fn tangents(&self) -> Vec<usize> {
+        self.plan().tangents()
+    }
+
+    fn cells(&self) -> u64 {
+        self.plan().partition.cells
+    }
+
+    /// The points of these cells in a pass of its own, which expects the planned draws from all cells.
+    fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
+        let all = self.cells();
+        if cells.start > cells.end || cells.end > all {
+            return Err(Error::invalid(
+                "cells",
+                format!("is {cells:?}, but the envelope has {all} cells"),
+            ));
+        }
+        let mut spending = self.spending(self.planned_draws, self.monitor().count());
+        let mut outcomes = Outcomes::default();
+        let mut pool = Pool::default();
+        let stream = Stream::new(self.sweeper.seed ^ cells.start, RANGE_PASS, 0, Purpose::Order);
+        let pass = Pass { number: RANGE_PASS, rate: self.planned_draws as f64 };
+        let share = (cells.end - cells.start) as f64 / self.plan().partition.cells as f64;
+        self.monitor().forecast(
+            &self.sweeper.standard.model,
+            (share * (self.weighing() + pass.rate * spending.candidates_per_draw)) as u64,
+        );
+        self.sweeper.sweep(&mut self.placement, pass, cells, &mut spending, &mut outcomes)?;
+        self.monitor().finish()?;
+        let frame = &self.plan().scaling.fit.frame;
+        let coefficients = self.plan().partition.axes.len();
+        pool.points = outcomes.points;
+        pool.shuffle_new(coefficients, stream);
+        pool.take(pool.len(), coefficients, |points, order| frame.coefficients(points, order))
     }
 }

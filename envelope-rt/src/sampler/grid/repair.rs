@@ -3,12 +3,10 @@
 //! The best tangent is near the minimum of `f` less the logarithms of the distances to the cell's
 //! finite edges. Any point's plane is a valid bound, so the search can stop anywhere.
 
-use super::partition::Partition;
-use super::table::LARGEST_PLANE;
 use crate::Error;
-use crate::sampler::fit::newton::Local;
-use crate::sampler::fit::rows::Likelihood;
-use crate::sampler::fit::standard::Standard;
+use crate::backend::cells::{LARGEST_PLANE, Repair};
+use crate::backend::partition::Partition;
+use crate::mode::{LikelihoodTerms, Local, Standard};
 use nalgebra::DVector;
 use rayon::prelude::*;
 use std::collections::HashMap;
@@ -19,12 +17,6 @@ const STEPS_PER_STAGE: usize = 60;
 const STAGES: i32 = 8;
 /// The squared error of the slopes, relative to the cell's own scale, at which to stop.
 const CLOSE: f64 = 0.02;
-
-#[derive(Clone)]
-pub struct Repair {
-    pub log_weight: f64,
-    pub plane: Vec<f64>,
-}
 
 /// Which cells are worth repairing, and the repairs that the pilot has already made.
 pub struct Policy {
@@ -45,12 +37,14 @@ impl Policy {
         Policy { limit: negligible + cost.ln(), negligible, log_mass, known: HashMap::new() }
     }
 
-    /// A heavy cell may just hold much of the posterior.
+    /// Whether a cell weighs over twice what it would for a normal posterior, or has no usable weight. A
+    /// large weight alone is not enough, since the cell may just hold much of the posterior.
     pub fn is_bad(&self, partition: &Partition, cell: u64, log_weight: f64) -> bool {
         log_weight.is_nan() || log_weight > self.log_mass + partition.log_ideal(cell) + LN_2
     }
 
-    /// Takes each cell with its index in a table, which it passes on.
+    /// Repairs cells that are given by their index in a table, their number and their log weight. Returns
+    /// each improvement with that index.
     pub fn repair(
         &self,
         standard: &Standard,
@@ -72,12 +66,12 @@ impl Policy {
                     plane,
                 };
                 // A kink stalls Newton's method, but a blur fails where it reaches past a wall.
-                let is_mended = standard.scaling.fit.has_kinks && {
-                    let blurred = repairer(Likelihood { blur: Some(&blur), ..sharp });
+                let is_repaired = standard.scaling.fit.has_kinks && {
+                    let blurred = repairer(LikelihoodTerms { blur: Some(&blur), ..sharp });
                     blurred.improve(cell, &mut best)
                         || !self.is_bad(partition, cell, best.log_weight)
                 };
-                if !is_mended {
+                if !is_repaired {
                     repairer(sharp).improve(cell, &mut best);
                 }
                 best
@@ -86,19 +80,19 @@ impl Policy {
             (log_weight.is_nan() || best.log_weight < log_weight).then_some((index, best))
         };
         let repairs = cells.par_iter().filter_map(repair).collect();
-        standard.rows.watch.check().map(|()| repairs)
+        standard.rows.monitor.check().map(|()| repairs)
     }
 }
 
 struct Repairer<'a> {
     standard: &'a Standard,
     partition: &'a Partition,
-    terms: Likelihood<'a>,
+    terms: LikelihoodTerms<'a>,
     negligible: f64,
 }
 
 impl Repairer<'_> {
-    /// Says whether it converged.
+    /// Searches for a better plane than `best`, and returns whether the search converged.
     fn improve(&self, cell: u64, best: &mut Repair) -> bool {
         let view = &self.standard.view;
         let slopes = &self.standard.scaling.slopes;
@@ -119,8 +113,13 @@ impl Repairer<'_> {
         for stage in 0..STAGES {
             let before = best.log_weight;
             let barrier = self.terms.barrier * if stage == 0 { 1.0 } else { 0.1 };
-            let has_converged =
-                self.descend(cell, &Likelihood { barrier, ..self.terms }, &walls, &mut z, best);
+            let has_converged = self.descend(
+                cell,
+                &LikelihoodTerms { barrier, ..self.terms },
+                &walls,
+                &mut z,
+                best,
+            );
             let is_inside = walls.distances(&z).all(|(.., distance)| distance >= walls.soft);
             let is_final = is_inside && (stage > 0 || self.terms.edges.is_empty());
             let is_stuck = !has_converged && best.log_weight > before - 0.1 && stage > 0;
@@ -135,7 +134,7 @@ impl Repairer<'_> {
     fn descend(
         &self,
         cell: u64,
-        terms: &Likelihood,
+        terms: &LikelihoodTerms,
         walls: &Walls,
         z: &mut DVector<f64>,
         best: &mut Repair,
@@ -162,7 +161,7 @@ impl Repairer<'_> {
 
     fn offer(&self, cell: u64, local: &Local, z: &DVector<f64>, best: &mut Repair) {
         let (slopes, floor) = &local.plane;
-        let height = floor + self.standard.model.scalars.constant();
+        let height = floor + self.standard.model.constants.constant();
         let plane: Vec<f64> = [height - slopes.dot(z)].iter().chain(slopes).copied().collect();
         let log_weight = self.partition.log_weight(cell, &plane);
         if log_weight < best.log_weight && height.abs() < LARGEST_PLANE {
@@ -194,7 +193,7 @@ impl Walls {
         self.distances(z).map(|(.., distance)| self.barrier(distance).0).sum()
     }
 
-    /// Returns the curvature added to each axis.
+    /// Adds the barriers to `local`, and returns the curvature that this added to each axis.
     fn add_to(&self, local: &mut Local, z: &DVector<f64>) -> DVector<f64> {
         let mut stiffness = DVector::zeros(z.len());
         for (k, inwards, distance) in self.distances(z) {

@@ -1,6 +1,6 @@
 //! Chooses each axis's number of tangents, by counting evaluations for a normal posterior.
 
-use super::partition::log_candidates;
+use super::tangents::log_candidates;
 
 /// Blocks of cells are numbered in 32 bits.
 pub const MOST_CELLS: u64 = 1 << 42;
@@ -21,8 +21,8 @@ pub fn cheapest(precisions: &[f64], open: usize, draws: f64) -> Vec<usize> {
     let mut tangents = vec![1; precisions.len()];
     let mut savings: Vec<f64> = (0..open).map(|k| saving(k, 1)).collect();
     let at_first: f64 = precisions[..open].iter().map(|&precision| log_likely(1, precision)).sum();
-    let (mut log_cells, mut log_trials) =
-        (0.0, draws.ln() + at_first + log_ideal(&precisions[open..], &tangents));
+    let mut log_cells = 0.0;
+    let mut log_trials = draws.ln() + at_first + log_ideal(&precisions[open..], &tangents);
     let mut best = (log_sum(log_cells, log_trials), tangents.clone());
     let worth = |savings: &[f64], tangents: &[usize], k: usize| savings[k] / growth(tangents[k]);
     // No mix needs fewer candidates than draws.

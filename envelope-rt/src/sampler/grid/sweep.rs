@@ -1,27 +1,24 @@
 //! One pass over a range of cells, a chunk at a time: weigh, repair, count, and try the candidates.
 
 use super::plan::Plan;
-use super::shared::Shared;
-use super::table::{BLOCK_CELLS, Batch, Harvest, Run, Table};
-use crate::cpu::CpuTable;
-use crate::engine::Site;
-use crate::opencl::DeviceTable;
-use crate::sampler::cost::Budget;
-use crate::sampler::fit::standard::Standard;
-use crate::sampler::random::{MOST_CANDIDATES, Purpose, Stream};
+use super::split::SplitTable;
+use crate::backend::cells::{BLOCK_CELLS, CandidateBatch, CandidateRun, Outcomes};
+use crate::backend::random::{MOST_CANDIDATES, Purpose, Stream};
+use crate::engine::{Failures, Placement};
+use crate::mode::Standard;
+use crate::sampler::cost::{Budget, Cost};
+use crate::sampler::method::DrawRequest;
 use crate::sampler::tuning::Tuning;
-use crate::{Cost, Error, ErrorKind};
+use crate::{Error, ErrorKind};
 use rand_distr::{Distribution, Poisson};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A chunk on the CPU has at most this many numbers, 32 MiB of them. A grid that fits is kept.
-pub const KEPT_NUMBERS: usize = 1 << 22;
 /// Repairs are made this many at a time, between looks at the budget.
 const REPAIRS_AT_ONCE: usize = 256;
 
 /// One call's spending, and what a refusal should say of it.
-pub struct Call {
+pub struct Spending {
     pub draws: usize,
     /// The count of evaluations from which the budget runs.
     pub start: u64,
@@ -40,13 +37,12 @@ pub struct Sweeper {
     pub plan: Plan,
     /// The model in the plan's coordinates.
     pub standard: Arc<Standard>,
-    pub site: Site,
     pub seed: u64,
     budget: Option<u64>,
+    /// The default budget is larger on a GPU.
+    has_gpu: bool,
     tuning: Tuning,
-    table: Box<dyn Table>,
-    /// How many cells, and how many candidates, the table takes at a time.
-    chunk: usize,
+    table: SplitTable,
     /// The cells in the table, and the weights of their blocks.
     loaded: (Range<u64>, Vec<f64>),
 }
@@ -55,88 +51,102 @@ impl Sweeper {
     pub fn new(
         plan: Plan,
         standard: Arc<Standard>,
-        mut site: Site,
-        seed: u64,
-        budget: Option<u64>,
+        request: DrawRequest,
         tuning: Tuning,
+        placement: &mut Placement,
     ) -> Result<Self, Error> {
-        let (table, chunk) = open_table(&plan, &standard, &mut site, tuning)?;
-        Ok(Sweeper {
+        let mut sweeper = Sweeper {
             plan,
             standard,
-            site,
-            seed,
-            budget,
+            seed: request.seed,
+            budget: request.budget,
+            has_gpu: false,
             tuning,
-            table,
-            chunk,
+            table: SplitTable::default(),
             loaded: Default::default(),
-        })
+        };
+        placement.retry(|placement| sweeper.follow(placement))?;
+        Ok(sweeper)
+    }
+
+    /// Opens a table on the placement's devices, unless it already has one on exactly those.
+    fn follow(&mut self, placement: &Placement) -> Result<(), Failures> {
+        if !placement.has_devices(&self.table.devices) {
+            self.loaded = Default::default();
+            self.has_gpu = placement.has_gpu();
+            // The old buffers are freed first, in case both sets do not fit.
+            self.table = SplitTable::default();
+            self.table =
+                SplitTable::new(placement, &self.standard.grid(&self.plan.partition), self.tuning)?;
+        }
+        Ok(())
     }
 
     fn limits(&self) -> Budget {
-        Budget::new(self.budget, &self.site, &self.standard.model)
+        Budget::new(self.budget, self.has_gpu, &self.standard.model)
     }
 
     /// What the budget would have left after this many more evaluations.
-    pub fn afford(&self, call: &Call, more: f64) -> Result<f64, Error> {
-        let evaluations = (self.standard.rows.evaluations() - call.start) as f64 + more;
+    pub fn afford(&self, spending: &Spending, more: f64) -> Result<f64, Error> {
+        let evaluations = (self.standard.rows.evaluations() - spending.start) as f64 + more;
         self.limits().allow(&Cost::new(
-            call.draws,
+            spending.draws,
             self.plan.tangents(),
-            call.candidates_per_draw,
+            spending.candidates_per_draw,
             evaluations,
         ))
     }
 
-    pub fn afford_repairs(&self, call: &Call, more: f64) -> Result<(), Error> {
-        self.limits().allow_repairs(call.on_repairs as f64 + more)?;
-        self.afford(call, more).map(drop)
+    pub fn afford_repairs(&self, spending: &Spending, more: f64) -> Result<(), Error> {
+        self.limits().allow_repairs(spending.on_repairs as f64 + more)?;
+        self.afford(spending, more).map(drop)
     }
 
     /// Returns the weight of the blocks that the cells touch. If a device fails, others redo its chunk.
     pub fn sweep(
         &mut self,
+        placement: &mut Placement,
         pass: Pass,
         cells: Range<u64>,
-        call: &mut Call,
-        harvest: &mut Harvest,
+        spending: &mut Spending,
+        outcomes: &mut Outcomes,
     ) -> Result<f64, Error> {
         let block = BLOCK_CELLS as u64;
         let end = cells.end.next_multiple_of(block).min(self.plan.partition.cells);
-        let (mut first, mut weight) = (cells.start / block * block, 0.0);
+        let mut first = cells.start / block * block;
+        let mut weight = 0.0;
         while first < end {
-            let (chunk, before) =
-                (first..end.min(first + self.chunk as u64), (harvest.points.len(), harvest.tally));
-            let outcome = self
-                .load(chunk.clone(), call)
-                .and_then(|()| self.try_loaded(pass, &cells, call, harvest));
-            match outcome {
-                Ok(()) => {
-                    weight = self.loaded.1.iter().fold(weight, |sum, total| sum + total);
-                    first = chunk.end;
-                }
-                Err(failure) if failure.kind() == ErrorKind::Device => {
-                    self.loaded = Default::default();
-                    self.site.drop_device(self.table.culprit(), failure)?;
-                    (self.table, self.chunk) =
-                        open_table(&self.plan, &self.standard, &mut self.site, self.tuning)?;
-                    harvest.points.truncate(before.0);
-                    harvest.tally = before.1;
-                }
-                Err(error) => return Err(error),
+            let known = outcomes.points.len();
+            let tally = outcomes.tally;
+            let outcome = placement.retry(|placement| {
+                outcomes.points.truncate(known);
+                outcomes.tally = tally;
+                self.follow(placement)?;
+                self.load(
+                    placement,
+                    first..end.min(first + self.table.most_cells() as u64),
+                    spending,
+                )?;
+                self.try_loaded(placement, pass, &cells, spending, outcomes)
+            });
+            // A later call must not rely on what a device held when it failed.
+            if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Device) {
+                self.loaded = Default::default();
             }
+            outcome?;
+            let (chunk, totals) = &self.loaded;
+            weight = totals.iter().fold(weight, |sum, total| sum + total);
+            first = chunk.end;
         }
         Ok(weight)
     }
 
-    fn note_work(&mut self, evaluations: usize) {
-        if !self.site.devices.is_empty() {
-            self.site.on_devices += evaluations as u64;
-        }
-    }
-
-    fn load(&mut self, cells: Range<u64>, call: &mut Call) -> Result<(), Error> {
+    fn load(
+        &mut self,
+        placement: &mut Placement,
+        cells: Range<u64>,
+        spending: &mut Spending,
+    ) -> Result<(), Failures> {
         if self.loaded.0 == cells {
             return Ok(());
         }
@@ -144,7 +154,7 @@ impl Sweeper {
         let Plan { partition, policy, mass, .. } = &self.plan;
         let standard = &self.standard;
         let count = (cells.end - cells.start) as usize;
-        self.afford(call, count as f64)?;
+        self.afford(spending, count as f64)?;
         let heavy = self.table.weigh(cells.clone(), policy.limit)?.into_iter();
         let heavy = heavy.map(|(index, weight)| (index, cells.start + index as u64, weight));
         let bad: Vec<_> =
@@ -154,98 +164,71 @@ impl Sweeper {
             let before = standard.rows.evaluations();
             repairs.extend(policy.repair(standard, partition, group)?);
             let spent = standard.rows.evaluations() - before;
-            call.on_repairs += spent;
+            spending.on_repairs += spent;
             let left = bad.len().saturating_sub(done * REPAIRS_AT_ONCE);
-            self.afford_repairs(call, (spent as usize * left / group.len()) as f64)?;
+            self.afford_repairs(spending, (spent as usize * left / group.len()) as f64)?;
         }
         self.loaded = (cells, self.table.finish(&repairs, mass.log)?);
-        self.note_work(count);
+        placement.count(count);
         Ok(())
     }
 
     fn try_loaded(
         &mut self,
+        placement: &mut Placement,
         pass: Pass,
         wanted: &Range<u64>,
-        call: &Call,
-        harvest: &mut Harvest,
-    ) -> Result<(), Error> {
+        spending: &Spending,
+        outcomes: &mut Outcomes,
+    ) -> Result<(), Failures> {
         let blocks = (self.loaded.0.start / BLOCK_CELLS as u64) as u32..=u32::MAX;
         let count = |(block, total): (u32, &f64)| {
-            let (mut stream, mean) =
-                (Stream::new(self.seed, pass.number, block, Purpose::Count), pass.rate * total);
+            let mut stream = Stream::new(self.seed, pass.number, block, Purpose::Count);
+            let mean = pass.rate * total;
             Poisson::new(mean).map_or(mean, |poisson| poisson.sample(&mut stream))
         };
         let counts: Vec<f64> = blocks.clone().zip(&self.loaded.1).map(count).collect();
         let all: f64 = counts.iter().sum();
-        self.afford(call, if all.is_nan() { f64::INFINITY } else { all })?;
+        self.afford(spending, if all.is_nan() { f64::INFINITY } else { all })?;
         if counts.iter().any(|&count| count > f64::from(MOST_CANDIDATES)) {
             let message = "one block of cells needs over 2^32 candidates: draw fewer at a time";
-            return Err(Error::new(ErrorKind::TooLarge, message));
+            return Err(Error::new(ErrorKind::TooLarge, message).into());
         }
-        let mut batch = Batch {
+        let mut batch = CandidateBatch {
             seed: self.seed,
             pass: pass.number,
             wanted: wanted.clone(),
             runs: Vec::new(),
             count: 0,
         };
-        let most = self.chunk / self.site.devices.len().max(1);
+        let most = self.table.capacity;
         for (block, count) in blocks.zip(counts) {
-            let (mut first_candidate, count) = (0, count as u32);
+            let mut first_candidate = 0;
+            let count = count as u32;
             while first_candidate < count {
                 let taken = ((count - first_candidate) as usize).min(most - batch.count);
-                batch.runs.push(Run { block, first_candidate, start: batch.count });
+                batch.runs.push(CandidateRun { block, first_candidate, start: batch.count });
                 first_candidate += taken as u32;
                 batch.count += taken;
                 if batch.count == most {
-                    self.try_batch(&mut batch, harvest)?;
+                    self.try_batch(placement, &mut batch, outcomes)?;
                 }
             }
         }
-        if batch.count > 0 { self.try_batch(&mut batch, harvest) } else { Ok(()) }
+        if batch.count > 0 { self.try_batch(placement, &mut batch, outcomes) } else { Ok(()) }
     }
 
-    fn try_batch(&mut self, batch: &mut Batch, harvest: &mut Harvest) -> Result<(), Error> {
-        let known = harvest.points.len();
-        self.table.try_candidates(batch, harvest)?;
-        self.note_work(std::mem::take(&mut batch.count));
+    fn try_batch(
+        &mut self,
+        placement: &mut Placement,
+        batch: &mut CandidateBatch,
+        outcomes: &mut Outcomes,
+    ) -> Result<(), Failures> {
+        let known = outcomes.points.len();
+        self.table.try_candidates(batch, outcomes)?;
+        placement.count(std::mem::take(&mut batch.count));
         batch.runs.clear();
-        self.standard.check_tally(&harvest.tally)?;
-        self.standard.check_reach(&harvest.points[known..])
+        self.standard.check_tally(&outcomes.tally)?;
+        Ok(self.standard.check_reach(&outcomes.points[known..])?)
     }
-}
-
-/// The table, and the size of its chunks.
-fn open_table(
-    plan: &Plan,
-    standard: &Arc<Standard>,
-    site: &mut Site,
-    tuning: Tuning,
-) -> Result<(Box<dyn Table>, usize), Error> {
-    let partition = &plan.partition;
-    let chunk = |numbers: usize| {
-        tuning
-            .chunk
-            .unwrap_or(numbers / (partition.axes.len() + 2))
-            .max(1)
-            .next_multiple_of(BLOCK_CELLS)
-    };
-    let each = chunk(
-        site.devices.iter().map(|device| device.chunk_numbers()).min().unwrap_or(KEPT_NUMBERS),
-    );
-    let mut tables = Vec::new();
-    while let Some(device) = site.devices.get(tables.len()) {
-        match DeviceTable::new(device, standard, partition, each) {
-            Ok(table) => tables.push(table),
-            Err(failure) => site.drop_device(tables.len(), failure)?,
-        }
-    }
-    Ok(match tables.len() {
-        0 => (
-            tuning.distort(CpuTable::new(standard.clone(), partition.clone())),
-            chunk(KEPT_NUMBERS),
-        ),
-        devices => (Box::new(Shared::new(tables)), devices * each),
-    })
 }

@@ -1,8 +1,7 @@
 //! Keeps one standardised copy of a model at a time, however many fits are compared.
 
 use crate::Error;
-use crate::sampler::fit::rows::Rows;
-use crate::sampler::fit::standard::{Scaling, Standard};
+use crate::mode::{Rows, Scaling, Standard};
 use std::sync::Arc;
 
 pub struct Workspace {

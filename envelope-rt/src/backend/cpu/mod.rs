@@ -1,0 +1,14 @@
+//! The CPU back end. It runs the generated Rust on rayon's threads, and is every engine's host.
+
+mod algebra;
+mod arrays;
+mod cells;
+mod device;
+mod factored;
+mod point;
+mod sharing;
+mod tile;
+mod work;
+mod worker;
+
+pub use device::{all, best};

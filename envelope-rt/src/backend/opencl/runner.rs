@@ -1,0 +1,351 @@
+//! One context, with its programs, typed buffers and launches. It knows nothing of models.
+
+use super::api::{
+    self, Context, DriverResult, Pinned, RawArgument, RawEvent, RawKernel, RawProgram, WorkItems,
+};
+use super::cache;
+use super::discovery::Found;
+use super::launch::{Buffer, Launch, Layout};
+use crate::backend::DeviceInfo;
+use crate::threads::lock;
+use crate::{Error, ErrorKind, Precision};
+use bytemuck::{cast_slice, cast_slice_mut};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// The size of a work group is fixed, since PoCL recompiles for each new size that it picks itself.
+pub const WORK_GROUP: usize = 128;
+
+/// Results are set to this word before a launch. As a double or as two floats, it is a NaN that no
+/// arithmetic makes.
+pub const UNWRITTEN: u64 = u64::MAX;
+
+/// Each program has its own slot, so that one can build while others run.
+type Slot = Arc<OnceLock<Result<Arc<Built>, Error>>>;
+
+pub struct Runner {
+    pub info: &'static DeviceInfo,
+    precision: Precision,
+    cache: Option<PathBuf>,
+    /// The programs, keyed by their options and by the address of their text, which is quicker to compare
+    /// than the text.
+    programs: Mutex<HashMap<(Range<usize>, String), Slot>>,
+    context: Context,
+}
+
+pub struct ProgramSource {
+    pub text: &'static str,
+    pub options: String,
+}
+
+pub struct Built {
+    /// Each kernel, and the largest size of its work groups.
+    kernels: Mutex<HashMap<&'static str, (RawKernel, usize)>>,
+    program: RawProgram,
+    pub uses: AtomicU64,
+}
+
+fn failure(info: &DeviceInfo, action: &str, cause: &str) -> Error {
+    Error::new(ErrorKind::Device, format!("{} failed to {action}: {cause}", info.name))
+}
+
+/// The size of group to use for a kernel whose groups may be this large.
+pub fn usual_group(widest: usize) -> usize {
+    1 << widest.clamp(1, WORK_GROUP).ilog2()
+}
+
+/// Whether a result still has the bits that [`Runner::mark_unwritten`] gave it.
+pub fn is_unwritten(number: f64) -> bool {
+    number.to_bits() == UNWRITTEN
+}
+
+/// Widens a result in single precision, and keeps the mark of one that was never written.
+fn widen(number: f32) -> f64 {
+    if number.to_bits() == u32::MAX { f64::from_bits(UNWRITTEN) } else { number.into() }
+}
+
+impl Runner {
+    pub fn new(
+        (id, info): Found,
+        precision: Precision,
+        cache: Option<PathBuf>,
+    ) -> Result<Self, Error> {
+        let context = Context::new(*id).map_err(|cause| failure(info, "start", &cause))?;
+        Ok(Runner { info, precision, cache, programs: Mutex::default(), context })
+    }
+
+    fn attempt<T>(&self, action: &str, outcome: DriverResult<T>) -> Result<T, Error> {
+        outcome.map_err(|cause| failure(self.info, action, &cause))
+    }
+
+    fn is_narrowed<L: Layout>(&self) -> bool {
+        L::FOLLOWS_PRECISION && self.precision == Precision::Single
+    }
+
+    /// The size of an element on the device.
+    fn element_bytes<L: Layout>(&self) -> usize {
+        if self.is_narrowed::<L>() { size_of::<f32>() } else { size_of::<L::Element>() }
+    }
+
+    /// The size of a buffer, rounded up to the whole words that a fill takes.
+    fn bytes<L: Layout>(&self, length: usize) -> usize {
+        length.saturating_mul(self.element_bytes::<L>()).saturating_add(7) / 8 * 8
+    }
+
+    /// The most numbers in one buffer.
+    pub fn most_numbers(&self) -> usize {
+        usize::try_from(self.info.largest_buffer / 8).unwrap_or(usize::MAX)
+    }
+
+    pub fn buffer<L: Layout>(&self, length: usize) -> Result<Buffer<L>, Error> {
+        // OpenCL has no empty buffers.
+        let bytes = self.bytes::<L>(length.max(1));
+        log::trace!("allocating {bytes} bytes on {}", self.info.name);
+        let memory = match self.info.largest_buffer {
+            largest if bytes as u64 > largest => {
+                Err(format!("its largest buffer is {largest} bytes"))
+            }
+            _ => self.context.allocate(bytes),
+        };
+        self.attempt(&format!("allocate {bytes} bytes"), memory).map(Buffer::new)
+    }
+
+    pub fn upload<L: Layout>(&self, source: &[L::Element]) -> Result<Buffer<L>, Error> {
+        let buffer = self.buffer(source.len())?;
+        self.write(&buffer, 0, source).map(|()| buffer)
+    }
+
+    pub fn write<L: Layout>(
+        &self,
+        buffer: &Buffer<L>,
+        start: usize,
+        source: &[L::Element],
+    ) -> Result<(), Error> {
+        if source.is_empty() {
+            return Ok(());
+        }
+        let offset = start * self.element_bytes::<L>();
+        let outcome = if self.is_narrowed::<L>() {
+            let doubles: &[f64] = cast_slice(source);
+            let floats: Vec<f32> = doubles.iter().map(|&number| number as f32).collect();
+            self.context.write(buffer.raw(), offset, cast_slice(&floats))
+        } else {
+            self.context.write(buffer.raw(), offset, cast_slice(source))
+        };
+        self.attempt("receive data", outcome)
+    }
+
+    pub fn read<L: Layout>(
+        &self,
+        buffer: &Buffer<L>,
+        start: usize,
+        target: &mut [L::Element],
+    ) -> Result<(), Error> {
+        if target.is_empty() {
+            return Ok(());
+        }
+        let offset = start * self.element_bytes::<L>();
+        let outcome = if self.is_narrowed::<L>() {
+            let mut floats = vec![0.0; target.len()];
+            let outcome = self.context.read(buffer.raw(), offset, cast_slice_mut(&mut floats));
+            let doubles: &mut [f64] = cast_slice_mut(target);
+            doubles.iter_mut().zip(floats).for_each(|(slot, number)| *slot = widen(number));
+            outcome
+        } else {
+            self.context.read(buffer.raw(), offset, cast_slice_mut(target))
+        };
+        self.attempt("return results", outcome)
+    }
+
+    pub fn fetch<L: Layout>(
+        &self,
+        buffer: &Buffer<L>,
+        range: Range<usize>,
+    ) -> Result<Vec<L::Element>, Error> {
+        let mut elements = vec![L::Element::default(); range.len()];
+        self.read(buffer, range.start, &mut elements).map(|()| elements)
+    }
+
+    pub fn mark_unwritten<L: Layout>(
+        &self,
+        buffer: &Buffer<L>,
+        length: usize,
+    ) -> Result<(), Error> {
+        let mut pending = self.pending();
+        pending.mark_unwritten(buffer, length).and_then(|()| pending.wait())
+    }
+
+    /// Host memory that the device reaches quickly, if the driver grants it.
+    pub fn pinned(&self, numbers: usize) -> Option<Pinned> {
+        self.context.pin(numbers).ok()
+    }
+
+    pub fn pending(&self) -> Pending<'_> {
+        Pending { runner: self, commands: Vec::new() }
+    }
+
+    /// Builds a program on first use. A failure is remembered too.
+    pub fn program(&self, source: &ProgramSource) -> Result<Arc<Built>, Error> {
+        let start = source.text.as_ptr().addr();
+        let key = (start..start + source.text.len(), source.options.clone());
+        let slot = lock(&self.programs).entry(key).or_default().clone();
+        let built = |program| {
+            Arc::new(Built { kernels: Mutex::default(), program, uses: AtomicU64::new(0) })
+        };
+        slot.get_or_init(|| self.build(source).map(built)).clone()
+    }
+
+    fn build(&self, ProgramSource { text, options }: &ProgramSource) -> Result<RawProgram, Error> {
+        let DeviceInfo { name, platform, driver, versions, .. } = self.info;
+        let key = format!("{name}\n{platform}\n{driver}\n{versions}\n{options}\n{text}");
+        if let Some(binary) = self.cache.as_ref().and_then(|folder| cache::load(folder, &key))
+            // SAFETY: the cache checked that it is whole, and that this driver made it.
+            && let Ok(program) = unsafe { self.context.load(&binary, options) }
+        {
+            log::debug!("loaded a program for {name} from the cache ({options})");
+            return Ok(program);
+        }
+        log::debug!("building a program for {name} ({options})");
+        let program = self.attempt("build a program", self.context.build(text, options))?;
+        if let Some(folder) = &self.cache
+            && let Some(Err(cause)) =
+                api::binary(&program).map(|binary| cache::store(folder, &key, &binary))
+        {
+            log::info!("could not cache a program in {}: {cause}", folder.display());
+        }
+        Ok(program)
+    }
+
+    /// The most work items that a group of this kernel may have.
+    pub fn widest_group(&self, built: &Built, name: &'static str) -> Result<usize, Error> {
+        self.with_kernel(built, name, |_, widest| Ok(widest))
+    }
+
+    /// Runs a task with a kernel under a lock, because a kernel's arguments are shared state until it is
+    /// enqueued.
+    fn with_kernel<T>(
+        &self,
+        built: &Built,
+        name: &'static str,
+        task: impl FnOnce(&RawKernel, usize) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut kernels = lock(&built.kernels);
+        let (kernel, widest) = match kernels.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown
+                .insert(self.attempt("find a kernel", self.context.kernel(&built.program, name))?),
+        };
+        task(kernel, *widest)
+    }
+
+    /// Runs a kernel to its end on these work items, which start at a multiple of [`WORK_GROUP`].
+    ///
+    /// # Safety
+    ///
+    /// The buffers must be large enough for all that the kernel reads and writes, also in the further
+    /// work items that fill the last group.
+    pub unsafe fn launch<'a>(
+        &self,
+        built: &Built,
+        arguments: impl Launch<'a>,
+        items: Range<usize>,
+    ) -> Result<(), Error> {
+        let mut pending = self.pending();
+        // SAFETY: the caller vouches for the buffers.
+        unsafe { pending.launch(built, arguments, items)? };
+        pending.wait()
+    }
+}
+
+/// Commands that run in order while the host goes on. One may yet fail, so they must be waited for.
+pub struct Pending<'a> {
+    runner: &'a Runner,
+    commands: Vec<(&'static str, RawEvent)>,
+}
+
+impl Pending<'_> {
+    fn add(&mut self, action: &'static str, started: DriverResult<RawEvent>) -> Result<(), Error> {
+        self.commands.push((action, self.runner.attempt(action, started)?));
+        Ok(())
+    }
+
+    pub fn mark_unwritten<L: Layout>(
+        &mut self,
+        buffer: &Buffer<L>,
+        length: usize,
+    ) -> Result<(), Error> {
+        self.fill(buffer, UNWRITTEN, length)
+    }
+
+    /// Repeats a word over at least this many elements.
+    pub fn fill<L: Layout>(
+        &mut self,
+        buffer: &Buffer<L>,
+        word: u64,
+        length: usize,
+    ) -> Result<(), Error> {
+        let bytes = self.runner.bytes::<L>(length.max(1));
+        self.add("fill a buffer", self.runner.context.fill(buffer.raw(), word, bytes))
+    }
+
+    /// Starts a kernel as [`Runner::launch`] does, but does not wait for it.
+    ///
+    /// # Safety
+    ///
+    /// The buffers must be as large as [`Runner::launch`] requires.
+    pub unsafe fn launch<'a, A: Launch<'a>>(
+        &mut self,
+        built: &Built,
+        arguments: A,
+        items: Range<usize>,
+    ) -> Result<(), Error> {
+        // SAFETY: the struct and the kernel are generated from one description, and the caller vouches for
+        // the buffers.
+        unsafe { self.launch_named(built, A::KERNEL, &arguments.arguments(), items, None) }
+    }
+
+    /// Starts the kernel of this name without waiting. `group` is the size of its work groups, if it needs
+    /// a certain one.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be those that the kernel declares, with buffers as large as [`Runner::launch`]
+    /// requires.
+    pub unsafe fn launch_named(
+        &mut self,
+        built: &Built,
+        name: &'static str,
+        arguments: &[RawArgument],
+        items: Range<usize>,
+        group: Option<usize>,
+    ) -> Result<(), Error> {
+        let runner = self.runner;
+        if items.is_empty() {
+            return Ok(());
+        }
+        runner.with_kernel(built, name, |kernel, widest| {
+            let group = group.unwrap_or(usual_group(widest));
+            let count = items.len().next_multiple_of(group);
+            let items = WorkItems { first: items.start, count, group };
+            // SAFETY: the caller vouches for the arguments.
+            self.add("run a kernel", unsafe { runner.context.start(kernel, arguments, items) })
+        })
+    }
+
+    pub fn wait(&mut self) -> Result<(), Error> {
+        self.commands
+            .drain(..)
+            .try_for_each(|(action, event)| self.runner.attempt(action, api::wait(&event)))
+    }
+}
+
+impl Drop for Pending<'_> {
+    /// Waits for the commands, so that a call that ends early leaves nothing running.
+    fn drop(&mut self) {
+        self.wait().ok();
+    }
+}

@@ -1,0 +1,15 @@
+//! What a compiled declaration offers to the runtime.
+
+mod code;
+mod constants;
+mod definition;
+mod info;
+mod likelihood;
+mod passes;
+
+pub use code::Code;
+pub use constants::{ModelConstants, RowSummary};
+pub use definition::{Definition, Facts, Family, HiddenShard, Params, Variable};
+pub use info::FamilyInfo;
+pub use likelihood::{Likelihood, Round, Row};
+pub use passes::{FactorTable, Factors, Panel, PanelRun};

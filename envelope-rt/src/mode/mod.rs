@@ -1,0 +1,23 @@
+//! Newton's method, and the model in coordinates where its posterior is about standard normal.
+//!
+//! All of it runs on the host, a block of rows at a time.
+
+mod domain;
+mod fit;
+mod frame;
+mod kinks;
+mod moments;
+mod newton;
+pub mod refusals;
+mod rows;
+mod search;
+mod standard;
+mod start;
+mod terms;
+
+pub use fit::Fit;
+pub use frame::Frame;
+pub use newton::Local;
+pub use rows::{LikelihoodTerms, Rows};
+pub use search::Mode;
+pub use standard::{MOST_NOISE, Scaling, Standard};

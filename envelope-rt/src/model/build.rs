@@ -1,0 +1,273 @@
+//! The model itself, and how it is checked and packed.
+
+use super::copies::ModelCopies;
+use super::data::{Data, Observed};
+use super::prior::Prior;
+use super::records::{self, Records};
+use crate::error::require_finite;
+use crate::family::{Definition, Family, ModelConstants, Panel, PanelRun, RowSummary};
+use crate::simd::PANEL_ROWS;
+use crate::{Error, ErrorKind, memory};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The approximate cost of a row's likelihood, in multiply-adds.
+const LIKELIHOOD_COST: usize = 32;
+
+/// A posterior to evaluate. Building it does all the work that does not depend on the coefficients.
+/// Clones share the data until one of them is changed.
+/// Once a device has a copy, it keeps that copy until the model and its clones are dropped.
+///
+/// ```
+/// use envelope_rt::{Data, Engine, Model, Prior, ToMatrix, ToVector, families};
+///
+/// let data = Data::new([[1.0], [1.0]].to_matrix()?, [0.0, 1.0].to_vector());
+/// let prior = Prior::normal([0.0].to_vector(), [[1.0]].to_matrix()?)?;
+/// let model = Model::new(families::PoissonLog, data, prior)?;
+///
+/// // Here f(b) = b^2 / 2 + 2 exp(b) - b.
+/// let mut gradient = [0.0];
+/// let value = Engine::cpu().evaluate_one(&model, &[0.0], &mut gradient)?;
+/// assert!((value - 2.0).abs() < 1e-12);
+/// assert!((gradient[0] - 1.0).abs() < 1e-12);
+/// # Ok::<(), envelope_rt::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) family: &'static Definition,
+    pub(crate) coefficients: usize,
+    /// Only the rows that have any weight.
+    pub(crate) records: Records,
+    /// The most numbers in a record of this model or of its derivatives, which share its design on a device.
+    pub(crate) widest_record: usize,
+    pub(crate) constants: ModelConstants,
+    /// The mean, then the precision.
+    pub(crate) prior: Vec<f64>,
+    pub(crate) params: Vec<f64>,
+    /// `y`, the weights, then the family's further columns, for all rows.
+    pub(crate) observed: Arc<Observed>,
+    pub(crate) copies: ModelCopies,
+}
+
+impl Model {
+    /// The model of this family, data and prior.
+    ///
+    /// # Errors
+    ///
+    /// Returns an error if shapes disagree, a value is not finite, a weight is negative, a column is
+    /// missing, or a row is outside the family's support. The error names the argument and the row.
+    pub fn new<F: Family>(family: F, data: Data, prior: Prior) -> Result<Self, Error> {
+        Model::consume(F::__DEFINITION, &family.__params(), data, &prior)
+    }
+
+    /// The number of rows of data, those of weight 0 included.
+    pub fn rows(&self) -> usize {
+        self.observed.rows()
+    }
+
+    /// The number of coefficients.
+    pub fn coefficients(&self) -> usize {
+        self.coefficients
+    }
+
+    pub(crate) fn build(
+        family: &'static Definition,
+        params: &[f64],
+        data: &Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
+        Model::packed(family, params, data, prior)?.hoisted()
+    }
+
+    /// Works like [`build`](Self::build), but drops the data early to make room for the hoisted values.
+    pub(crate) fn consume(
+        family: &'static Definition,
+        params: &[f64],
+        data: Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
+        let model = Model::packed(family, params, &data, prior)?;
+        drop(data);
+        model.hoisted()
+    }
+
+    fn hoisted(mut self) -> Result<Self, Error> {
+        self.hoist(self.params.clone(), self.observed.clone()).map(|()| self)
+    }
+
+    /// A model that still lacks its hoisted values.
+    fn packed(
+        family: &'static Definition,
+        params: &[f64],
+        data: &Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
+        let name = family.facts.name;
+        if let Some(hidden) = (family.hidden_shard)() {
+            let problem =
+                "is not the shard of that name, but hides one imported with `*`: rename it";
+            return Err(Error::new(
+                ErrorKind::FaultyFamily,
+                format!("`{hidden}`, in the family {name}, {problem}"),
+            ));
+        }
+        let coefficients = data.x.ncols();
+        if coefficients != prior.width() {
+            let problem =
+                format!("has {} coefficients, but `x` has {coefficients} columns", prior.width());
+            return Err(Error::invalid("prior", problem));
+        }
+        let observed = Arc::new(data.observed(family, params)?);
+        let mut records =
+            Records::zeros(observed.active_rows().count(), coefficients, family.code.row_width)?;
+        for (k, column) in data.x.column_iter().enumerate() {
+            records.set_column(k, observed.active_rows().map(|row| column[row]));
+        }
+        records.set_column(coefficients, observed.active_rows().map(|row| data.offset[row]));
+        Ok(Model {
+            family,
+            coefficients,
+            records,
+            widest_record: coefficients + 1 + family.widest_row(),
+            constants: ModelConstants::default(),
+            prior: prior.pack(),
+            params: params.to_vec(),
+            observed,
+            copies: ModelCopies::default(),
+        })
+    }
+
+    /// Takes these parameters and observations, and computes what depends on them alone.
+    pub(super) fn hoist(&mut self, params: Vec<f64>, observed: Arc<Observed>) -> Result<(), Error> {
+        let name = self.family.facts.name;
+        let code = &self.family.code;
+        let mut constants = ModelConstants::default();
+        let mut values = Vec::new();
+        let mut hoisted = memory::zeros::<f64>(self.active_rows() as u64, code.row_width)
+            .map_err(records::out_of_memory)?;
+        for (index, row) in observed.active_rows().enumerate() {
+            observed.read(row, &mut values);
+            let mut summary = RowSummary::default();
+            (code.hoist)(&params, &values, &mut hoisted[index * code.row_width..], &mut summary);
+            constants.add(summary);
+            if !constants.constant().is_finite() {
+                let problem = format!(
+                    "is {:?}, where the family {name} has no finite log-likelihood for any \
+                     coefficients: check this row and the parameters",
+                    values[0]
+                );
+                return Err(Error::invalid_row("y", row, problem));
+            }
+        }
+        self.records.unshare()?;
+        for j in 0..code.row_width {
+            let column = hoisted.iter().skip(j).step_by(code.row_width).copied();
+            if self.records.set_column(self.coefficients + 1 + j, column) {
+                self.copies.hoisted = Default::default();
+            }
+        }
+        if code.has_quick && !constants.allow_quick() {
+            log::debug!("these data rule out the quick form of the family {name}");
+        }
+        constants.shared = vec![0.0; code.shared_width];
+        (code.share)(&params, &mut constants.shared);
+        let vanishes = |value: &f64| *value != 0.0 && value.abs() < f64::from(f32::MIN_POSITIVE);
+        constants.vanish_in_single = hoisted.iter().chain(&constants.shared).any(vanishes);
+        self.constants = constants;
+        self.copies.constants = Default::default();
+        self.params = params;
+        self.observed = observed;
+        Ok(())
+    }
+
+    /// Checks that an argument has one finite number for each coefficient.
+    pub(crate) fn check_point(&self, name: &str, point: &[f64]) -> Result<(), Error> {
+        self.check_length(name, point)?;
+        require_finite(name, point, self.coefficients)
+    }
+
+    pub(crate) fn check_length(&self, name: &str, numbers: &[f64]) -> Result<(), Error> {
+        if numbers.len() == self.coefficients {
+            return Ok(());
+        }
+        let problem = format!(
+            "has length {}, but the model has {} coefficients",
+            numbers.len(),
+            self.coefficients
+        );
+        Err(Error::invalid(name, problem))
+    }
+
+    /// A clone whose fields may be changed, since it shares nothing on any device.
+    pub(crate) fn detached(&self) -> Model {
+        Model { copies: ModelCopies::default(), ..self.clone() }
+    }
+
+    /// The rows from this one to the end of its panel, to be applied to this many points.
+    pub(crate) fn panel(&self, row: usize, points: usize) -> Panel<'_> {
+        let (x, rest) = self.records.panels(row..row + 1).split_at(self.coefficients);
+        let first = row % PANEL_ROWS;
+        Panel {
+            x,
+            offset: &rest[0],
+            hoisted: &rest[1..],
+            constants: &self.constants,
+            first,
+            rows: (PANEL_ROWS - first).min(self.active_rows() - row),
+            points,
+        }
+    }
+
+    /// These rows, which start a panel, to be applied to one point.
+    pub(crate) fn panel_run(&self, rows: Range<usize>, is_quick: bool) -> PanelRun<'_> {
+        PanelRun {
+            constants: &self.constants,
+            rows: rows.len(),
+            panels: self.records.panels(rows),
+            width: self.records.width,
+            coefficients: self.coefficients,
+            is_quick,
+        }
+    }
+
+    /// The approximate cost of one evaluation, in multiply-adds.
+    pub(crate) fn work_per_point(&self) -> usize {
+        (self.active_rows() + self.coefficients) * (2 * self.coefficients + LIKELIHOOD_COST)
+    }
+
+    pub(crate) fn active_rows(&self) -> usize {
+        self.records.rows
+    }
+
+    /// The position in the user's data of a row that has weight.
+    pub(crate) fn data_row(&self, row: usize) -> usize {
+        self.observed.active_rows().nth(row).unwrap_or(row)
+    }
+
+    /// Whether to try the likelihood's quick form first.
+    pub(crate) fn is_quick(&self) -> bool {
+        self.family.code.has_quick && self.constants.allow_quick()
+    }
+
+    /// Whether a product of two of the design's entries may overflow.
+    pub(crate) fn has_huge_design(&self) -> bool {
+        self.records.spans[..self.coefficients].iter().any(|span| !(span * span).is_finite())
+    }
+
+    /// The quick form holds for etas up to this size.
+    pub(crate) fn reach(&self) -> f64 {
+        self.constants.whole.reach
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("family", &self.family.facts.name)
+            .field("link", &self.family.facts.link)
+            .field("rows", &self.rows())
+            .field("coefficients", &self.coefficients)
+            .finish_non_exhaustive()
+    }
+}

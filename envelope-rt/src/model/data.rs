@@ -1,0 +1,159 @@
+//! The observations.
+
+use crate::Error;
+use crate::error::require_finite;
+use crate::family::Definition;
+use nalgebra::{DMatrix, DVector};
+
+/// A design matrix and what was observed in each of its rows. [`Model::new`](crate::Model::new)
+/// checks it.
+///
+/// ```
+/// use envelope_rt::{Data, Engine, Model, Prior, ToMatrix, ToVector, families};
+///
+/// let data = Data::new([[1.0], [1.0]].to_matrix()?, [0.0, 0.0].to_vector())
+///     .weights([2.0, 1.0].to_vector())
+///     .offset([0.0, 3.0_f64.ln()].to_vector());
+/// let prior = Prior::normal([0.0].to_vector(), [[1.0]].to_matrix()?)?;
+/// let model = Model::new(families::PoissonLog, data, prior)?;
+///
+/// // A count of 0 adds its weight times its mean to f. At b = 0, that makes 2 * 1 + 1 * 3.
+/// let value = Engine::cpu().evaluate_one(&model, &[0.0], &mut [0.0])?;
+/// assert!((value - 5.0).abs() < 1e-12);
+/// # Ok::<(), envelope_rt::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Data {
+    pub(crate) x: DMatrix<f64>,
+    pub(crate) offset: DVector<f64>,
+    y: DVector<f64>,
+    weights: DVector<f64>,
+    columns: Vec<(String, DVector<f64>)>,
+}
+
+impl Data {
+    /// The design `x`, with one column per coefficient, and the response `y`. No intercept is added.
+    pub fn new(x: DMatrix<f64>, y: DVector<f64>) -> Self {
+        let offset = DVector::zeros(x.nrows());
+        let weights = DVector::repeat(x.nrows(), 1.0);
+        Data { x, offset, y, weights, columns: Vec::new() }
+    }
+
+    /// Sets the weights, which are 1 otherwise. A row of weight 0 contributes exactly 0.
+    #[must_use]
+    pub fn weights(self, weights: DVector<f64>) -> Self {
+        Data { weights, ..self }
+    }
+
+    /// Sets what is added to each row's linear predictor.
+    #[must_use]
+    pub fn offset(self, offset: DVector<f64>) -> Self {
+        Data { offset, ..self }
+    }
+
+    /// Sets the column for a family's `#[obs]` argument of this name, replacing any earlier one. A family
+    /// ignores columns that it does not declare.
+    #[must_use]
+    pub fn column(mut self, name: impl Into<String>, values: DVector<f64>) -> Self {
+        let name = name.into();
+        self.columns.retain(|(known, _)| *known != name);
+        self.columns.push((name, values));
+        self
+    }
+
+    /// Checks all of the data against the family, and returns the columns that the family reads.
+    pub(crate) fn observed(&self, family: &Definition, params: &[f64]) -> Result<Observed, Error> {
+        if let Some((name, _)) = self.columns.iter().find(|(name, _)| name == "y" || name == "wt") {
+            return Err(Error::invalid(
+                name,
+                "is not a further column: use `Data::new` or `weights`",
+            ));
+        }
+        let mut columns = vec![("y", &self.y), ("weights", &self.weights)];
+        for variable in family.observed.iter().skip(columns.len()) {
+            let name = variable.name;
+            let Some((_, values)) = self.columns.iter().find(|(known, _)| known == name) else {
+                let problem = format!(
+                    "is missing: the family {} needs `Data::column(\"{name}\", ..)`",
+                    family.facts.name
+                );
+                return Err(Error::invalid(name, problem));
+            };
+            columns.push((name, values));
+        }
+        let rows = self.x.nrows();
+        require_finite("x", self.x.as_slice(), rows)?;
+        for (name, values) in columns.iter().chain([&("offset", &self.offset)]) {
+            if values.len() != rows {
+                return Err(Error::invalid(
+                    name,
+                    format!("has {} rows, but `x` has {rows}", values.len()),
+                ));
+            }
+            require_finite(name, values.as_slice(), rows)?;
+        }
+        if let Some(row) = self.weights.iter().position(|&weight| weight < 0.0) {
+            let problem = format!("is {:?}, but must not be negative", self.weights[row]);
+            return Err(Error::invalid_row("weights", row, problem));
+        }
+        let observed =
+            Observed(columns.iter().map(|(_, values)| values.as_slice().to_vec()).collect());
+        observed.check(family, params).map(|()| observed)
+    }
+
+    /// One row by itself, with its linear predictor as the only coefficient.
+    pub(crate) fn single_row(&self, row: usize) -> Data {
+        let one = |values: &DVector<f64>| {
+            DVector::from_iterator(1, [values.get(row).copied().unwrap_or(0.0)])
+        };
+        let data = Data::new(DMatrix::identity(1, 1), one(&self.y)).weights(one(&self.weights));
+        self.columns.iter().fold(data, |data, (name, values)| data.column(name, one(values)))
+    }
+}
+
+/// `y`, the weights, then the family's further columns.
+pub(crate) struct Observed(Vec<Vec<f64>>);
+
+impl Observed {
+    pub fn rows(&self) -> usize {
+        self.y().len()
+    }
+
+    pub fn y(&self) -> &[f64] {
+        &self.0[0]
+    }
+
+    pub fn weights(&self) -> &[f64] {
+        &self.0[1]
+    }
+
+    pub fn with_response(&self, y: &[f64]) -> Observed {
+        Observed([y.to_vec()].into_iter().chain(self.0[1..].iter().cloned()).collect())
+    }
+
+    /// Checks the family's conditions on every row.
+    pub fn check(&self, family: &Definition, params: &[f64]) -> Result<(), Error> {
+        let mut values = Vec::new();
+        for row in 0..self.rows() {
+            self.read(row, &mut values);
+            let mut columns = family.observed.iter().zip(&values);
+            if let Some((column, value)) =
+                columns.find(|(column, _)| !(column.holds)(params, &values))
+            {
+                let name = if column.name == "wt" { "weights" } else { column.name };
+                return Err(Error::invalid_row(name, row, family.breach(column, *value)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows that have any weight.
+    pub fn active_rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.rows()).filter(|&row| self.weights()[row] > 0.0)
+    }
+
+    pub fn read(&self, row: usize, values: &mut Vec<f64>) {
+        values.clear();
+        values.extend(self.0.iter().map(|column| column[row]));
+    }
+}

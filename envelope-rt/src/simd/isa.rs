@@ -1,0 +1,90 @@
+//! Chooses an instruction set at run time.
+
+use super::lanes::{Lanes, Task};
+#[cfg(target_arch = "x86_64")]
+use super::x86;
+
+/// An instruction set. Holding one proves that this CPU has it.
+#[derive(Clone, Copy)]
+pub struct Isa(IsaKind);
+
+#[derive(Clone, Copy)]
+enum IsaKind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Portable,
+}
+
+impl Isa {
+    pub const PORTABLE: Isa = Isa(IsaKind::Portable);
+
+    /// The widest instruction set that this CPU has.
+    pub fn best() -> Isa {
+        Isa::available().next().unwrap_or(Isa::PORTABLE)
+    }
+
+    /// The instruction sets that this CPU has, the widest first.
+    pub fn available() -> impl Iterator<Item = Isa> {
+        let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            (
+                IsaKind::Avx512,
+                is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq"),
+            ),
+            #[cfg(target_arch = "x86_64")]
+            (IsaKind::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (IsaKind::Portable, true),
+        ];
+        kinds.into_iter().filter(|(_, is_present)| *is_present).map(|(kind, _)| Isa(kind))
+    }
+
+    /// The number of doubles in one register.
+    pub fn lanes(self) -> usize {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx512 => 8,
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx2 => 4,
+            IsaKind::Portable => 1,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx512 => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            IsaKind::Avx2 => "AVX2",
+            IsaKind::Portable => "portable code",
+        }
+    }
+
+    /// Lets the compiler vectorise plain loops with these instructions, if the closure is always inlined.
+    #[inline]
+    pub fn widely(self, loops: impl FnOnce()) {
+        struct Plain<F>(F);
+
+        impl<F: FnOnce()> Task for Plain<F> {
+            #[inline(always)]
+            fn run<R: Lanes>(self) {
+                self.0();
+            }
+        }
+        self.run(Plain(loops));
+    }
+
+    #[inline]
+    pub fn run(self, task: impl Task) {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `available` makes this kind only after detecting its features.
+            IsaKind::Avx512 => unsafe { x86::with_avx512(task) },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `available` makes this kind only after detecting its features.
+            IsaKind::Avx2 => unsafe { x86::with_avx2(task) },
+            IsaKind::Portable => task.run::<f64>(),
+        }
+    }
+}
