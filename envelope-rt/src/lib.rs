@@ -9,7 +9,7 @@
 //! ```
 //!
 //! An [`Engine`] computes `f` and its derivatives, and a [`Sampler`] draws from `exp(-f)`. Take a
-//! likelihood from [`families`], or declare your own with [`family`]:
+//! likelihood from [`families`], or declare your own with [`family`](macro@crate::family):
 //!
 //! ```
 //! use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -38,6 +38,9 @@
 //! | `serde` | [`Report`], [`Summary`], [`Cost`] and [`Diagnosis`] serialise |
 //! | `precompiled-families` | all built-in [`families`] are compiled here, once, and not in each crate that uses them |
 
+// What the lower layers offer to devices has no user in a build without any.
+#![cfg_attr(not(feature = "opencl"), allow(dead_code, unused_imports))]
+
 // The built-in families use the same macro as anyone else's, which names this crate.
 extern crate self as envelope_rt;
 
@@ -53,8 +56,6 @@ mod family;
 
 mod model;
 
-// Much of the seam has no user until there is a second back end.
-#[cfg_attr(not(feature = "opencl"), allow(dead_code))]
 mod backend;
 
 mod engine;
@@ -134,7 +135,7 @@ pub use nuts_rs;
 /// the methods of `f64`, [`nmath`] and [`shard`]s. `docs/declaring-families.md` is the guide.
 pub use envelope_macros::family;
 
-/// Makes a function or a constant usable in any [`family`] or shard, in any crate.
+/// Makes a function or a constant usable in any [`family`](macro@crate::family) or shard, in any crate.
 ///
 /// ```
 /// use envelope_rt::{family, shard};

@@ -1,6 +1,6 @@
 //! Special functions and densities, with R's names, argument order and edge cases.
 //!
-//! Each is plain Rust, and can be called in a [`family`](crate::family) or a
+//! Each is plain Rust, and can be called in a [`family`](macro@crate::family) or a
 //! [`shard`](crate::shard). `log` asks for the logarithm of a density or probability, and `lower`
 //! for the lower tail. Invalid parameters give NaN.
 //!

@@ -48,7 +48,7 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
-    /// Its place in [`devices`], by which it can be chosen.
+    /// Its place in [`devices`](crate::devices), by which it can be chosen.
     pub fn index(&self) -> usize {
         self.index
     }

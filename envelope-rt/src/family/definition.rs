@@ -9,7 +9,7 @@ pub type Params = Vec<f64>;
 /// The name of a shard that a plain function of the same name hides, if there is one.
 pub type HiddenShard = Option<&'static str>;
 
-/// A likelihood with one link. [`family`](crate::family) implements it; do not do so by hand.
+/// A likelihood with one link. [`family`](macro@crate::family) implements it; do not do so by hand.
 pub trait Family {
     /// The name of the declaring function.
     const NAME: &'static str;
