@@ -2,7 +2,8 @@
 //!
 //! The code goes into the runtime's `launch.rs`, and uses the names that are in scope there.
 
-use envelope_templates::signatures::{Element, Kind, LAYOUTS, Layout, Parameter, SIGNATURES};
+use envelope_templates::layouts::{Element, LAYOUTS, Layout};
+use envelope_templates::signatures::{Kind, Parameter, SIGNATURES};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 

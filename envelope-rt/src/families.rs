@@ -30,7 +30,7 @@ pub const TABLE: DispatchTable = dispatch_table![
 ];
 
 /// The proportion `y` of successes in `wt` trials. Neither count need be whole.
-#[family(link = [logit, probit, cloglog, cauchit], log_concave = [logit, probit, cloglog])]
+#[family(link = [logit, probit, cloglog, cauchit], log_concave = [logit, probit, cloglog], max_l2 = 512)]
 pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
     let hits = wt * y;
     let misses = wt * (1.0 - y);
@@ -39,13 +39,13 @@ pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
 }
 
 /// Counts.
-#[family(link = log, log_concave)]
+#[family(link = log, log_concave, max_l2 = 512)]
 pub fn poisson(#[obs(y >= 0.0 && y == y.floor())] y: f64, mu: f64) -> f64 {
     dpois(y, mu, true)
 }
 
 /// Positive amounts with variance `mu^2 * dispersion / wt`.
-#[family(link = [log, inverse], log_concave)]
+#[family(link = [log, inverse], log_concave, max_l2 = 512)]
 pub fn gamma(
     #[obs(y > 0.0)] y: f64,
     wt: f64,
@@ -57,13 +57,13 @@ pub fn gamma(
 }
 
 /// Normal errors with variance `dispersion / wt`.
-#[family(link = identity, log_concave)]
+#[family(link = identity, log_concave, max_l2 = 512)]
 pub fn gaussian(y: f64, wt: f64, mu: f64, #[param(dispersion > 0.0)] dispersion: f64) -> f64 {
     dnorm4(y, mu, (dispersion / wt).sqrt(), true)
 }
 
 /// Counts with variance `mu + mu^2 / theta`.
-#[family(link = log, log_concave)]
+#[family(link = log, log_concave, max_l2 = 512)]
 pub fn negative_binomial(
     #[obs(y >= 0.0 && y == y.floor())] y: f64,
     mu: f64,
@@ -73,7 +73,7 @@ pub fn negative_binomial(
 }
 
 /// Positive amounts with variance `mu^3 * dispersion / wt`.
-#[family(link = log)]
+#[family(link = log, max_l2 = 512)]
 pub fn inverse_gaussian(
     #[obs(y > 0.0)] y: f64,
     wt: f64,
@@ -85,13 +85,13 @@ pub fn inverse_gaussian(
 }
 
 /// Proportions with variance `mu * (1 - mu) / (1 + phi)`.
-#[family(link = logit)]
+#[family(link = logit, max_l2 = 512)]
 pub fn beta(#[obs(y > 0.0 && y < 1.0)] y: f64, mu: f64, #[param(phi > 0.0)] phi: f64) -> f64 {
     dbeta(y, mu * phi, (1.0 - mu) * phi, true)
 }
 
 /// Heavy-tailed errors with `nu` degrees of freedom and scale `sigma`.
-#[family(link = identity)]
+#[family(link = identity, max_l2 = 512)]
 pub fn student_t(
     y: f64,
     mu: f64,
@@ -102,7 +102,7 @@ pub fn student_t(
 }
 
 /// Survival times with scale `mu`. The column `event` is 1 if observed and 0 if right-censored.
-#[family(link = log, log_concave)]
+#[family(link = log, log_concave, max_l2 = 512)]
 pub fn weibull(
     #[obs(y > 0.0)] y: f64,
     #[obs(event == 0.0 || event == 1.0)] event: f64,
@@ -114,7 +114,7 @@ pub fn weibull(
 }
 
 /// Normal errors. Where the column `censored` is 1, the response is only known to be at most `y`.
-#[family(link = identity, log_concave)]
+#[family(link = identity, log_concave, max_l2 = 512)]
 pub fn tobit(
     y: f64,
     #[obs(censored == 0.0 || censored == 1.0)] censored: f64,

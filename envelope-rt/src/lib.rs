@@ -48,6 +48,7 @@ extern crate self as envelope_rt;
 mod error;
 mod inputs;
 mod memory;
+mod method;
 mod precision;
 mod simd;
 mod threads;
@@ -83,6 +84,7 @@ pub use engine::{
 pub use error::{Error, ErrorKind};
 pub use family::{Family, FamilyInfo};
 pub use inputs::{ToMatrix, ToVector};
+pub use method::Method;
 pub use mode::Mode;
 pub use model::{Data, DispatchTable, Model, Prior};
 pub use nalgebra;

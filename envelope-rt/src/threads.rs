@@ -1,4 +1,4 @@
-//! Locks, and threads that wait for devices.
+//! Locks, shares of work, and threads that wait for devices.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -33,4 +33,18 @@ pub fn at_once<T: Send>(mut tasks: Vec<impl FnOnce() -> T + Send>) -> Vec<T> {
             .chain([last])
             .collect()
     })
+}
+
+/// Cuts columns of one length into shares of this many rows, each of which has a piece of every column.
+pub fn share_columns<'a, C: AsMut<[f64]> + ?Sized + 'a>(
+    columns: impl IntoIterator<Item = &'a mut C>,
+    rows: usize,
+) -> Vec<Vec<&'a mut [f64]>> {
+    let mut shares: Vec<Vec<_>> = Vec::new();
+    for column in columns {
+        let pieces = column.as_mut().chunks_mut(rows);
+        shares.resize_with(pieces.len(), Vec::new);
+        shares.iter_mut().zip(pieces).for_each(|(share, piece)| share.push(piece));
+    }
+    shares
 }

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal: depend on `envelope-rt`.
 
+pub mod layouts;
 pub mod signatures;
 
 use serde::Serialize;
@@ -209,6 +210,7 @@ impl Sampler {
             include_str!("../tera/prelude.cl.tera"),
             include_str!("../tera/double.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
+            include_str!("../tera/random.cl.tera"),
             include_str!("../tera/sampler.cl.tera"),
         );
         render(template, self)
@@ -229,7 +231,9 @@ impl Rust<'_> {
 /// The program of this name among those that need no shard, if there is one.
 pub fn fixed_program(name: &str) -> Option<Result<String, Error>> {
     let algebra = |kernels| [include_str!("../tera/algebra/common.cl.tera"), kernels].concat();
+    let random = |kernels| [include_str!("../tera/random.cl.tera"), kernels].concat();
     let template = match name {
+        "rowwise" => random(include_str!("../tera/rowwise.cl.tera")),
         "probe" => include_str!("../tera/probe.cl.tera").to_owned(),
         "tensor_probe" => include_str!("../tera/tensor_probe.cl.tera").to_owned(),
         "product" => algebra(include_str!("../tera/algebra/product.cl.tera")),

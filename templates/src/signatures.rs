@@ -4,8 +4,8 @@
 //! launches the kernel. Each buffer has a layout, which is a type in Rust, so one buffer cannot be passed
 //! for another.
 
+use crate::layouts::Layout::{self, *};
 use Kind::{Aliased, Count, Double, Entry, In, Out, Small};
-use Layout::*;
 
 /// A kernel, or several that take the same arguments.
 pub struct Signature {
@@ -42,99 +42,6 @@ pub enum Kind {
     Double,
     /// A number of the same type as a batch's entries.
     Entry,
-}
-
-/// What a buffer holds.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Element {
-    /// Doubles, which a device in single precision holds as floats.
-    Real,
-    /// Doubles, in any precision.
-    Doubles,
-    /// The entries of a batch, which have the type that the program calls `real`.
-    Entries,
-    /// 64-bit whole numbers.
-    Words,
-    /// 32-bit whole numbers.
-    Counters,
-    /// Bytes.
-    Bytes,
-}
-
-macro_rules! layouts {
-    ($(#[doc = $doc:literal] $name:ident: $element:ident,)*) => {
-        /// The meaning and the order of a buffer's elements.
-        #[derive(Clone, Copy, Debug)]
-        pub enum Layout {
-            $(#[doc = $doc] $name,)*
-        }
-
-        /// Each layout, with its description and its elements.
-        pub const LAYOUTS: &[(Layout, &str, Element)] = &[$(($name, $doc, Element::$element),)*];
-    };
-}
-
-layouts! {
-    /// The rows' constant, the quick form's weight and reach, and what depends on the parameters alone.
-    Constants: Real,
-    /// The largest size in each column of the design, and then among the offsets.
-    Spans: Real,
-    /// For each row of a slice, its part of the design.
-    Design: Real,
-    /// For each row of a slice, its offset.
-    Offsets: Real,
-    /// For each row of a slice, its hoisted values.
-    Hoisted: Real,
-    /// The prior's mean.
-    PriorMean: Real,
-    /// The prior's precision.
-    PriorPrecision: Real,
-    /// A column-major matrix with one point in each row.
-    Coordinates: Real,
-    /// The axes of a grid, end to end.
-    AxisValues: Real,
-    /// The length of each axis of a grid.
-    AxisLengths: Words,
-    /// For each point: its value, its gradient, and perhaps its Hessian's triangle.
-    Results: Real,
-    /// Those results for each part of the rows, and then for sums of parts.
-    Partials: Real,
-    /// For each factor of a grid and each row, an eta and its power.
-    FactorTables: Real,
-    /// The number of the last launch that left points to the careful form.
-    LaunchNumber: Words,
-    /// For each axis of an envelope: the prior's slope and precision, its number of pieces, and its first piece.
-    Axes: Doubles,
-    /// For each piece of each axis: its low edge, its high edge and its tangent.
-    Pieces: Doubles,
-    /// For each cell, the constant and the slopes of a plane under the negative log-likelihood.
-    Planes: Doubles,
-    /// For each cell, its log weight, and later the sum of the weights so far in its block.
-    Weights: Doubles,
-    /// The weight of each block of cells.
-    Totals: Doubles,
-    /// Numbers that work items add to.
-    Counters: Counters,
-    /// For each heavy cell, its index and its log weight.
-    HeavyCells: Doubles,
-    /// For each repaired cell: its index, its log weight and its plane.
-    Repairs: Doubles,
-    /// For each run of candidates: its block, its first candidate, and its first work item.
-    Runs: Words,
-    /// Four columns: each candidate's bound, the size of that bound's terms, its uniform variate, and its value.
-    Trials: Doubles,
-    /// For each segment of candidates: the number accepted, the worst excess, and two sums.
-    Tallies: Words,
-    /// For each segment of candidates, the number that were accepted before it.
-    Starts: Words,
-    /// Accepted points, one after another.
-    AcceptedPoints: Doubles,
-    /// The arguments of a probe, or its results.
-    Samples: Doubles,
-    /// Matrices of one shape, one after another and each column by column.
-    Matrices: Entries,
-    /// One byte for each matrix of a batch.
-    Flags: Bytes,
 }
 
 macro_rules! signatures {
@@ -280,6 +187,31 @@ signatures! {
         starts: In(Starts),
         accepted: Out(AcceptedPoints),
     }
+    screen, examine, locate {
+        records: In(RowRecords),
+        rows: Count,
+        constants: In(Constants),
+        slots: In(Slots),
+        slot_count: Count,
+        read_shares: In(ReadShares),
+        most_reads: Count,
+        regions: In(Regions),
+        region_count: Count,
+        half_spaces: In(HalfSpaces),
+        precision: In(FirstPrecision),
+        frame: In(FrameRows),
+        quiet_radius: Double,
+        audit_period: Count,
+        tolerance: Double,
+        seed: Count,
+        pass: Count,
+        /// `screen` takes the candidates from this one on, and the others take those in `candidates`.
+        first: Count,
+        candidates: In(CandidateNumbers),
+        count: Count,
+        fates: Out(Fates),
+        results: Out(Results),
+    }
     multiply, multiply_large {
         a: In(Matrices),
         /// The distance between the matrices of `a`, which is 0 if one serves for all.
@@ -350,18 +282,6 @@ signatures! {
     }
     probe_tensor_cores {
         results: Out(Samples),
-    }
-}
-
-impl Layout {
-    fn c_element(self) -> &'static str {
-        match LAYOUTS[self as usize].2 {
-            Element::Real | Element::Entries => "real",
-            Element::Doubles => "double",
-            Element::Words => "ulong",
-            Element::Counters => "uint",
-            Element::Bytes => "uchar",
-        }
     }
 }
 

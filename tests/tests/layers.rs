@@ -7,7 +7,7 @@ use syn::{Item, UseTree, Visibility};
 
 /// Each line may use only itself and the lines above it. `docs/architecture.md` has the same table.
 const LAYERS: &[&[&str]] = &[
-    &["error", "inputs", "memory", "precision", "simd", "threads"],
+    &["error", "inputs", "memory", "method", "precision", "simd", "threads"],
     &["family"],
     &["model"],
     &["backend"],

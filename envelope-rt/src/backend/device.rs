@@ -2,6 +2,7 @@
 
 use super::arrays::Arrays;
 use super::cells::{CellGrid, CellTable, HostCells};
+use super::cover::{CandidateTests, Cover};
 use super::info::{Backend, DeviceInfo};
 use super::job::{Job, JobRequest, Timing};
 use super::monitor::Monitor;
@@ -36,6 +37,14 @@ pub trait Device: Send + Sync + UnwindSafe + RefUnwindSafe {
         _most_cells: usize,
     ) -> Result<Box<dyn CellTable>, Error> {
         Err(self.cannot("hold an envelope's cells"))
+    }
+
+    /// Prepares to test the candidates of a row-wise envelope.
+    fn candidate_tests(
+        self: Arc<Self>,
+        _cover: Arc<Cover>,
+    ) -> Result<Box<dyn CandidateTests>, Error> {
+        Err(self.cannot("hold a row-wise envelope"))
     }
 
     /// Its memory for users' arrays, and the operations on them.

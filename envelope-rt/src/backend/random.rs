@@ -43,36 +43,52 @@ impl Stream {
         Stream { seed, counter: [0, address, block, pass] }
     }
 
-    /// Two numbers strictly between 0 and 1.
+    /// The stream of one candidate or chain, from this call on.
+    #[inline(always)]
+    pub fn at(seed: u64, pass: u32, address: u64, call: u32) -> Self {
+        Stream { seed, counter: [call, address as u32, (address >> 32) as u32, pass] }
+    }
+
+    /// Two numbers strictly between 0 and 1. Each is an odd multiple of 2^-53.
+    #[inline(always)]
     pub fn uniforms(&mut self) -> [f64; 2] {
-        self.bits().map(|bits| ((bits >> 12) as f64 + 0.5) * f64::EPSILON)
+        let [first, second] = self.bits();
+        // The bits fill the fraction of a number from 1 to 2, which vectorises better than a conversion.
+        let uniform =
+            |bits: u64| f64::from_bits(1.0_f64.to_bits() | bits >> 12) - (1.0 - 0.5 * f64::EPSILON);
+        [uniform(first), uniform(second)]
     }
 
     pub fn normal(&mut self) -> f64 {
         StandardNormal.sample(self)
     }
 
+    #[inline(always)]
     fn bits(&mut self) -> [u64; 2] {
-        let [a, b, c, d] = philox(self.seed, self.counter).map(u64::from);
+        let [a, b, c, d] = philox(self.seed, self.counter);
         self.counter[0] = self.counter[0].wrapping_add(1);
-        [b << 32 | a, d << 32 | c]
+        [u64::from(b) << 32 | u64::from(a), u64::from(d) << 32 | u64::from(c)]
     }
 }
 
-fn philox(seed: u64, mut words: [u32; 4]) -> [u32; 4] {
+#[inline(always)]
+fn philox(seed: u64, [a, b, c, d]: [u32; 4]) -> [u32; 4] {
+    const LOW_HALF: u64 = u32::MAX as u64;
     let mut key = [seed as u32, (seed >> 32) as u32];
+    // Each word is the low half of 64 bits, so that a vector of them needs no shuffles.
+    let mut words = [u64::from(a), u64::from(b), u64::from(c), u64::from(d)];
     for _ in 0..ROUNDS {
-        let left = MULTIPLIERS[0] * u64::from(words[0]);
-        let right = MULTIPLIERS[1] * u64::from(words[2]);
+        let left = MULTIPLIERS[0] * (words[0] & LOW_HALF);
+        let right = MULTIPLIERS[1] * (words[2] & LOW_HALF);
         words = [
-            (right >> 32) as u32 ^ words[1] ^ key[0],
-            right as u32,
-            (left >> 32) as u32 ^ words[3] ^ key[1],
-            left as u32,
+            right >> 32 ^ words[1] ^ u64::from(key[0]),
+            right,
+            left >> 32 ^ words[3] ^ u64::from(key[1]),
+            left,
         ];
         key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
     }
-    words
+    [words[0] as u32, words[1] as u32, words[2] as u32, words[3] as u32]
 }
 
 impl TryRng for Stream {

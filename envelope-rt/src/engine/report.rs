@@ -1,6 +1,6 @@
 //! What ran where, and why.
 
-use crate::{Backend, Model, Precision};
+use crate::{Backend, Method, Model, Precision};
 use std::fmt;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ pub struct Report {
     pub(crate) device_precision: Precision,
     pub(crate) estimate: Option<Duration>,
     pub(crate) infinite_points: usize,
+    pub(crate) method: Option<Method>,
 }
 
 impl Report {
@@ -36,6 +37,7 @@ impl Report {
             device_precision: Precision::Double,
             estimate: None,
             infinite_points: 0,
+            method: None,
         }
     }
 
@@ -73,6 +75,11 @@ impl Report {
     pub fn infinite_points(&self) -> usize {
         self.infinite_points
     }
+
+    /// The method that made the draws, if the call was a sampler's.
+    pub fn method(&self) -> Option<Method> {
+        self.method
+    }
 }
 
 /// This is written by hand, so that the serialised names do not change when the fields do.
@@ -80,7 +87,7 @@ impl Report {
 impl serde::Serialize for Report {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde::ser::SerializeStruct;
-        let mut fields = serializer.serialize_struct("Report", 12)?;
+        let mut fields = serializer.serialize_struct("Report", 13)?;
         fields.serialize_field("family", self.family.0)?;
         fields.serialize_field("link", self.family.1)?;
         fields.serialize_field("rows", &self.shape.0)?;
@@ -94,6 +101,7 @@ impl serde::Serialize for Report {
         fields.serialize_field("infinite_points", &self.infinite_points)?;
         fields
             .serialize_field("estimated_seconds", &self.estimate.map(|time| time.as_secs_f64()))?;
+        fields.serialize_field("method", &self.method)?;
         fields.end()
     }
 }
@@ -127,6 +135,6 @@ impl fmt::Display for Report {
                 self.infinite_points
             )?;
         }
-        Ok(())
+        self.method.map_or(Ok(()), |method| write!(f, "; {}", method.description()))
     }
 }

@@ -1,8 +1,8 @@
 //! A likelihood's loops behind function pointers.
 
-use super::constants::RowSummary;
+use super::constants::{ModelConstants, RowSummary};
 use super::likelihood::{Likelihood, Round};
-use super::passes::{Across, Curvatures, Factors, Panel, PanelRun, Powers, Quick, Slopes};
+use super::passes::{Across, Curvatures, Factors, Panel, PanelRun, Powers, Quick, Slopes, Values};
 use crate::simd::{Column, Isa};
 use std::marker::PhantomData;
 
@@ -21,6 +21,7 @@ pub struct Code {
     pub(crate) powers: fn(Isa, Panel, &[Column], &mut [Column]),
     pub(crate) curvatures: fn(Isa, Panel, &mut [Column]),
     pub(crate) across: fn(Isa, PanelRun, &mut [Column], &mut f64),
+    pub(crate) values: fn(Isa, &[Column], &ModelConstants, &mut Column),
 }
 
 impl Code {
@@ -37,6 +38,7 @@ impl Code {
         powers: |_, _, _, _| {},
         curvatures: |_, _, _| {},
         across: |_, _, _, _| {},
+        values: |_, _, _, _| {},
     };
 
     /// The loops of this likelihood.
@@ -67,6 +69,11 @@ impl Code {
             },
             across: |isa, run, etas, value| {
                 isa.run(Across::<L> { run, etas, value, family: PhantomData });
+            },
+            values: |isa, hoisted, constants, etas| {
+                if const { !L::IS_MINOR } {
+                    isa.run(Values::<L> { hoisted, constants, etas, family: PhantomData });
+                }
             },
         }
     }

@@ -248,6 +248,33 @@ impl<L: Likelihood> Curvatures<'_, L> {
     }
 }
 
+/// Replaces each eta by its value, with one row in each lane. The rows need not be neighbours.
+pub struct Values<'a, L> {
+    pub hoisted: &'a [Column],
+    pub constants: &'a ModelConstants,
+    pub etas: &'a mut Column,
+    pub family: PhantomData<L>,
+}
+
+impl<L: Likelihood> Task for Values<'_, L> {
+    #[inline(always)]
+    fn run<R: Lanes>(self) {
+        on_at_most!(self, R);
+    }
+}
+
+impl<L: Likelihood> Values<'_, L> {
+    #[inline(always)]
+    fn on<V: Lanes>(self) {
+        let Values { hoisted, constants, etas, .. } = self;
+        let shared = &constants.shared[..L::SHARED_WIDTH];
+        for part in 0..vectors::<V>(PANEL_ROWS) {
+            let row = RowPerLane(&hoisted[..L::ROW_WIDTH], part);
+            etas.set(part, L::slope(etas.get::<V>(part), row, shared, V::splat(0.0)).0);
+        }
+    }
+}
+
 /// Consecutive panels, to be applied to one point.
 #[derive(Clone, Copy)]
 pub struct PanelRun<'a> {

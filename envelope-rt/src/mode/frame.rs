@@ -1,6 +1,7 @@
 //! A change of coordinates.
 
 use super::refusals::out_of_memory;
+use crate::threads::share_columns;
 use crate::{Error, memory};
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 use rayon::prelude::*;
@@ -31,10 +32,7 @@ impl Frame {
         let coefficients = self.centre.len();
         let mut result = memory::zeros(order.len() as u64, coefficients)
             .map_err(|needed| out_of_memory(order.len(), &needed))?;
-        let mut shares: Vec<Vec<&mut [f64]>> = order.chunks(SHARE).map(|_| Vec::new()).collect();
-        for column in result.chunks_exact_mut(order.len().max(1)) {
-            shares.iter_mut().zip(column.chunks_mut(SHARE)).for_each(|(all, part)| all.push(part));
-        }
+        let shares = share_columns(result.chunks_exact_mut(order.len().max(1)), SHARE);
         shares.into_par_iter().zip(order.par_chunks(SHARE)).for_each(|(mut columns, order)| {
             let mut tile = vec![[0.0; TILE]; coefficients];
             for (first, order) in (0..).step_by(TILE).zip(order.chunks(TILE)) {

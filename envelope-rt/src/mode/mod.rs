@@ -17,7 +17,7 @@ mod terms;
 
 pub use fit::Fit;
 pub use frame::Frame;
-pub use newton::Local;
-pub use rows::{LikelihoodTerms, Rows};
+pub use newton::{Local, View};
+pub use rows::{LikelihoodTerms, REAL_FALL, Rows};
 pub use search::Mode;
 pub use standard::{MOST_NOISE, Scaling, Standard};

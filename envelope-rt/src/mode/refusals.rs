@@ -1,5 +1,6 @@
 //! The errors that several of the samplers give.
 
+use crate::backend::cells::Tally;
 use crate::{Error, ErrorKind, Model};
 
 /// What a refusal suggests in place of exact draws.
@@ -14,6 +15,15 @@ pub fn false_claim(model: &Model, evidence: &str) -> Error {
         facts.name, facts.link
     );
     Error::new(ErrorKind::NotLogConcave, message)
+}
+
+/// Returns an error if any candidate was above the envelope.
+pub fn check_tally(model: &Model, tally: &Tally) -> Result<(), Error> {
+    if tally.excess > 0.0 {
+        let evidence = format!("a candidate lies above the envelope, by {:.2e} in f", tally.excess);
+        return Err(false_claim(model, &evidence));
+    }
+    Ok(())
 }
 
 pub fn imprecise(symptom: &str) -> Error {

@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 /// Averages over a normal use one node per lane, this many standard deviations apart: ±4.5 in all.
 pub const SPACING: f64 = 0.29;
 /// A fall in a row's slope refutes log-concavity if it is worth this much of the log-likelihood.
-const REAL_FALL: f64 = 1e-6;
+pub const REAL_FALL: f64 = 1e-6;
 /// The decrement at which Newton's method stops under a blur.
 const BLURRED_DECREMENT: f64 = 1e-3;
 

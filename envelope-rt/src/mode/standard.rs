@@ -2,10 +2,10 @@
 
 use super::fit::{Fit, Scale};
 use super::newton::{View, spreads};
-use super::refusals::{false_claim, imprecise};
+use super::refusals::imprecise;
 use super::rows::{LikelihoodTerms, Rows};
 use super::terms::Terms;
-use crate::backend::cells::{CellGrid, Tally};
+use crate::backend::cells::CellGrid;
 use crate::backend::partition::Partition;
 use crate::{Error, Model};
 use envelope_shards::M_LN_SQRT_2PI;
@@ -90,6 +90,16 @@ impl Scaling {
             noise,
         })
     }
+
+    /// How far a candidate may be above the envelope by rounding alone.
+    pub fn tolerance(&self, model: &Model) -> f64 {
+        1e-6 + self.noise * (16.0 + 0.25 * (model.active_rows() as f64).sqrt())
+    }
+
+    /// The distance from the centre beyond which rounding would make a draw inexact.
+    pub fn furthest(&self) -> f64 {
+        FURTHEST_DRAW.min(100.0 * MOST_NOISE / self.noise)
+    }
 }
 
 impl Standard {
@@ -113,29 +123,15 @@ impl Standard {
         Arc::new(CellGrid {
             model: self.model.clone(),
             partition: partition.clone(),
-            tolerance: self.tolerance(),
+            tolerance: self.scaling.tolerance(&self.model),
             monitor: self.rows.monitor.clone(),
         })
-    }
-
-    /// How far a candidate may be above the envelope by rounding alone.
-    fn tolerance(&self) -> f64 {
-        1e-6 + self.scaling.noise * (16.0 + 0.25 * (self.model.active_rows() as f64).sqrt())
-    }
-
-    pub fn check_tally(&self, tally: &Tally) -> Result<(), Error> {
-        if tally.excess > 0.0 {
-            let evidence =
-                format!("a candidate lies above the envelope, by {:.2e} in f", tally.excess);
-            return Err(false_claim(&self.model, &evidence));
-        }
-        Ok(())
     }
 
     /// Refuses points that are too far from the centre. Rounding grows with that distance, and a posterior
     /// can reach far beyond its fit.
     pub fn check_reach(&self, points: &[f64]) -> Result<(), Error> {
-        let limit = FURTHEST_DRAW.min(100.0 * MOST_NOISE / self.scaling.noise);
+        let limit = self.scaling.furthest();
         if points.iter().fold(false, |is_far, z| is_far | (z.abs() > limit)) {
             return Err(imprecise("the posterior is far wider than its curvature at the mode"));
         }

@@ -6,7 +6,7 @@ use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 
 /// This many rows keep a matrix product efficient, and stay in the cache. They are whole panels.
-const BLOCK_ROWS: usize = 8 * PANEL_ROWS;
+pub const BLOCK_ROWS: usize = 8 * PANEL_ROWS;
 
 impl Records {
     /// The blocks that the other methods here take.

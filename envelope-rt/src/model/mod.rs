@@ -11,11 +11,12 @@ mod records;
 mod table;
 mod update;
 
+pub use blocks::BLOCK_ROWS;
 pub use build::Model;
 pub use by_row::{ByRow, Probes};
 pub use copies::Copies;
 pub use data::Data;
 pub(crate) use data::Observed;
 pub use prior::Prior;
-pub use records::Records;
+pub use records::{Records, out_of_memory};
 pub use table::{DispatchTable, dispatch_table, verify_table};

@@ -1,15 +1,21 @@
 //! The sampler's settings, and its choice of method.
 
-use super::cost::Cost;
+use super::cheapest::Cheapest;
+use super::cost::{Budget, Cost};
 use super::envelope::{self, Envelope};
 use super::gaussian::{ClosedForm, DispersionPrior};
 use super::grid::{GridMethod, MOST_TANGENTS};
-use super::method::{DrawRequest, SamplingMethod};
+use super::method::{DrawRequest, Offer, SamplingMethod};
 use super::posterior::Posterior;
+use super::rowwise::RowwiseMethod;
 use super::tuning::Tuning;
+use crate::engine::{Placement, race};
+use crate::mode::Rows;
 use crate::mode::refusals::OTHER_SAMPLER;
-use crate::{Engine, Error, ErrorKind, Model, Precision};
+use crate::{Engine, Error, ErrorKind, Method, Model, Precision};
+use std::cell::OnceCell;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 /// Makes exact, independent draws from the posterior of a log-concave family.
 ///
@@ -30,6 +36,7 @@ use std::hash::{BuildHasher, RandomState};
 #[must_use]
 pub struct Sampler {
     draws: usize,
+    method: Method,
     seed: Option<u64>,
     tangents: Tangents,
     budget: Option<u64>,
@@ -49,7 +56,20 @@ impl Sampler {
     pub fn new(draws: usize) -> Self {
         let tangents = Tangents::ByCost;
         let tuning = Tuning::default();
-        Sampler { draws, seed: None, tangents, budget: None, dispersion: None, tuning }
+        Sampler {
+            draws,
+            method: Method::Exact,
+            seed: None,
+            tangents,
+            budget: None,
+            dispersion: None,
+            tuning,
+        }
+    }
+
+    /// Chooses how to draw. The default is [`Method::Exact`].
+    pub fn method(self, method: Method) -> Self {
+        Sampler { method, ..self }
     }
 
     /// Fixes the draws on a given device, whatever the number of threads. Without a seed, every call
@@ -59,7 +79,7 @@ impl Sampler {
     }
 
     /// Gives every axis this many tangents, from 1 to 256, rather than the cheapest mix. The classic
-    /// grid has 3. A Gaussian model of known dispersion then uses the grid too.
+    /// grid has 3. The method is then the grid, also for a Gaussian model of known dispersion.
     pub fn tangents(self, each: usize) -> Self {
         Sampler { tangents: Tangents::Each(each), ..self }
     }
@@ -110,10 +130,32 @@ impl Sampler {
 
     fn envelope(&self, engine: &Engine, model: &Model, will_draw: bool) -> Result<Envelope, Error> {
         let request = self.request(engine, model)?;
-        Ok(Envelope::new(self.method(model)?.build(request, will_draw)?))
+        let method = self.implementation(model)?;
+        let mut placement = Placement::new(engine);
+        let is_laborious = method.is_laborious();
+        if is_laborious {
+            placement.admit(model)?;
+        }
+        let budget = Budget::new(self.budget, placement.has_gpu(), model);
+        let Offer { cost, start, .. } = method.offer(&request, budget.all)?;
+        let monitor = &request.rows.monitor;
+        let work = cost.evaluations() as u64;
+        let cost = cost.after(monitor.count());
+        if is_laborious {
+            budget.allow(&cost)?;
+            placement.keep_if_small(model, work as f64);
+        }
+        let start = start.ok_or_else(|| budget.refusal(&cost))?;
+        // The back ends differ in the last digits, so no timing may choose between them under a seed.
+        if self.seed.is_none() && placement.may_move() && engine.hooks.wants_pilot(model, work) {
+            race(&mut placement, monitor, model, &request.scaling()?.fit.frame.centre, work)?;
+        }
+        let weighing = if cost.method() == Method::Grid { cost.cells() as u64 } else { 0 };
+        monitor.forecast(model, if will_draw { work } else { weighing });
+        Ok(Envelope::new(start(&request, placement)?))
     }
 
-    /// Predicts the cost of [`run`](Self::run) from the mode and a sample of the cells, whatever the
+    /// Predicts the cost of [`run`](Self::run) from the mode and a pilot, whatever the
     /// budget. That usually takes a few thousand evaluations, on the CPU.
     ///
     /// # Errors
@@ -121,7 +163,8 @@ impl Sampler {
     /// Fails as [`build`](Self::build) does, except that the budget and the device cause no errors.
     pub fn cost(&self, engine: &Engine, model: &Model) -> Result<Cost, Error> {
         let request = self.request(engine, model)?;
-        self.method(model)?.predict(request)
+        let offer = self.implementation(model)?.offer(&request, f64::INFINITY)?;
+        Ok(offer.cost.after(request.rows.evaluations()))
     }
 
     /// Checks that the engine and the family allow exact draws, and makes the request.
@@ -143,21 +186,33 @@ impl Sampler {
         Ok(DrawRequest {
             engine,
             model,
+            rows: Arc::new(Rows::new(engine, model)?),
             draws: self.draws,
             seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
-            is_seeded: self.seed.is_some(),
             budget: self.budget,
+            tuning: self.tuning,
+            scaling: OnceCell::new(),
         })
     }
 
     /// The method that these settings and this model call for.
-    fn method(&self, model: &Model) -> Result<Box<dyn SamplingMethod>, Error> {
-        if model.family.facts.is_gaussian() && matches!(self.tangents, Tangents::ByCost) {
+    fn implementation(&self, model: &Model) -> Result<Box<dyn SamplingMethod>, Error> {
+        let is_free = matches!(self.tangents, Tangents::ByCost);
+        if model.family.facts.is_gaussian() && is_free && self.method == Method::Exact {
             return Ok(Box::new(ClosedForm { prior: self.dispersion }));
         }
         if self.dispersion.is_some() {
-            let problem = "needs the built-in gaussian family, and no fixed tangents";
+            let problem = "needs the built-in gaussian family, and no fixed tangents or method";
             return Err(Error::invalid("unknown_dispersion", problem));
+        }
+        match self.method {
+            Method::Exact if is_free => return Ok(Box::new(Cheapest)),
+            Method::Rowwise if is_free => return Ok(Box::new(RowwiseMethod)),
+            Method::Exact | Method::Grid => {}
+            other => {
+                let problem = format!("belong to the grid, but the method is `{other:?}`");
+                return Err(Error::invalid("tangents", problem));
+            }
         }
         let tangents = match &self.tangents {
             Tangents::ByCost => None,
@@ -179,7 +234,7 @@ impl Sampler {
                 format!("has {count} on an axis, but must have from 1 to {MOST_TANGENTS}");
             return Err(Error::invalid("tangents", problem));
         }
-        Ok(Box::new(GridMethod { tangents, tuning: self.tuning }))
+        Ok(Box::new(GridMethod { tangents }))
     }
 }
 

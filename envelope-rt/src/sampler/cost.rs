@@ -1,7 +1,7 @@
 //! What a job is predicted to cost, and what it may cost.
 
 use crate::mode::refusals::OTHER_SAMPLER;
-use crate::{Error, ErrorKind, Model};
+use crate::{Error, ErrorKind, Method, Model};
 use std::fmt;
 
 /// The default budgets, in rows evaluated. They take minutes on two cores and on a data-centre GPU
@@ -11,7 +11,9 @@ const GPU_ROWS: f64 = 1e13;
 /// Repairs take far longer per row, and a GPU does not help them.
 const REPAIR_ROWS: f64 = 4e9;
 /// Beside its rows, an evaluation costs about as much as this many more.
-const OVERHEAD_ROWS: f64 = 100.0;
+pub const OVERHEAD_ROWS: f64 = 100.0;
+/// The candidates of a row-wise envelope come in this many equal shares, which serve as its cells.
+pub const ROWWISE_CELLS: u64 = 256;
 
 /// What a [`Sampler`](crate::Sampler) predicts for a job. Its `Display` is one line for people.
 #[derive(Clone, Debug)]
@@ -21,16 +23,38 @@ pub struct Cost {
     tangents: Vec<usize>,
     candidates_per_draw: f64,
     evaluations: f64,
+    method: Method,
 }
 
 impl Cost {
-    pub(super) fn new(
+    pub(super) fn of_grid(
         draws: usize,
         tangents: Vec<usize>,
         candidates_per_draw: f64,
         evaluations: f64,
     ) -> Self {
-        Cost { draws, tangents, candidates_per_draw, evaluations }
+        Cost { draws, tangents, candidates_per_draw, evaluations, method: Method::Grid }
+    }
+
+    pub(super) fn of_rows(draws: usize, candidates_per_draw: f64, evaluations: f64) -> Self {
+        Cost {
+            method: Method::Rowwise,
+            ..Cost::of_grid(draws, Vec::new(), candidates_per_draw, evaluations)
+        }
+    }
+
+    pub(super) fn of_closed_form(draws: usize, candidates_per_draw: f64) -> Self {
+        Cost { method: Method::Exact, ..Cost::of_rows(draws, candidates_per_draw, 0.0) }
+    }
+
+    /// The same cost, with the evaluations that have been spent so far.
+    pub(super) fn after(self, spent: u64) -> Self {
+        Cost { evaluations: self.evaluations + spent as f64, ..self }
+    }
+
+    /// The method that would run: [`Method::Exact`] for a closed form, and otherwise the one that was chosen.
+    pub fn method(&self) -> Method {
+        self.method
     }
 
     /// The tangents on each axis, as in [`Envelope::tangents`](crate::Envelope::tangents).
@@ -38,13 +62,13 @@ impl Cost {
         &self.tangents
     }
 
-    /// The number of cells, which is the product of the tangents and may exceed every integer type. A
-    /// closed form has 0.
+    /// The number of cells, as in [`Envelope::cells`](crate::Envelope::cells). For a grid it is the product of
+    /// the tangents, which may exceed every integer type.
     pub fn cells(&self) -> f64 {
-        if self.tangents.is_empty() {
-            0.0
-        } else {
-            self.tangents.iter().map(|&count| count as f64).product()
+        match self.method {
+            Method::Grid => self.tangents.iter().map(|&count| count as f64).product(),
+            Method::Rowwise => ROWWISE_CELLS as f64,
+            _ => 0.0,
         }
     }
 
@@ -53,7 +77,8 @@ impl Cost {
         self.candidates_per_draw
     }
 
-    /// The evaluations of `f` to expect in all: planning, cells, repairs and candidates.
+    /// The evaluations of `f` to expect in all: planning, cells, repairs and candidates. A candidate
+    /// that reads only a few rows counts as a fraction of one.
     pub fn evaluations(&self) -> f64 {
         self.evaluations
     }
@@ -78,14 +103,14 @@ impl fmt::Display for Cost {
             [self.evaluations, self.cells(), self.candidates_per_draw].map(Rounded);
         let draws = if self.draws == 1 { "draw takes" } else { "draws take" };
         write!(f, "{} {draws} about {all} evaluations of f ", self.draws)?;
-        if self.tangents.is_empty() {
-            return f.write_str("(in closed form)");
+        let noun = if self.cells() == 1.0 { "cell" } else { "cells" };
+        match self.method {
+            Method::Grid => write!(f, "(a grid of {cells} {noun}, and {each} candidates per draw)"),
+            Method::Rowwise => {
+                write!(f, "(the row-wise envelope, with {each} candidates per draw)")
+            }
+            _ => f.write_str("(in closed form)"),
         }
-        write!(
-            f,
-            "({cells} {}, and {each} candidates per draw)",
-            if self.cells() == 1.0 { "cell" } else { "cells" }
-        )
     }
 }
 
@@ -117,13 +142,13 @@ impl Budget {
     }
 
     pub fn refusal(&self, cost: &Cost) -> Error {
-        if cost.evaluations <= self.all {
+        if cost.evaluations <= self.all && cost.method == Method::Grid {
             return over_budget(format!(
                 "{cost}, but an envelope has at most 2^42 cells. Use fewer"
             ));
         }
         let gpu = if self.has_gpu { "" } else { " use a GPU," };
-        let gpu = if cost.candidates_per_draw > cost.cells() {
+        let gpu = if cost.method == Method::Grid && cost.candidates_per_draw > cost.cells() {
             format!("{gpu} fix more `tangents`,")
         } else {
             gpu.to_owned()

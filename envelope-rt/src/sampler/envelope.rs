@@ -3,7 +3,7 @@
 use super::method::DrawSource;
 use super::posterior::Posterior;
 use crate::mode::refusals::out_of_memory;
-use crate::{Error, ErrorKind, memory};
+use crate::{Error, ErrorKind, Method, memory};
 use nalgebra::DMatrix;
 use std::fmt;
 use std::ops::Range;
@@ -36,12 +36,18 @@ impl Envelope {
         Envelope { tangents: source.tangents(), source, refutation: None }
     }
 
-    /// The number of cells. A Gaussian model in closed form has none.
+    /// The method that draws from it: [`Method::Exact`] for a closed form, and otherwise the one that was chosen.
+    pub fn method(&self) -> Method {
+        self.source.method()
+    }
+
+    /// The number of cells. A Gaussian model in closed form has none. Those of a row-wise envelope are equal
+    /// shares of its candidates.
     pub fn cells(&self) -> u64 {
         self.source.cells()
     }
 
-    /// The tangents on each axis, or nothing for a closed form.
+    /// The tangents on each axis, or nothing unless the method is the grid.
     ///
     /// The axes are not the coefficients, but the combinations of them that are independent under
     /// both the prior and the posterior's normal approximation. The data inform the first one most.
@@ -83,6 +89,11 @@ impl Envelope {
     ///
     /// Fails as [`draw`](Self::draw) does, and also if there are no such cells.
     pub fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
+        let all = self.cells();
+        if all > 0 && (cells.start > cells.end || cells.end > all) {
+            let problem = format!("is {cells:?}, but the envelope has {all} cells");
+            return Err(Error::invalid("cells", problem));
+        }
         self.source.monitor().restart();
         self.unless_refuted(|source| source.draw_cells(cells))
     }
@@ -110,6 +121,7 @@ impl Envelope {
 impl fmt::Debug for Envelope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Envelope")
+            .field("method", &self.method())
             .field("cells", &self.cells())
             .field("tangents", &self.tangents)
             .field("candidates_per_draw", &self.candidates_per_draw())

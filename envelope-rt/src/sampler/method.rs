@@ -2,35 +2,84 @@
 
 use super::cost::Cost;
 use super::posterior::Posterior;
+use super::tuning::Tuning;
 use crate::backend::Monitor;
-use crate::{Engine, Error, Model};
+use crate::engine::Placement;
+use crate::mode::{Fit, Rows, Scaling};
+use crate::{Engine, Error, Method, Model, Report};
 use nalgebra::DMatrix;
+use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The inputs that every method gets. Settings that belong to one method are fields of that method.
-#[derive(Clone, Copy)]
 pub struct DrawRequest<'a> {
     pub engine: &'a Engine,
     pub model: &'a Model,
+    /// The model's rows, with the monitor that counts the planning of all methods.
+    pub rows: Arc<Rows>,
     pub draws: usize,
     pub seed: u64,
-    /// Whether the user chose the seed. If so, no timing may affect the draws.
-    pub is_seeded: bool,
     /// The most evaluations for one call, if the user has set that.
     pub budget: Option<u64>,
+    pub tuning: Tuning,
+    pub scaling: OnceCell<Result<Arc<Scaling>, Error>>,
+}
+
+impl DrawRequest<'_> {
+    /// The standard coordinates at the mode. They are found once, however many methods ask.
+    pub fn scaling(&self) -> Result<Arc<Scaling>, Error> {
+        let find = || Scaling::new(&self.rows, Fit::new(&self.rows)?).map(Arc::new);
+        self.scaling.get_or_init(find).clone()
+    }
 }
 
 pub trait SamplingMethod {
-    /// What the draws would cost, whatever the budget.
-    fn predict(&self, request: DrawRequest) -> Result<Cost, Error>;
+    /// Plans the draws. It stops early if they would take far more evaluations than `ceiling`.
+    fn offer(&self, request: &DrawRequest, ceiling: f64) -> Result<Offer, Error>;
 
-    /// Does the work that comes before any draw. If `will_draw`, the draws follow in the same call, and
-    /// count towards its progress.
-    fn build(&self, request: DrawRequest, will_draw: bool) -> Result<Box<dyn DrawSource>, Error>;
+    /// Whether its work can run on a device, and counts against the budget.
+    fn is_laborious(&self) -> bool {
+        true
+    }
+}
+
+type Start = Box<dyn FnOnce(&DrawRequest, Placement) -> Result<Box<dyn DrawSource>, Error>>;
+
+/// A method's plan for some draws.
+pub struct Offer {
+    /// The cost of what is left to do.
+    pub cost: Cost,
+    /// That cost with its risks and its slower evaluations weighed in, by which offers are compared.
+    pub effort: f64,
+    /// Does the work that comes before any draw. There is none if the planning stopped early.
+    pub start: Option<Start>,
+}
+
+impl Offer {
+    pub fn new(
+        cost: Cost,
+        effort: f64,
+        start: impl FnOnce(&DrawRequest, Placement) -> Result<Box<dyn DrawSource>, Error> + 'static,
+    ) -> Self {
+        Offer { cost, effort, start: Some(Box::new(start)) }
+    }
+
+    pub fn declined(cost: Cost) -> Self {
+        Offer { effort: cost.evaluations(), cost, start: None }
+    }
+
+    /// The better of two offers. One that can start beats one that cannot.
+    pub fn or(self, other: Offer) -> Offer {
+        let rank = |offer: &Offer| (offer.start.is_none(), offer.effort);
+        if rank(&other) < rank(&self) { other } else { self }
+    }
 }
 
 /// What a method has built for one model.
 pub trait DrawSource: Send + Sync {
+    fn method(&self) -> Method;
+
     fn coefficients(&self) -> usize;
 
     /// The monitor that counts every evaluation, in building and in drawing.
@@ -50,7 +99,15 @@ pub trait DrawSource: Send + Sync {
         0
     }
 
+    /// The draws of a range of cells, all of which exist.
     fn draw_cells(&mut self, _cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
         Err(Error::invalid("cells", "do not exist in a closed form: use `draw`"))
+    }
+
+    fn report(&self, placement: &Placement, model: &Model) -> Report {
+        let mut report = placement.report(model, self.monitor().count());
+        report.estimate = self.monitor().progress().estimate();
+        report.method = Some(self.method());
+        report
     }
 }

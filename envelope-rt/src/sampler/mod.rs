@@ -3,12 +3,15 @@
 //! Each method has a folder, and implements the traits in `method.rs`. `builder.rs` chooses among them.
 
 mod builder;
+mod cheapest;
 mod cost;
 mod envelope;
 mod gaussian;
 mod grid;
+mod mass;
 mod method;
 mod posterior;
+mod rowwise;
 mod summary;
 mod tuning;
 

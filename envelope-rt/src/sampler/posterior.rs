@@ -1,7 +1,7 @@
 //! The sampler's result.
 
 use super::summary::{self, Summary};
-use crate::Report;
+use crate::{Method, Report};
 use nalgebra::{DMatrix, DVector};
 use std::fmt;
 
@@ -79,9 +79,13 @@ impl Posterior {
         let coefficients = self.summaries().into_iter().enumerate().map(|(k, row)| (name(k), row));
         let dispersion = self.dispersion_summary().map(|row| ("dispersion".to_owned(), row));
         let Posterior { evidence: Evidence { log, se }, cells, candidates, evaluations, .. } = self;
+        let place = match self.method() {
+            Method::Rowwise => "under the row-wise envelope".to_owned(),
+            _ => format!("in {cells} cells"),
+        };
         format!(
             "{}\nlog evidence {log:.3} (standard error {se:.3})\n{} draws from {candidates} candidates \
-             in {cells} cells; {evaluations} evaluations of f",
+             {place}; {evaluations} evaluations of f",
             summary::table(coefficients.chain(dispersion)),
             self.draws.nrows(),
         )
@@ -98,7 +102,12 @@ impl Posterior {
         self.evidence.se
     }
 
-    /// The envelope's number of cells, or 0 for a closed form.
+    /// The method that made the draws: [`Method::Exact`] for a closed form, and otherwise the one that was chosen.
+    pub fn method(&self) -> Method {
+        self.report.method().unwrap_or_default()
+    }
+
+    /// The [envelope's number of cells](crate::Envelope::cells), or 0 for a closed form.
     pub fn cells(&self) -> u64 {
         self.cells
     }
@@ -108,7 +117,8 @@ impl Posterior {
         self.candidates
     }
 
-    /// Every evaluation of `f` at a point, with or without derivatives, in building and in drawing.
+    /// Every evaluation of `f` at a point, with or without derivatives, in building and in drawing. A
+    /// candidate that reads only a few rows counts as a fraction of one.
     pub fn evaluations(&self) -> u64 {
         self.evaluations
     }

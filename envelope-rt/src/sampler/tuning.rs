@@ -15,11 +15,27 @@ pub struct Tuning {
     pub mass_factor: f64,
     /// Multiplies the weight of the first cell on the CPU, which makes the draws wrong.
     pub weight_factor: f64,
+    /// The reach of a row-wise envelope's first region.
+    pub first_reach: Option<f64>,
+    /// Whether that region is screened as on tall data, whatever that costs.
+    pub thins_wholly: bool,
+    /// A region whose candidates are all rejected, which makes the draws wrong.
+    pub dropped_region: Option<usize>,
+    /// Without this, a shell's candidates are accepted too often.
+    pub divides_by_holders: bool,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Tuning { chunk: None, mass_factor: 1.0, weight_factor: 1.0 }
+        Tuning {
+            chunk: None,
+            mass_factor: 1.0,
+            weight_factor: 1.0,
+            first_reach: None,
+            thins_wholly: false,
+            dropped_region: None,
+            divides_by_holders: true,
+        }
     }
 }
 

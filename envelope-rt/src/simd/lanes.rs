@@ -41,6 +41,8 @@ pub trait Lanes:
     fn less_or_equal(self, other: Self) -> Self::Mask;
     fn equal(self, other: Self) -> Self::Mask;
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+    /// One bit for each lane, with the first lane in the lowest.
+    fn bits(mask: Self::Mask) -> u32;
 
     #[inline(always)]
     fn flag(value: bool) -> Self::Mask {

@@ -74,6 +74,10 @@ impl<T: Lanes> Lanes for Pair<T> {
         self.1.store(&mut target[T::LANES..]);
     }
     #[inline(always)]
+    fn bits(mask: Self::Mask) -> u32 {
+        T::bits(mask.0) | T::bits(mask.1) << T::LANES
+    }
+    #[inline(always)]
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
         Pair(T::select(mask.0, yes.0, no.0), T::select(mask.1, yes.1, no.1))
     }

@@ -68,6 +68,10 @@ impl Lanes for f64 {
         self == other
     }
     #[inline(always)]
+    fn bits(mask: bool) -> u32 {
+        mask.into()
+    }
+    #[inline(always)]
     fn select(mask: bool, yes: Self, no: Self) -> Self {
         std::hint::select_unpredictable(mask, yes, no)
     }

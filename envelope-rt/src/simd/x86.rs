@@ -106,6 +106,7 @@ impl Lanes for Ymm {
         fn less_or_equal(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_LE_OQ>(self.0, other.0)) }
         fn equal(self, other: Self) -> YmmMask { YmmMask(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0)) }
         fn select(mask: YmmMask, yes: Self, no: Self) -> Self { Ymm(_mm256_blendv_pd(no.0, yes.0, mask.0)) }
+        fn bits(mask: YmmMask) -> u32 { _mm256_movemask_pd(mask.0) as u32 }
         fn power_of_two(self) -> Self { Ymm(_mm256_castsi256_pd(_mm256_slli_epi64::<52>(_mm256_castpd_si256(self.0)))) }
         fn total(self) -> f64 {
             let halves = _mm_add_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
@@ -141,6 +142,7 @@ impl Lanes for Zmm {
         fn less_or_equal(self, other: Self) -> u8 { _mm512_cmp_pd_mask::<_CMP_LE_OQ>(self.0, other.0) }
         fn equal(self, other: Self) -> u8 { _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0) }
         fn select(mask: u8, yes: Self, no: Self) -> Self { Zmm(_mm512_mask_blend_pd(mask, no.0, yes.0)) }
+        fn bits(mask: u8) -> u32 { _cvtmask8_u32(mask) }
         fn scale_binary(self, k: Self) -> Self { Zmm(_mm512_scalef_pd(self.0, k.0)) }
         fn power_of_two(self) -> Self { Zmm(_mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(self.0)))) }
         fn total(self) -> f64 { _mm512_reduce_add_pd(self.0) }

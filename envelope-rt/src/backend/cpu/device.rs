@@ -2,10 +2,12 @@
 
 use super::arrays::CpuArrays;
 use super::cells::CpuTable;
+use super::cover::CpuCover;
 use super::point;
 use super::work::{Strategy, Work};
 use crate::backend::arrays::Arrays;
 use crate::backend::cells::{CellGrid, CellTable, HostCells};
+use crate::backend::cover::{CandidateTests, Cover};
 use crate::backend::results::Order;
 use crate::backend::{Backend, Device, GRAIN, Host, Job, JobRequest, Monitor, Pace, Source};
 use crate::model::ByRow;
@@ -52,6 +54,13 @@ impl Device for Cpu {
         _most_cells: usize,
     ) -> Result<Box<dyn CellTable>, Error> {
         Ok(self.cells(grid))
+    }
+
+    fn candidate_tests(
+        self: Arc<Self>,
+        cover: Arc<Cover>,
+    ) -> Result<Box<dyn CandidateTests>, Error> {
+        Ok(Box::new(CpuCover { isa: self.0, cover }))
     }
 
     fn arrays(self: Arc<Self>) -> Result<Arc<dyn Arrays>, Error> {

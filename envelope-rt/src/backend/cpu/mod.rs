@@ -3,11 +3,13 @@
 mod algebra;
 mod arrays;
 mod cells;
+mod cover;
 mod device;
 mod factored;
 mod point;
 mod sharing;
 mod tile;
+mod variates;
 mod work;
 mod worker;
 

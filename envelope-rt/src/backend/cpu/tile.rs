@@ -1,9 +1,9 @@
 //! A tile of points by a panel of rows, and the two matrix products on it. Lanes run across points.
 
-use crate::simd::{Column, Lanes, PANEL_ROWS, Quad, Task, vectors};
+use crate::simd::{Column, Lanes, PANEL_ROWS, Quad, TILE_POINTS, Task, vectors};
 
 /// How many sums of four registers each can stay in registers together.
-const fn sums_at_once<R: Lanes>() -> usize {
+pub const fn sums_at_once<R: Lanes>() -> usize {
     if R::LANES == 8 { 4 } else { 2 }
 }
 
@@ -148,5 +148,57 @@ impl Task for AddPrior<'_> {
             let sum = value + sums[mean.len()].get(part);
             sums[mean.len()].set(part, sum);
         }
+    }
+}
+
+/// `images = shift + matrix points`, with one column of each for every coordinate.
+pub struct Transform<'a> {
+    pub shift: &'a [f64],
+    /// A square matrix, column by column.
+    pub matrix: &'a [f64],
+    /// Whether it is upper triangular, which halves the work.
+    pub is_upper: bool,
+    pub points: &'a [Column],
+    pub images: &'a mut [Column],
+}
+
+impl Task for Transform<'_> {
+    #[inline(always)]
+    fn run<R: Lanes>(mut self) {
+        let width = self.shift.len();
+        for part in 0..vectors::<Quad<R>>(TILE_POINTS) {
+            let mut row = 0;
+            while row < width {
+                row += match (width - row).min(sums_at_once::<R>()) {
+                    4 => self.rows::<Quad<R>, 4>(row, part),
+                    2 | 3 => self.rows::<Quad<R>, 2>(row, part),
+                    _ => self.rows::<Quad<R>, 1>(row, part),
+                };
+            }
+        }
+    }
+}
+
+impl Transform<'_> {
+    #[inline(always)]
+    fn rows<V: Lanes, const N: usize>(&mut self, first: usize, part: usize) -> usize {
+        let mut sums = [V::splat(0.0); N];
+        for (sum, &shift) in sums.iter_mut().zip(&self.shift[first..first + N]) {
+            *sum = V::splat(shift);
+        }
+        let width = self.shift.len();
+        let skipped = if self.is_upper { first } else { 0 };
+        let columns = self.matrix[skipped * width..].chunks_exact(width);
+        for (column, point) in columns.zip(&self.points[skipped..]) {
+            let entries = &column[first..first + N];
+            let point = point.get::<V>(part);
+            for i in 0..N {
+                sums[i] = V::splat(entries[i]).mul_add(point, sums[i]);
+            }
+        }
+        for (image, sum) in self.images[first..first + N].iter_mut().zip(sums) {
+            image.set(part, sum);
+        }
+        N
     }
 }

@@ -8,6 +8,7 @@ use super::worker::Worker;
 use crate::Model;
 use crate::backend::{Monitor, Source, Split};
 use crate::simd::{Isa, TILE_POINTS};
+use crate::threads::share_columns;
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -101,11 +102,7 @@ impl<'a> Work<'a> {
         if count <= share {
             return self.one_share(rows, first, columns);
         }
-        let mut shares: Vec<Vec<&mut [f64]>> =
-            (0..count.div_ceil(share)).map(|_| Vec::new()).collect();
-        for column in columns {
-            shares.iter_mut().zip(column.chunks_mut(share)).for_each(|(all, part)| all.push(part));
-        }
+        let shares = share_columns(columns, share);
         shares.into_par_iter().with_max_len(1).enumerate().for_each(|(index, mut columns)| {
             self.one_share(rows.clone(), first + (index * share) as u64, &mut columns);
         });

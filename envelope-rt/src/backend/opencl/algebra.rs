@@ -45,7 +45,7 @@ fn program(
 ) -> Result<Arc<Built>, Error> {
     device.require_sound()?;
     let options = options + if precision == Precision::Single { " -D SINGLE" } else { "" };
-    device.runner()?.program(&ProgramSource { text, options })
+    device.runner()?.program(&ProgramSource::new(text, options))
 }
 
 /// The kernels that take one entry for each work item.

@@ -121,6 +121,11 @@ impl OpenClDevice {
         Error::new(ErrorKind::Device, message)
     }
 
+    /// Marks the device as failed, unless one of its results has agreed with the CPU's.
+    pub fn require(&self, agrees: bool, what: &str) -> Result<(), Error> {
+        if agrees { Ok(()) } else { Err(self.mark_failed(format!("{what} is not the CPU's"))) }
+    }
+
     pub fn unwritten(&self) -> Error {
         self.mark_failed("some of its output was never written")
     }
@@ -131,26 +136,24 @@ impl OpenClDevice {
         let options = format!("-D COEFFICIENTS={}{options}", model.coefficients);
         if self.is_single() {
             // A subnormal has few digits. Flushing it to 0 leads to a result that the CPU recomputes.
-            return self.build(facts.single_program, options + " -cl-denorms-are-zero", &[]);
+            return self.build(
+                ProgramSource::new(facts.single_program, options + " -cl-denorms-are-zero"),
+                &[],
+            );
         }
-        self.build(facts.program, options, facts.shards)
+        self.build(ProgramSource::new(facts.program, options), facts.shards)
     }
 
     /// Builds a program, with options that choose between the driver's functions and our shards of the same
     /// names.
-    pub fn build(
-        &self,
-        text: &'static str,
-        mut options: String,
-        shards: &[&str],
-    ) -> Result<Arc<Built>, Error> {
+    pub fn build(&self, mut source: ProgramSource, shards: &[&str]) -> Result<Arc<Built>, Error> {
         for (index, name) in probe::FUNCTIONS.iter().enumerate() {
             let is_trusted = || self.probes().map(|probes| probes.is_accurate(index));
             // The probe needs a build of its own, so it runs only if the program uses the function.
             if shards.contains(name) && self.settings.driver_math.map_or_else(is_trusted, Ok)? {
-                options += &format!(" -DUSE_OPENCL_{}", name.to_uppercase());
+                source.options += &format!(" -DUSE_OPENCL_{}", name.to_uppercase());
             }
         }
-        self.runner()?.program(&ProgramSource { text, options })
+        self.runner()?.program(&source)
     }
 }

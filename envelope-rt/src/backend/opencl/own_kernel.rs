@@ -3,7 +3,7 @@
 use super::api::RawArgument;
 use super::array::OpenClArray;
 use super::device::OpenClDevice;
-use super::runner::{Built, usual_group};
+use super::runner::{Built, ProgramSource, usual_group};
 use crate::backend::arrays::{BuiltKernel, KernelArgument, KernelSource};
 use crate::{Error, ErrorKind};
 use std::sync::Arc;
@@ -21,10 +21,10 @@ impl OwnKernel {
         let info = device.properties();
         device.require_sound()?;
         let built = if info.has_doubles {
-            device.build(text, String::new(), shards)?
+            device.build(ProgramSource::new(text, String::new()), shards)?
         } else {
             // No shards are named, because the probe of the driver's own functions needs double precision.
-            device.build(text, String::new(), &[]).map_err(|failure| {
+            device.build(ProgramSource::new(text, String::new()), &[]).map_err(|failure| {
                 let message = format!("the device has no double precision, and {failure}");
                 Error::new(ErrorKind::Device, message)
             })?

@@ -50,7 +50,7 @@ impl MathErrors {
 pub fn run(runner: &Runner) -> Result<MathErrors, Error> {
     let inputs: Vec<f64> = HARD.iter().flat_map(|&x| [x, -x]).chain([f64::NAN]).collect();
     let count = inputs.len();
-    let source = ProgramSource { text: program_text!(probe), options: String::new() };
+    let source = ProgramSource::new(program_text!(probe), String::new());
     let program = runner.program(&source)?;
     let from = runner.upload(&inputs)?;
     let to = runner.buffer(2 * count)?;
@@ -68,7 +68,7 @@ pub fn run(runner: &Runner) -> Result<MathErrors, Error> {
 
 /// Whether the instruction puts each product where the tensor kernel expects it.
 pub fn tensor_cores(runner: &Runner) -> Result<bool, Error> {
-    let source = ProgramSource { text: program_text!(tensor_probe), options: String::new() };
+    let source = ProgramSource::new(program_text!(tensor_probe), String::new());
     let program = runner.program(&source)?;
     let results = runner.buffer(4 * WORK_GROUP)?;
     let arguments = ProbeTensorCoresArguments { results: results.argument() };

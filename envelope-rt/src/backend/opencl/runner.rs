@@ -39,7 +39,15 @@ pub struct Runner {
 
 pub struct ProgramSource {
     pub text: &'static str,
+    /// Further kernels that follow the text. The options must tell which they are.
+    pub appendix: &'static str,
     pub options: String,
+}
+
+impl ProgramSource {
+    pub fn new(text: &'static str, options: String) -> Self {
+        ProgramSource { text, appendix: "", options }
+    }
 }
 
 pub struct Built {
@@ -199,7 +207,9 @@ impl Runner {
         slot.get_or_init(|| self.build(source).map(built)).clone()
     }
 
-    fn build(&self, ProgramSource { text, options }: &ProgramSource) -> Result<RawProgram, Error> {
+    fn build(&self, source: &ProgramSource) -> Result<RawProgram, Error> {
+        let text = &[source.text, source.appendix].concat();
+        let options = &source.options;
         let DeviceInfo { name, platform, driver, versions, .. } = self.info;
         let key = format!("{name}\n{platform}\n{driver}\n{versions}\n{options}\n{text}");
         if let Some(binary) = self.cache.as_ref().and_then(|folder| cache::load(folder, &key))

@@ -1,12 +1,14 @@
 //! An OpenCL device as the engine sees it.
 
 use super::cells::OpenClTable;
+use super::cover::OpenClCover;
 use super::device::OpenClDevice;
 use super::discovery;
 use super::job::OpenClJob;
 use super::operations::OpenClArrays;
 use crate::backend::arrays::Arrays;
 use crate::backend::cells::{CellGrid, CellTable};
+use crate::backend::cover::{CandidateTests, Cover};
 use crate::backend::{
     Backend, Device, DeviceInfo, Host, Job, JobRequest, Selector, Settings, Timing,
 };
@@ -46,6 +48,13 @@ impl Device for OpenClDevice {
         most_cells: usize,
     ) -> Result<Box<dyn CellTable>, Error> {
         Ok(Box::new(OpenClTable::new(&self, grid, most_cells)?))
+    }
+
+    fn candidate_tests(
+        self: Arc<Self>,
+        cover: Arc<Cover>,
+    ) -> Result<Box<dyn CandidateTests>, Error> {
+        Ok(Box::new(OpenClCover::new(&self, cover)?))
     }
 
     fn arrays(self: Arc<Self>) -> Result<Arc<dyn Arrays>, Error> {

@@ -86,6 +86,16 @@ pub fn touch_pages(columns: &mut [&mut [f64]]) {
     pieces.for_each(|piece| piece.iter_mut().step_by(PAGE_NUMBERS).for_each(|slot| *slot = 0.0));
 }
 
+/// Copies a stage's columns to a range of these, and returns whether all the numbers are finite.
+pub fn unload_columns<'a, 'b: 'a>(
+    stage: &'a [f64],
+    range: &Range<usize>,
+    columns: impl Iterator<Item = &'a mut &'b mut [f64]>,
+) -> bool {
+    let parts = columns.map(|column| &mut column[range.clone()]);
+    copy(stage.chunks(range.len()).zip(parts), are_finite)
+}
+
 /// Copies a range of the given points from `first` on to the stage, as a column-major matrix.
 pub fn load(source: Source, first: u64, range: &Range<usize>, stage: &mut [f64]) {
     if let Source::Matrix(matrix) = source {
@@ -105,10 +115,5 @@ pub fn unload(
 ) -> bool {
     let (gradients, rest) = columns.split_at_mut(coefficients);
     let (values, triangles) = rest.split_at_mut(1);
-    let parts = values
-        .iter_mut()
-        .chain(gradients)
-        .chain(triangles)
-        .map(|column| &mut column[range.clone()]);
-    copy(stage.chunks(range.len()).zip(parts), are_finite)
+    unload_columns(stage, range, values.iter_mut().chain(gradients).chain(triangles))
 }

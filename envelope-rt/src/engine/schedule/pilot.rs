@@ -6,6 +6,7 @@ use crate::backend::{GRAIN, JobRequest, Monitor};
 use crate::engine::placement::Placement;
 use crate::engine::sinks::Chunks;
 use crate::{Error, Grid, Model};
+use nalgebra::DVector;
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
@@ -135,16 +136,19 @@ impl Schedule<'_> {
 }
 
 /// Runs the pilot of a job of this many points, only for its choice between the devices and the host.
+/// Its points lie next to the centre.
 pub fn race(
     placement: &mut Placement,
     monitor: &Monitor,
     model: &Model,
+    centre: &DVector<f64>,
     points: u64,
 ) -> Result<(), Error> {
     let length =
         2_f64.powf(RACE_AXES as f64 / model.coefficients as f64).clamp(2.0, 65_536.0) as usize;
-    let near_zero = |count: usize| (0..count).map(|i| i as f64 * 1e-9).collect();
-    let axes = (0..model.coefficients).map(|k| near_zero(if k < RACE_AXES { length } else { 1 }));
+    let near =
+        |k: usize, count: usize| (0..count).map(|i| centre[k] * (1.0 + i as f64 * 1e-14)).collect();
+    let axes = (0..model.coefficients).map(|k| near(k, if k < RACE_AXES { length } else { 1 }));
     let grid = Grid::product(axes.collect())?;
     let request = JobRequest::new(model, (&grid).into(), Order::First)?;
     let mut discard = |_, _: &_| ControlFlow::Continue(());

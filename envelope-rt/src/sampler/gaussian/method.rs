@@ -6,11 +6,11 @@ use crate::backend::Monitor;
 use crate::backend::random::{Purpose, Stream};
 use crate::engine::Placement;
 use crate::mode::refusals::imprecise;
-use crate::mode::{Fit, Frame, Rows, Scaling};
+use crate::mode::{Fit, Frame, Scaling};
 use crate::sampler::cost::Cost;
-use crate::sampler::method::{DrawRequest, DrawSource, SamplingMethod};
+use crate::sampler::method::{DrawRequest, DrawSource, Offer, SamplingMethod};
 use crate::sampler::posterior::{Evidence, Posterior};
-use crate::{Error, Report};
+use crate::{Error, Method, Report};
 use envelope_shards::M_LN_SQRT_2PI;
 use nalgebra::DVector;
 use rayon::prelude::*;
@@ -27,14 +27,14 @@ pub struct ClosedForm {
 }
 
 impl SamplingMethod for ClosedForm {
-    fn predict(&self, request: DrawRequest) -> Result<Cost, Error> {
+    fn offer(&self, request: &DrawRequest, _: f64) -> Result<Offer, Error> {
         let gaussian = Gaussian::new(request, self.prior)?;
-        let evaluations = gaussian.monitor.count() as f64;
-        Ok(Cost::new(request.draws, Vec::new(), gaussian.candidates_per_draw(), evaluations))
+        let cost = Cost::of_closed_form(request.draws, gaussian.candidates_per_draw());
+        Ok(Offer::new(cost, 0.0, |_, _| Ok(Box::new(gaussian))))
     }
 
-    fn build(&self, request: DrawRequest, _: bool) -> Result<Box<dyn DrawSource>, Error> {
-        Ok(Box::new(Gaussian::new(request, self.prior)?))
+    fn is_laborious(&self) -> bool {
+        false
     }
 }
 
@@ -56,23 +56,23 @@ struct Gaussian {
 }
 
 impl Gaussian {
-    fn new(request: DrawRequest, prior: Option<DispersionPrior>) -> Result<Self, Error> {
-        let DrawRequest { engine, model, seed, .. } = request;
-        let rows = Rows::new(engine, model)?;
+    fn new(request: &DrawRequest, prior: Option<DispersionPrior>) -> Result<Self, Error> {
+        let DrawRequest { engine, model, seed, ref rows, .. } = *request;
         let monitor = rows.monitor.clone();
         let (mode, log_evidence, dispersion) = match prior {
             Some(prior) => {
-                let unknown = Unknown::new(&rows, prior)?;
+                let unknown = Unknown::new(rows, prior)?;
                 (unknown.mode(), unknown.log_evidence, Dispersion::Unknown(Box::new(unknown)))
             }
             None => {
-                let Scaling { fit, log_scale, .. } = Scaling::new(&rows, Fit::new(&rows)?)?;
+                let Scaling { fit, log_scale, .. } = Scaling::new(rows, Fit::new(rows)?)?;
                 let log_evidence = log_scale + model.coefficients as f64 * M_LN_SQRT_2PI;
                 (fit.mode, log_evidence, Dispersion::Known(model.params[0], fit.frame))
             }
         };
-        let report = Placement::new(&engine.on_host("the posterior has a closed form"))
+        let mut report = Placement::new(&engine.on_host("the posterior has a closed form"))
             .report(model, monitor.count());
+        report.method = Some(Method::Exact);
         Ok(Gaussian {
             dispersion,
             monitor,
@@ -87,6 +87,10 @@ impl Gaussian {
 }
 
 impl DrawSource for Gaussian {
+    fn method(&self) -> Method {
+        Method::Exact
+    }
+
     fn coefficients(&self) -> usize {
         self.mode.len()
     }

@@ -18,10 +18,10 @@ const PRIOR_LED: f64 = 0.01;
 /// reach.
 pub fn choose(
     workspace: &mut Workspace,
+    scaling: Arc<Scaling>,
     request: PlanRequest,
 ) -> Result<(Cost, Option<Plan>), Error> {
     let rows = workspace.rows.clone();
-    let scaling = Arc::new(Scaling::new(&rows, Fit::new(&rows)?)?);
     let precisions = &scaling.precisions;
     let draws = request.draws as f64;
     let cheapest = || sizing::cheapest(precisions, precisions.len(), draws);
@@ -30,8 +30,7 @@ pub fn choose(
     let ideal = sizing::log_ideal(precisions, &tangents).exp();
     let in_theory = cells + draws * ideal;
     if cells > MOST_CELLS as f64 || in_theory > 2.0 * request.budget {
-        let evaluations = rows.evaluations() as f64 + in_theory;
-        return Ok((Cost::new(request.draws, tangents, ideal, evaluations), None));
+        return Ok((Cost::of_grid(request.draws, tangents, ideal, in_theory), None));
     }
     let mut plans = vec![Plan::new(workspace.standard(&scaling)?, &tangents, request)?];
     for refinement in
@@ -62,8 +61,7 @@ pub fn choose(
             Err(_) => {}
         }
     }
-    let cost =
-        confirm_cheapest(&mut plans, workspace, request)?.cost(request.draws, rows.evaluations());
+    let cost = confirm_cheapest(&mut plans, workspace, request)?.cost(request.draws);
     Ok((cost, plans.pop()))
 }
 

@@ -4,76 +4,34 @@
 
 use super::repair::Policy;
 use crate::Error;
+use crate::backend::Monitor;
 use crate::backend::cells::{CandidateBatch, CandidateRun, HostCells, Outcomes};
 use crate::backend::partition::Partition;
 use crate::backend::random::{PILOT_PASS, Purpose, Stream};
 use crate::backend::results::Order;
-use crate::backend::{Monitor, Pace};
 use crate::mode::Standard;
-use crate::mode::refusals::imprecise;
-use nalgebra::DMatrix;
+use crate::mode::refusals::{check_tally, imprecise};
+use crate::sampler::mass::{self, Estimate, GOOD_ERROR, USELESS_ERROR};
 use std::sync::Arc;
 
-/// An estimate of the mass with this relative error is good enough.
-const GOOD_ERROR: f64 = 0.12;
 /// With fewer candidates per draw than this, the envelope's own estimate is always worth having.
 const CHEAP_CANDIDATES: f64 = 16.0;
-/// An estimate with a larger relative error than this rests on a handful of points.
-const USELESS_ERROR: f64 = 0.6;
 /// `Survey::refine` starts with this many candidates, and doubles them until its estimate is good.
 const FIRST_CANDIDATES: usize = 128;
 
-#[derive(Clone, Copy)]
-pub struct Estimate {
-    pub log: f64,
-    /// The standard error, as a share of the estimate.
-    pub error: f64,
-}
-
-impl Estimate {
-    /// The mean of numbers that are given by their logarithms.
-    fn mean(logs: &[f64]) -> Estimate {
-        let top = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        if !top.is_finite() {
-            return Estimate { log: top, error: 1.0 };
-        }
-        let sum = |power: f64| logs.iter().map(|log| (power * (log - top)).exp()).sum::<f64>();
-        let count = logs.len() as f64;
-        let variance = sum(2.0) / (sum(1.0) * sum(1.0)) - 1.0 / count;
-        Estimate { log: top + (sum(1.0) / count).ln(), error: variance.max(0.0).sqrt() }
-    }
-
-    pub fn is_good(self) -> bool {
-        self.error <= GOOD_ERROR
-    }
-
-    pub fn is_useless(self) -> bool {
-        self.error > USELESS_ERROR
-    }
-}
-
-/// The posterior's mass, by importance sampling from a normal a little wider than the fit.
+/// The posterior's mass, by importance sampling.
 pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estimate, Error> {
-    let coefficients = standard.model.coefficients;
-    let variance = 1.0 + 0.5 / (coefficients as f64).sqrt();
-    let mut stream = Stream::new(seed, PILOT_PASS, 0, Purpose::PilotPoints);
-    let z = DMatrix::from_fn(points, coefficients, |_, _| variance.sqrt() * stream.normal());
-    let mut values = Vec::new();
-    Pace::on_threads(&standard.model).each(points, &standard.rows.monitor, |slice| {
-        let points = z.rows_range(slice).into_owned();
-        let host = &standard.rows.host;
-        let results = host.at_points(&standard.model, &points, Order::First, &Monitor::default());
-        values.extend(results.column(coefficients).iter());
-        Ok(())
-    })?;
-    let log_volume = standard.log_normal_mass() + 0.5 * coefficients as f64 * variance.ln();
-    let log_weight = |(point, value): (usize, &f64)| {
-        let z = z.row(point);
-        let axes = z.iter().zip(&standard.view.prior_slopes).zip(&standard.scaling.precisions);
-        let prior: f64 = axes.map(|((z, q), p)| z * (q + 0.5 * (p - 1.0 / variance) * z)).sum();
-        if value.is_finite() { log_volume - value - prior } else { f64::NEG_INFINITY }
-    };
-    Ok(Estimate::mean(&values.iter().enumerate().map(log_weight).collect::<Vec<_>>()))
+    let Standard { rows, model, view, scaling } = standard;
+    mass::rough_mass(rows, seed, points, |z| {
+        let results = rows.host.at_points(model, z, Order::First, &Monitor::default());
+        let rise = |(point, value): (usize, &f64)| {
+            let z = z.row(point);
+            let axes = z.iter().zip(&view.prior_slopes).zip(&scaling.precisions);
+            value
+                + axes.map(|((z, slope), precision)| z * (slope + 0.5 * precision * z)).sum::<f64>()
+        };
+        results.column(model.coefficients).iter().enumerate().map(rise).collect()
+    })
 }
 
 /// A sample of an envelope's cells, repaired, and weighted to stand for all of them.
@@ -171,7 +129,7 @@ impl Survey {
             self.table.try_candidates(&batch, &mut outcomes)?;
             count *= 2;
         }
-        standard.check_tally(&outcomes.tally)?;
+        check_tally(&standard.model, &outcomes.tally)?;
         let (acceptance, error) = outcomes.tally.acceptance();
         let refined = Estimate {
             log: self.log_weight + acceptance.ln(),

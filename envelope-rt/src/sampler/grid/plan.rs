@@ -1,12 +1,13 @@
 //! One fit and one grid, and what they are predicted to cost.
 
-use super::pilot::{self, Estimate, Survey};
+use super::pilot::{self, Survey};
 use super::repair::Policy;
 use super::sizing;
 use super::tangents::partition;
 use super::workspace::Workspace;
 use crate::backend::partition::Partition;
 use crate::mode::{Scaling, Standard};
+use crate::sampler::mass::Estimate;
 use crate::{Cost, Error};
 use std::sync::Arc;
 
@@ -168,10 +169,9 @@ impl Plan {
         self.partition.cells as f64 + REPAIR_EFFORT * self.repairs + candidates
     }
 
-    pub fn cost(&self, draws: usize, spent: u64) -> Cost {
-        let building = spent + self.partition.cells;
+    pub fn cost(&self, draws: usize) -> Cost {
         let drawing = self.aim(draws as f64) * self.candidates_per_draw;
-        let evaluations = building as f64 + self.repairs + drawing;
-        Cost::new(draws, self.tangents(), self.candidates_per_draw, evaluations)
+        let evaluations = self.partition.cells as f64 + self.repairs + drawing;
+        Cost::of_grid(draws, self.tangents(), self.candidates_per_draw, evaluations)
     }
 }

@@ -7,13 +7,13 @@
 use super::plan::Plan;
 use super::pool::Pool;
 use super::sweep::{Pass, Spending, Sweeper};
-use crate::Error;
 use crate::backend::Monitor;
 use crate::backend::cells::{Outcomes, Tally};
 use crate::backend::random::{Purpose, RANGE_PASS, Stream};
 use crate::engine::Placement;
 use crate::sampler::method::DrawSource;
 use crate::sampler::posterior::{Evidence, Posterior};
+use crate::{Error, Method};
 use nalgebra::DMatrix;
 use std::ops::Range;
 
@@ -169,6 +169,10 @@ impl Process {
 }
 
 impl DrawSource for Process {
+    fn method(&self) -> Method {
+        Method::Grid
+    }
+
     fn coefficients(&self) -> usize {
         self.plan().partition.axes.len()
     }
@@ -184,8 +188,6 @@ impl DrawSource for Process {
     fn draw(&mut self, draws: usize, start: u64) -> Result<Posterior, Error> {
         let draws = self.points(draws, start)?;
         let standard = &self.sweeper.standard;
-        let mut report = self.placement.report(&standard.model, self.monitor().count());
-        report.estimate = self.monitor().progress().estimate();
         Ok(Posterior {
             draws,
             dispersions: None,
@@ -195,7 +197,7 @@ impl DrawSource for Process {
             candidates: self.tally.candidates,
             evaluations: self.monitor().count(),
             seed: self.sweeper.seed,
-            report,
+            report: self.report(&self.placement, &standard.model),
         })
     }
 
@@ -209,13 +211,6 @@ impl DrawSource for Process {
 
     /// The points of these cells in a pass of its own, which expects the planned draws from all cells.
     fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
-        let all = self.cells();
-        if cells.start > cells.end || cells.end > all {
-            return Err(Error::invalid(
-                "cells",
-                format!("is {cells:?}, but the envelope has {all} cells"),
-            ));
-        }
         let mut spending = self.spending(self.planned_draws, self.monitor().count());
         let mut outcomes = Outcomes::default();
         let mut pool = Pool::default();

@@ -6,6 +6,7 @@ use crate::backend::cells::{BLOCK_CELLS, CandidateBatch, CandidateRun, Outcomes}
 use crate::backend::random::{MOST_CANDIDATES, Purpose, Stream};
 use crate::engine::{Failures, Placement};
 use crate::mode::Standard;
+use crate::mode::refusals::check_tally;
 use crate::sampler::cost::{Budget, Cost};
 use crate::sampler::method::DrawRequest;
 use crate::sampler::tuning::Tuning;
@@ -51,8 +52,7 @@ impl Sweeper {
     pub fn new(
         plan: Plan,
         standard: Arc<Standard>,
-        request: DrawRequest,
-        tuning: Tuning,
+        request: &DrawRequest,
         placement: &mut Placement,
     ) -> Result<Self, Error> {
         let mut sweeper = Sweeper {
@@ -61,7 +61,7 @@ impl Sweeper {
             seed: request.seed,
             budget: request.budget,
             has_gpu: false,
-            tuning,
+            tuning: request.tuning,
             table: SplitTable::default(),
             loaded: Default::default(),
         };
@@ -89,7 +89,7 @@ impl Sweeper {
     /// What the budget would have left after this many more evaluations.
     pub fn afford(&self, spending: &Spending, more: f64) -> Result<f64, Error> {
         let evaluations = (self.standard.rows.evaluations() - spending.start) as f64 + more;
-        self.limits().allow(&Cost::new(
+        self.limits().allow(&Cost::of_grid(
             spending.draws,
             self.plan.tangents(),
             spending.candidates_per_draw,
@@ -228,7 +228,7 @@ impl Sweeper {
         self.table.try_candidates(batch, outcomes)?;
         placement.count(std::mem::take(&mut batch.count));
         batch.runs.clear();
-        self.standard.check_tally(&outcomes.tally)?;
+        check_tally(&self.standard.model, &outcomes.tally)?;
         Ok(self.standard.check_reach(&outcomes.points[known..])?)
     }
 }

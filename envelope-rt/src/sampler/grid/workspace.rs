@@ -10,8 +10,8 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(rows: Rows) -> Self {
-        Workspace { rows: Arc::new(rows), held: None }
+    pub fn new(rows: Arc<Rows>) -> Self {
+        Workspace { rows, held: None }
     }
 
     /// The model in these coordinates. A copy in any others is dropped before this one is made.

@@ -20,14 +20,6 @@ fn agree(got: f64, expected: f64, size: f64) -> bool {
 }
 
 impl OpenClTable {
-    fn require(&self, holds: bool, what: &str) -> Result<(), Error> {
-        if holds {
-            Ok(())
-        } else {
-            Err(self.device.mark_failed(format!("{what} is not the CPU's")))
-        }
-    }
-
     pub(super) fn check_cells(&self) -> Result<(), Error> {
         let runner = self.device.runner()?;
         let model = &self.grid.model;
@@ -70,7 +62,7 @@ impl OpenClTable {
                 )
                 .map_err(|what| self.device.mark_failed(format!("at cell {}, {what}", cell(j))))?;
                 let weight = self.grid.partition.log_weight(cell(j), plane);
-                self.require(
+                self.device.require(
                     weights[j].is_nan() || agree(weights[j], weight, size),
                     "a cell's weight",
                 )?;
@@ -83,7 +75,7 @@ impl OpenClTable {
         let width = repair.plane.len();
         let plane =
             self.device.runner()?.fetch(&self.planes, index * width..(index + 1) * width)?;
-        self.require(plane == repair.plane, "a repaired plane")
+        self.device.require(plane == repair.plane, "a repaired plane")
     }
 
     /// Picks one block, and returns its index and its total weight as the CPU computes it.
@@ -102,7 +94,7 @@ impl OpenClTable {
         if totals.iter().any(|total| total.is_nan()) {
             return Err(self.device.unwritten());
         }
-        self.require(agree(totals[block], expected, 1e-280), "a block's weight")
+        self.device.require(agree(totals[block], expected, 1e-280), "a block's weight")
     }
 
     /// Repeats a few candidates on the CPU, from their random numbers to the `accepted` points. If any
@@ -141,7 +133,7 @@ impl OpenClTable {
         each.iter().for_each(|tally| sum.add(*tally));
         let got = tallies[segment];
         let is_same = got.accepted == sum.accepted && (got.excess > 0.0) == (sum.excess > 0.0);
-        self.require(
+        self.device.require(
             is_same && agree(got.ratios as f64, sum.ratios as f64, 1e12),
             "a tally of candidates",
         )?;
@@ -160,7 +152,7 @@ impl OpenClTable {
         let twin = self.twin(batch.runs[run - 1].block)?;
         for (i, trial) in (offset..).zip(twin.trials(batch, first..end)) {
             let size = 1.0 + trial.size;
-            self.require(
+            self.device.require(
                 uniforms[i] == trial.uniform && agree(bounds[i], trial.bound, size),
                 "a candidate",
             )?;
@@ -177,7 +169,8 @@ impl OpenClTable {
                     starts[segment] + each[..i].iter().map(|tally| tally.accepted).sum::<u64>();
                 let mut pairs =
                     accepted[row as usize * model.coefficients..].iter().zip(&trial.point);
-                self.require(pairs.all(|(got, z)| agree(*got, *z, 1.0)), "an accepted point")?;
+                self.device
+                    .require(pairs.all(|(got, z)| agree(*got, *z, 1.0)), "an accepted point")?;
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::backend::opencl::launch::{
     TallyArguments, WeighArguments, layout,
 };
 use crate::backend::opencl::probe;
-use crate::backend::opencl::runner::{Built, UNWRITTEN, is_unwritten};
+use crate::backend::opencl::runner::{Built, ProgramSource, UNWRITTEN, is_unwritten};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -122,7 +122,7 @@ impl OpenClTable {
         Ok(OpenClTable {
             device: device.clone(),
             grid: grid.clone(),
-            program: device.build(KERNELS, options, &probe::FUNCTIONS)?,
+            program: device.build(ProgramSource::new(KERNELS, options), &probe::FUNCTIONS)?,
             cell_pace: at_tangents.pace(model),
             candidate_pace: at_candidates.pace(model),
             at_tangents,

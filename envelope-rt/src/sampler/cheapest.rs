@@ -1,0 +1,39 @@
+//! Chooses between the grid and the row-wise envelope, by counts of evaluations.
+
+use super::grid::GridMethod;
+use super::method::{DrawRequest, Offer, SamplingMethod};
+use super::rowwise::{RowwiseMethod, SET_UP};
+use crate::Error;
+
+pub struct Cheapest;
+
+impl SamplingMethod for Cheapest {
+    /// Planning takes work too, so a method is planned only while it may still be the cheaper. The grid costs at
+    /// least about what it would for a normal posterior.
+    fn offer(&self, request: &DrawRequest, ceiling: f64) -> Result<Offer, Error> {
+        let grid = GridMethod { tangents: None };
+        let in_theory = grid.in_theory(request)?;
+        let mut by_rows = None;
+        if in_theory > 2.0 * SET_UP {
+            let offer = RowwiseMethod.offer(request, in_theory.min(ceiling))?;
+            if offer.start.is_some() && offer.effort <= in_theory {
+                return Ok(offer);
+            }
+            by_rows = Some(offer);
+        }
+        let feasible = by_rows.as_ref().filter(|offer| offer.start.is_some());
+        let by_cells =
+            grid.offer(request, feasible.map_or(ceiling, |offer| offer.effort.min(ceiling)))?;
+        // A grid that has turned out dearer than in theory gives the row-wise envelope another chance.
+        let deserves_plan = match &by_rows {
+            Some(offer) => {
+                offer.start.is_none() && in_theory < ceiling && offer.effort < by_cells.effort
+            }
+            None => by_cells.effort > 4.0 * SET_UP,
+        };
+        if deserves_plan {
+            by_rows = Some(RowwiseMethod.offer(request, by_cells.effort.min(ceiling))?);
+        }
+        Ok(by_rows.into_iter().fold(by_cells, Offer::or))
+    }
+}
