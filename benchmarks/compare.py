@@ -16,6 +16,7 @@ import sys
 import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,7 @@ def run_envelope(name: str, options: argparse.Namespace, **more: Any) -> dict[st
     work = simulate(name, options.device)
     family, link, parameters = FAMILIES[work.likelihood]
     with tempfile.TemporaryDirectory() as folder:
-
-        def saved(key: str, array: Array) -> dict[str, Any]:
-            array.T.tofile(Path(folder, key))
-            return {"file": str(Path(folder, key)), "rows": len(array)}
-
+        saved = partial(rust_side.saved, folder)
         columns = {key: saved(key, column) for key, column in work.columns.items()}
         job = {
             "family": family,

@@ -8,8 +8,7 @@ mod runtime;
 mod sample;
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::nmath::dbinom;
-use envelope_rt::{Data, Model, Prior, families, family};
+use envelope_rt::{Data, Model, Prior, families};
 use serde_json::{Value, json};
 use std::error::Error;
 use std::io::{BufReader, Read};
@@ -20,6 +19,7 @@ fn main() -> Outcome<()> {
     let job: Value = serde_json::from_reader(std::io::stdin().lock())?;
     let mut answer = match job["task"].as_str() {
         Some("sample") => sample::run(&job, model(&job)?)?,
+        Some("design") => sample::design(&job)?,
         Some("hessians") => curvature::hessians(&job, model(&job)?)?,
         Some("algebra") => curvature::algebra(&job)?,
         Some("plain") => plain::run(&job)?,
@@ -57,16 +57,10 @@ fn matrix(rows: &Value) -> Outcome<DMatrix<f64>> {
     Ok(DMatrix::from_fn(rows.len(), rows.first().map_or(0, Vec::len), |i, k| rows[i][k]))
 }
 
-#[family(link = logit, max_l2 = 200)]
-fn wide(#[obs(y == 0.0 || y == 1.0)] y: f64, mu: f64) -> f64 {
-    dbinom(y, 1.0, mu, true)
-}
-
 fn model(job: &Value) -> Outcome<Model> {
     let entries = |key: &str| job[key].as_object().into_iter().flatten();
     let prior = Prior::normal(vector(&job["mean"])?, matrix(&job["precision"])?)?;
     let x = matrix(&job["x"])?;
-    let width = x.ncols();
     let mut data = Data::new(x, vector(&job["y"])?);
     for (name, column) in entries("columns") {
         data = if name == "wt" {
@@ -75,14 +69,17 @@ fn model(job: &Value) -> Outcome<Model> {
             data.column(name, vector(column)?)
         };
     }
-    if width > 64 {
-        return Ok(Model::new(WideLogit, data, prior)?);
-    }
     let parameters: Vec<_> = entries("parameters")
         .filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?)))
         .collect();
     let name = |key: &str| job[key].as_str().unwrap_or_default();
     Ok(families::TABLE.model(name("family"), name("link"), &parameters, data, prior)?)
+}
+
+/// Writes raw doubles to the job's file.
+fn save<'a>(job: &Value, numbers: impl IntoIterator<Item = &'a f64>) -> Outcome<()> {
+    let bytes: Vec<u8> = numbers.into_iter().flat_map(|number| number.to_ne_bytes()).collect();
+    Ok(std::fs::write(job["file"].as_str().ok_or("the job names no file")?, bytes)?)
 }
 
 /// The most memory that this process has held, where Linux reports it.

@@ -1,8 +1,9 @@
-//! The peer on the CPU: one nuts-rs chain per core, on a hand-written logistic density.
+//! The peer on the CPU: one nuts-rs chain per core, on a hand-written logistic or Poisson density.
 //!
-//! The job's design has each row multiplied by the sign of its outcome, and is already whitened.
+//! The job's design is already whitened. A logit's rows are multiplied by the signs of their outcomes, and a
+//! Poisson's counts are part of the prior's slopes.
 
-use crate::{Outcome, matrix, vector};
+use crate::{Outcome, matrix, save, vector};
 use envelope_rt::__private::shards::exp_of_negative;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use nuts_rs::rand::rngs::StdRng;
@@ -15,21 +16,34 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 const LANES: usize = 16;
+/// A Poisson mean is computed from eta less this, which no useful eta exceeds.
+const SHIFT: f64 = 40.0;
 type Lanes = [f64; LANES];
 
 #[derive(Clone)]
-struct Logit {
+struct Glm {
     /// For each group of rows: its offsets, then its part of each column.
     groups: Vec<Vec<Lanes>>,
     prior_slopes: DVector<f64>,
     prior_precision: DMatrix<f64>,
     sums: Vec<Lanes>,
+    is_poisson: bool,
 }
 
-impl Logit {
-    /// The loop is vectorised across rows, and takes one logarithm for many of them.
+impl Glm {
     #[inline(always)]
     fn log_density(&mut self, z: &[f64], gradient: &mut [f64]) -> f64 {
+        if self.is_poisson {
+            self.of_family::<true>(z, gradient)
+        } else {
+            self.of_family::<false>(z, gradient)
+        }
+    }
+
+    /// The loop is vectorised across rows, and takes one logarithm for many of them.
+    #[inline(always)]
+    fn of_family<const IS_POISSON: bool>(&mut self, z: &[f64], gradient: &mut [f64]) -> f64 {
+        let largest = SHIFT.exp();
         let mut linear = [0.0; LANES];
         let mut value = 0.0;
         self.sums.fill([0.0; LANES]);
@@ -41,7 +55,11 @@ impl Logit {
                     etas = std::array::from_fn(|lane| column[lane].mul_add(*z, etas[lane]));
                 }
                 let mut slopes = [0.0; LANES];
-                for lane in 0..LANES {
+                for lane in 0..if IS_POISSON { LANES } else { 0 } {
+                    slopes[lane] = -largest * exp_of_negative(etas[lane].min(SHIFT) - SHIFT);
+                    linear[lane] += slopes[lane];
+                }
+                for lane in 0..if IS_POISSON { 0 } else { LANES } {
                     let small = exp_of_negative(-etas[lane].abs());
                     products[lane] *= 1.0 + small;
                     linear[lane] += if etas[lane] < 0.0 { etas[lane] } else { 0.0 };
@@ -92,13 +110,13 @@ impl LogpError for Never {
     }
 }
 
-impl HasDims for Logit {
+impl HasDims for Glm {
     fn dim_sizes(&self) -> HashMap<String, u64> {
         HashMap::from([("unconstrained_parameter".to_owned(), self.dim() as u64)])
     }
 }
 
-impl CpuLogpFunc for Logit {
+impl CpuLogpFunc for Glm {
     type LogpError = Never;
     type ExpandedVector = Vec<f64>;
     type FlowParameters = ();
@@ -128,7 +146,7 @@ impl CpuLogpFunc for Logit {
     }
 }
 
-fn density(job: &Value) -> Outcome<Logit> {
+fn density(job: &Value) -> Outcome<Glm> {
     let x = matrix(&job["x"])?;
     let offset = vector(&job["offset"])?;
     // A row past the end has no slope, and a constant value.
@@ -140,10 +158,11 @@ fn density(job: &Value) -> Outcome<Logit> {
     let group = |first: usize| {
         (0..=x.ncols()).map(|k| std::array::from_fn(|lane| entry(first + lane, k))).collect()
     };
-    Ok(Logit {
+    Ok(Glm {
         groups: (0..x.nrows()).step_by(LANES).map(group).collect(),
         prior_slopes: vector(&job["prior_slopes"])?,
         prior_precision: matrix(&job["precision"])?,
+        is_poisson: job["family"] == "poisson",
         sums: vec![[0.0; LANES]; x.ncols()],
     })
 }
@@ -179,7 +198,6 @@ pub fn run(job: &Value) -> Outcome<Value> {
             .collect::<Outcome<Vec<_>>>()
     })?;
     let seconds = start.elapsed().as_secs_f64();
-    let bytes: Vec<u8> = draws.iter().flatten().flat_map(|z| z.to_ne_bytes()).collect();
-    std::fs::write(job["file"].as_str().ok_or("the job names no file")?, bytes)?;
+    save(job, draws.iter().flatten())?;
     Ok(json!({ "seconds": seconds, "chains": chains }))
 }

@@ -72,9 +72,18 @@ impl From<envelope_rt::Error> for Failure {
             ),
             // The library's advice, which follows its finding, names its own functions.
             ErrorKind::OverBudget => Failure::refused(format!(
-                "{}. Use `--method nuts`, or else fewer coefficients, fewer `--draws` or a larger `--budget`",
-                text.split_once(". ").map_or(&*text, |(finding, _)| finding)
+                "{}. Use {}fewer `--draws` or a larger `--budget`",
+                text.split_once(". ").map_or(&*text, |(finding, _)| finding),
+                if text.contains("Method::Chains") {
+                    "`--method chains`, or else fewer coefficients, "
+                } else {
+                    ""
+                }
             )),
+            ErrorKind::NotLogConcave => Failure::refused(match text.split_once("Markov chains") {
+                Some((finding, _)) => format!("{finding}`--method chains`"),
+                None => text,
+            }),
             _ => Failure::refused(text),
         }
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 a file could not be read or written, 2 a mistake in the options or the \
                           formula, 3 a fault in the data, 4 the sampler refused or memory ran short, 5 no such device, 130 stopped.";
 
-/// Bayesian GLMs with exact, independent posterior draws
+/// Bayesian GLMs, with exact posterior draws wherever they can be had
 #[derive(Parser)]
 #[command(name = "envelope", version, after_help = EXIT_CODES)]
 pub struct Options {
@@ -67,9 +67,12 @@ pub struct FitOptions {
     /// The column for one of the family's further observations [default: the column NAME]
     #[arg(long, value_name = "NAME=COLUMN", value_parser = pair, help_heading = "Model")]
     pub obs: Vec<(String, String)>,
-    /// Independent N(0, S^2) priors on the raw coefficients [default: scaled to the data]
+    /// Independent N(0, S^2) priors on the raw coefficients that have no `--prior` [default: scaled to the data]
     #[arg(long, value_name = "S", value_parser = standard_deviation, help_heading = "Model")]
     pub prior_sd: Option<f64>,
+    /// One coefficient's prior: 'x ~ normal(m, s)', student_t(nu, m, s), laplace(m, s) or uniform(a, b); or a bound, 'x >= 0'
+    #[arg(long, value_name = "STATEMENT", help_heading = "Model")]
+    pub prior: Vec<String>,
 
     /// The decimal mark, for a file that leaves it in doubt
     #[arg(long, value_name = "MARK", help_heading = "Input")]
@@ -82,7 +85,7 @@ pub struct FitOptions {
     pub na: Vec<String>,
 
     /// How to draw from the posterior
-    #[arg(long, default_value = "exact", help_heading = "Sampling")]
+    #[arg(long, default_value = "auto", help_heading = "Sampling")]
     pub method: Method,
     /// The number of draws, over all chains
     #[arg(long, value_name = "N", default_value_t = 4000, value_parser = large_count, help_heading = "Sampling")]
@@ -93,7 +96,7 @@ pub struct FitOptions {
     /// auto, cpu, gpu, opencl, or an index or part of a name from `envelope doctor`; only auto falls back to the CPU
     #[arg(long, help_heading = "Sampling")]
     pub device: Option<String>,
-    /// For exact draws: the most evaluations of the posterior, such as 1e10 [default: a few minutes' worth]
+    /// The most evaluations of the posterior, such as 1e10 [default: a few minutes' worth]
     #[arg(long, value_name = "N", value_parser = large_count, help_heading = "Sampling")]
     pub budget: Option<u64>,
     /// For NUTS: the number of chains [default: 4]
@@ -123,9 +126,13 @@ pub struct FitOptions {
 #[derive(Clone, Copy, PartialEq, ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Exact and independent draws, for log-concave families of up to about 24 coefficients
+    /// Exact draws if they take no more than a few seconds, and otherwise chains
+    Auto,
+    /// Exact and independent draws, for log-concave families
     Exact,
-    /// Markov chains, for any family and width
+    /// Many Hamiltonian Markov chains in step, for any family and width
+    Chains,
+    /// A few chains of the No-U-Turn sampler, on the CPU
     Nuts,
 }
 

@@ -46,6 +46,7 @@ mod regression;
 mod remark;
 mod sheet;
 mod specification;
+mod statement;
 mod table;
 mod words;
 

@@ -3,6 +3,7 @@
 use crate::Remark;
 use crate::design::{Design, Imbalance, Spreads};
 use crate::error::{Error, Result};
+use crate::statement::{self, OwnPrior, UNBOUNDED};
 use crate::words::quoted;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Prior, ToVector};
@@ -32,6 +33,9 @@ pub struct NormalPriors {
     /// What is then taken from the covariates, so that an indicator's prior holds at their means in each
     /// level. Beside `g:year`, a prior on the raw coefficient of `g` would be about the year 0.
     pub imbalances: Vec<Imbalance>,
+    /// For each coefficient, the prior that the user has given it. The mean and the standard deviation above
+    /// are then that density's location and scale.
+    pub own: Vec<Option<OwnPrior>>,
 }
 
 impl NormalPriors {
@@ -42,6 +46,7 @@ impl NormalPriors {
             sds: vec![sd; width],
             centres: zeros,
             imbalances: Vec::new(),
+            own: vec![None; width],
         }
     }
 
@@ -80,9 +85,74 @@ impl NormalPriors {
         Ok(prior)
     }
 
-    pub(crate) fn prior(&self) -> Result<Prior> {
+    pub(crate) fn prior(&self, names: &[String]) -> Result<Prior> {
         let precisions: DVector<f64> = self.sds.to_vector().map(|sd| sd.powi(-2));
-        Ok(Prior::normal(self.means.to_vector(), DMatrix::from_diagonal(&precisions))?)
+        let mut prior = Prior::normal(self.means.to_vector(), DMatrix::from_diagonal(&precisions))?;
+        for (k, own) in self.own.iter().enumerate() {
+            let Some(OwnPrior { density, bounds }) = *own else { continue };
+            if let Some(density) = density {
+                prior = prior.coefficient(k, density)?;
+            }
+            if bounds != UNBOUNDED {
+                let refused =
+                    |error| Error::usage(format!("in the prior of {}, {error}", quoted(&names[k])));
+                prior = prior.bounds(k, bounds[0], bounds[1]).map_err(refused)?;
+            }
+        }
+        Ok(prior)
+    }
+
+    /// Takes in the user's statements. They are about the coefficients as printed, so a coefficient that has
+    /// one is no longer changed by centring.
+    pub(crate) fn with_statements(mut self, design: &Design) -> Result<Self> {
+        self.own = statement::resolve(
+            &design.specification.statements,
+            &design.names,
+            design.has_intercept,
+        )?;
+        for (k, own) in self.own.iter().enumerate() {
+            let Some(OwnPrior { density, .. }) = own else { continue };
+            let is_centred = k == 0 && self.centres.iter().any(|&centre| centre != 0.0);
+            let is_moved =
+                is_centred || self.imbalances.iter().any(|imbalance| imbalance.indicator == k);
+            match density {
+                Some(density) => {
+                    (self.means[k], self.sds[k]) = (density.location(), density.scale())
+                }
+                None if is_moved => {
+                    return Err(Error::usage(format!(
+                        "the default prior of {} holds at the other columns' means, so bounds on it need a density too, as in `~ normal(0, 10, lower = 0)`",
+                        quoted(&design.names[k])
+                    )));
+                }
+                None => {}
+            }
+            self.imbalances.retain(|imbalance| imbalance.indicator != k);
+            if is_centred {
+                self.centres.fill(0.0);
+            }
+        }
+        Ok(self)
+    }
+
+    /// Whether every coefficient's prior is a normal without bounds.
+    pub fn is_normal(&self) -> bool {
+        let is_normal = |own: &OwnPrior| {
+            own.bounds == UNBOUNDED && own.density.is_none_or(|own| own.is_normal())
+        };
+        self.own.iter().flatten().all(is_normal)
+    }
+
+    /// The same priors, but flat for each coefficient that has a density of its own.
+    pub fn without_own(&self) -> Self {
+        let mut others = self.clone();
+        let given = others
+            .sds
+            .iter_mut()
+            .zip(&self.own)
+            .filter(|(_, own)| own.is_some_and(|own| own.density.is_some()));
+        given.for_each(|(sd, _)| *sd = f64::INFINITY);
+        others
     }
 
     /// Returns minus the log density, without its constant, and the gradient of that.

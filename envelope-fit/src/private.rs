@@ -3,6 +3,7 @@
 pub use crate::design::least_squares::TriangularFactor;
 pub use crate::message::{Message, Setting};
 pub use crate::prior::{NormalPriors, linear_predictor, response_mean, response_spread};
+pub use crate::statement::{OwnPrior, UNBOUNDED};
 pub use crate::words::{counted, escaped, listed, quoted, shortened, significant, suggestion};
 use crate::{Design, Error, Regression, Remark};
 

@@ -49,7 +49,7 @@ impl Regression {
     ///
     /// # Errors
     ///
-    /// If a column is too large or too small for a prior, if a quasi-likelihood's dispersion has no
+    /// If a column is too large or too small for a prior, if a prior names no coefficient, if a quasi-likelihood's dispersion has no
     /// estimate, or if `build` fails. A row that the family refuses is named by its line in the file.
     pub fn from_design(
         mut design: Design,
@@ -62,6 +62,7 @@ impl Regression {
             Some(sd) => NormalPriors::raw(sd, design.names.len()),
             None => NormalPriors::scaled(&design, spreads, remarks)?,
         };
+        let priors = priors.with_statements(&design)?;
         let pearson = match design.specification.is_quasi {
             true => pearson::rescale(&mut design, rank)?,
             false => pearson::check(&design, rank, remarks),
@@ -70,7 +71,7 @@ impl Regression {
         let names = std::mem::take(&mut design.names);
         let rows_dropped = design.rows_dropped();
         let (data, sources) = design.into_data();
-        let model = build(data, priors.prior()?).map_err(|error| sources.located(error))?;
+        let model = build(data, priors.prior(&names)?).map_err(|error| sources.located(error))?;
         Ok(Regression { model, names, priors, rank, rows_dropped, pearson })
     }
 

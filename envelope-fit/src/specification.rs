@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::formula::Formula;
 use crate::pearson::CountFamily;
+use crate::statement::Statement;
 use crate::words::{quoted, suggestion};
 use envelope_rt::FamilyInfo;
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub struct Specification {
     binomial_response: Option<bool>,
     pub(crate) is_quasi: bool,
     pub(crate) prior_sd: Option<f64>,
+    pub(crate) statements: Vec<Statement>,
 }
 
 impl Specification {
@@ -44,6 +46,7 @@ impl Specification {
             binomial_response: None,
             is_quasi: false,
             prior_sd: None,
+            statements: Vec::new(),
         })
     }
 
@@ -87,6 +90,17 @@ impl Specification {
     pub fn prior_sd(mut self, sd: f64) -> Self {
         self.prior_sd = Some(sd);
         self
+    }
+
+    /// Gives one coefficient a prior of its own, such as `age ~ laplace(0, 0.5)`, or a bound such as
+    /// `dose >= 0`. `docs/command.md` has the syntax.
+    ///
+    /// # Errors
+    ///
+    /// If the syntax or a number is wrong. The name is checked once there is a sheet.
+    pub fn prior(mut self, statement: &str) -> Result<Self> {
+        self.statements.push(Statement::parse(statement)?);
+        Ok(self)
     }
 
     pub(crate) fn is_binomial(&self, family: &FamilyInfo) -> bool {

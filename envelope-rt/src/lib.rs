@@ -86,10 +86,12 @@ pub use family::{Family, FamilyInfo};
 pub use inputs::{ToMatrix, ToVector};
 pub use method::Method;
 pub use mode::Mode;
-pub use model::{Data, DispatchTable, Model, Prior};
+pub use model::{Data, Density, DispatchTable, Model, Prior};
 pub use nalgebra;
 pub use precision::Precision;
-pub use sampler::{Cost, DispersionPrior, Envelope, Posterior, Sampler, Summary};
+pub use sampler::{
+    Convergence, Cost, DispersionPrior, Envelope, Mixing, Posterior, Sampler, Summary,
+};
 
 #[cfg(feature = "argmin")]
 pub use argmin;

@@ -17,15 +17,21 @@ pub enum Method {
     Grid,
     /// Exact draws under one parabola for each row. It suits models with many rows for each coefficient.
     Rowwise,
+    /// Many Hamiltonian Markov chains in step, for any family and prior. The draws are not exact, and come with
+    /// [diagnostics](crate::Convergence).
+    Chains,
+    /// Exact draws where they take no more than a few seconds, or than chains would. Otherwise chains.
+    Auto,
 }
 
 impl Method {
     /// What a report says of draws that this method has made.
     pub(crate) fn description(self) -> &'static str {
         match self {
-            Method::Exact => "exact draws in closed form",
+            Method::Exact | Method::Auto => "exact draws in closed form",
             Method::Grid => "exact draws under a grid of planes",
             Method::Rowwise => "exact draws under the row-wise envelope",
+            Method::Chains => "draws from Markov chains",
         }
     }
 }

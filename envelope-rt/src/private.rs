@@ -11,7 +11,7 @@ pub use crate::family::{
     Variable,
 };
 pub use crate::model::{dispatch_table, verify_table};
-pub use crate::sampler::Tuning;
+pub use crate::sampler::{Tuning, split_mixing};
 pub use crate::simd::Lanes;
 pub use envelope_macros::{assemble, check_shard, export_shard, finish_family};
 pub use envelope_shards::{self as shards, counts, element};

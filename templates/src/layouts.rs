@@ -103,6 +103,18 @@ layouts! {
     CandidateNumbers: Words,
     /// Two bits for each candidate, which say how it left the screening.
     Fates: Counters,
+    /// Columns over chains: their points, their kicks, and their values.
+    ChainStates: Doubles,
+    /// A column of momenta for each axis.
+    Momenta: Doubles,
+    /// Columns over chains: the step, and the first, the least and the most energy of the present path.
+    CourseColumns: Doubles,
+    /// Columns over chains: the steps that they have taken, and the counts of their events.
+    EventColumns: Counters,
+    /// For each axis of standard coordinates, the prior's slope and precision.
+    PriorAxes: Doubles,
+    /// A column of draws for each coefficient.
+    KeptDraws: Doubles,
     /// The arguments of a probe, or its results.
     Samples: Doubles,
     /// Matrices of one shape, one after another and each column by column.

@@ -150,6 +150,7 @@ impl OpenCl {
             include_str!("../tera/double.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/likelihood.cl.tera"),
+            include_str!("../tera/prior_rows.cl.tera"),
             include_str!("../tera/interface.cl.tera"),
             include_str!("../tera/portable.cl.tera"),
             include_str!("../tera/warp.cl.tera"),
@@ -178,6 +179,7 @@ impl OpenCl {
             include_str!("../tera/single.cl.tera"),
             include_str!("../tera/shards.cl.tera"),
             include_str!("../tera/likelihood.cl.tera"),
+            include_str!("../tera/prior_rows.cl.tera"),
             include_str!("../tera/interface.cl.tera"),
             include_str!("../tera/portable.cl.tera"),
             include_str!("../tera/hessian.cl.tera"),
@@ -233,6 +235,11 @@ pub fn fixed_program(name: &str) -> Option<Result<String, Error>> {
     let algebra = |kernels| [include_str!("../tera/algebra/common.cl.tera"), kernels].concat();
     let random = |kernels| [include_str!("../tera/random.cl.tera"), kernels].concat();
     let template = match name {
+        "chains" => [
+            include_str!("../tera/prelude.cl.tera"),
+            &random(include_str!("../tera/chains.cl.tera")),
+        ]
+        .concat(),
         "rowwise" => random(include_str!("../tera/rowwise.cl.tera")),
         "probe" => include_str!("../tera/probe.cl.tera").to_owned(),
         "tensor_probe" => include_str!("../tera/tensor_probe.cl.tera").to_owned(),

@@ -212,6 +212,38 @@ signatures! {
         fates: Out(Fates),
         results: Out(Results),
     }
+    adopt, depart, proceed {
+        /// The number of chains, and of axes.
+        count: Count,
+        width: Count,
+        prior: In(PriorAxes),
+        results: In(Results),
+        points: Out(Coordinates),
+        momenta: Out(Momenta),
+        states: Out(ChainStates),
+        courses: Out(CourseColumns),
+        events: Out(EventColumns),
+        seed: Count,
+        /// The number of the transition.
+        number: Small,
+        steps: Small,
+        least_angle: Double,
+        most_angle: Double,
+        caution: Double,
+        is_corrected: Small,
+        /// Whether this is the path's last gradient.
+        is_last: Small,
+    }
+    record {
+        count: Count,
+        width: Count,
+        states: In(ChainStates),
+        frame: In(FrameRows),
+        /// A chain's coefficient goes to `start + chain + coefficient * pitch`.
+        start: Count,
+        pitch: Count,
+        draws: Out(KeptDraws),
+    }
     multiply, multiply_large {
         a: In(Matrices),
         /// The distance between the matrices of `a`, which is 0 if one serves for all.

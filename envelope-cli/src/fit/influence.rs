@@ -47,8 +47,10 @@ impl PriorInfluence {
             }
         }
         let Shifts { distances, sds } = shifts;
-        let (moved, mut narrowed): (Vec<_>, Vec<_>) =
+        let (mut moved, mut narrowed): (Vec<_>, Vec<_>) =
             (0..sds.len()).partition(|&k| distances[k].abs() > NOTABLE_SHIFT * sds[k]);
+        // A coefficient with a prior of its own is as the user meant it to be.
+        moved.retain(|&k| prior.sds[k].is_finite());
         narrowed.retain(|&k| sds[k] > NOTABLE_SD_RATIO * prior.sds[k]);
         Ok(PriorInfluence { moved, narrowed })
     }

@@ -1,6 +1,5 @@
 //! `envelope fit`, from the options to the output.
 
-mod diagnostics;
 mod dispersion;
 mod influence;
 mod nuts;
@@ -15,17 +14,17 @@ use crate::options::{FitOptions, Method};
 use crate::output::{self, OutputFiles};
 use crate::remarks::Remarks;
 use crate::{memory, terminal};
-use diagnostics::Mixing;
 use encoding_rs::UTF_8;
 use envelope_fit::__private::{escaped, listed, priors, weighted_rows};
 use envelope_fit::{Design, Sheet, SheetReader};
+use envelope_rt::__private::split_mixing;
 use envelope_rt::Summary;
 use envelope_rt::nalgebra::DMatrix;
 use influence::PriorInfluence;
 use prepared::{Draws, PreparedModel};
 use rayon::prelude::*;
 use request::Request;
-use result::{Fitted, Parameter, PearsonRecord, PriorRecord, Quantity};
+use result::{Fitted, OwnRecord, Parameter, PearsonRecord, PriorRecord, Quantity};
 use std::hash::{BuildHasher, RandomState};
 
 /// A fresh seed is below this, so that every reader of JSON keeps its digits.
@@ -100,12 +99,12 @@ fn fit(
     }
 
     terminal::begin("Finding the mode");
-    let mut prepared = PreparedModel::new(request, design, remarks)?;
+    let mut prepared = PreparedModel::new(request, options.method, design, remarks)?;
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
     terminal::begin("Drawing");
     let drawn = prepared.draw(options, request, seed, remarks)?;
     report_influence(prepared.influence(&drawn)?, &names, options.prior_sd.is_some(), remarks);
-    let Draws { mode, values, dispersions, run } = drawn;
+    let Draws { mode, values, dispersions, run, mixing } = drawn;
     let PreparedModel { regression, precision, mut parameters, .. } = prepared;
     let mode = regression.uncentre(DMatrix::from_row_slice(1, mode.len(), mode.as_slice()))?;
     let mut values = regression.uncentre(values)?;
@@ -118,7 +117,8 @@ fn fit(
     }
     let quantity = |(k, column): (usize, &[f64])| {
         let summary = Summary::of(column)?;
-        let mixing = run.chain_length().map(|length| Mixing::of(column, length, &summary));
+        let of_nuts = run.nuts.map(|nuts| split_mixing(column, nuts.plan.draws_per_chain));
+        let mixing = of_nuts.or(mixing.get(k).copied());
         Ok(Quantity::new(names[k].clone(), mode.get(k).copied(), summary, mixing))
     };
     let mut coefficients: Vec<_> =
@@ -140,7 +140,7 @@ fn fit(
             value: pearson.dispersion,
             estimated: true,
         });
-        if options.method == Method::Exact {
+        if run.log_evidence.is_some() {
             let note = "The log evidence is that of a quasi-likelihood, which is no probability of the data, so it cannot compare models.";
             remarks.notes.push(note.to_owned());
         }
@@ -151,6 +151,11 @@ fn fit(
         centred_by_level: !normals.imbalances.is_empty(),
         means: regression.prior_locations().to_vec(),
         sds: regression.prior_scales().to_vec(),
+        own: names
+            .iter()
+            .zip(&normals.own)
+            .filter_map(|(name, own)| own.map(|own| OwnRecord::new(name, own)))
+            .collect(),
         precision,
     };
     Ok(Fitted {
@@ -165,7 +170,6 @@ fn fit(
         parameters,
         pearson,
         prior,
-        method: options.method,
         draws,
         seed,
         run,

@@ -142,7 +142,8 @@ pub fn run(target: &NutsTarget, plan: ChainPlan, seed: u64, ask_above: Duration)
         mode: mode.point().clone(),
         values: draws.transpose(),
         dispersions,
-        run: MethodRecord::Nuts { plan, events },
+        run: MethodRecord::of_nuts(plan, events),
+        mixing: Vec::new(),
     })
 }
 

@@ -6,14 +6,14 @@ use super::request::Request;
 use super::result::{MethodRecord, Parameter};
 use super::{nuts, parameters};
 use crate::failure::{Failure, Result};
-use crate::options::FitOptions;
+use crate::options::{FitOptions, Method};
 use crate::remarks::Remarks;
 use crate::terminal;
 use envelope_fit::__private::{priors, weighted_rows};
 use envelope_fit::{Design, Regression};
 use envelope_rt::families::TABLE;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{DispersionPrior, Engine, Mode, Sampler, Summary};
+use envelope_rt::{DispersionPrior, Engine, Mixing, Mode, Sampler, Summary};
 
 /// With fewer rows than this for each coefficient, an estimate of spread is more than a tenth too low.
 const AMPLE_ROWS: usize = 10;
@@ -34,12 +34,19 @@ pub struct Draws {
     pub values: DMatrix<f64>,
     pub dispersions: Option<Vec<f64>>,
     pub run: MethodRecord,
+    /// The diagnostics of each coefficient, if the sampler has made them.
+    pub mixing: Vec<Mixing>,
 }
 
 impl PreparedModel {
     /// Builds the model and estimates its parameters. The design is freed once the model has its
     /// copy.
-    pub fn new(request: &Request, design: Design, remarks: &mut Remarks) -> Result<Self> {
+    pub fn new(
+        request: &Request,
+        method: Method,
+        design: Design,
+        remarks: &mut Remarks,
+    ) -> Result<Self> {
         let family = &request.family;
         let first_value = |&(name, given): &(&'static str, Option<f64>)| Parameter {
             name,
@@ -49,7 +56,9 @@ impl PreparedModel {
         let mut parameters: Vec<_> = request.parameters.iter().map(first_value).collect();
         let values: Vec<_> =
             parameters.iter().map(|parameter| (parameter.name, parameter.value)).collect();
-        let is_drawn = family.name() == "gaussian" && parameters.iter().any(|own| own.estimated);
+        let is_drawn = family.name() == "gaussian"
+            && parameters.iter().any(|own| own.estimated)
+            && method != Method::Chains;
         let precision = is_drawn.then(|| PrecisionPrior::vague(&design));
         let weights = WeightSummary::of(&design);
         let rows = weighted_rows(&design);
@@ -63,6 +72,8 @@ impl PreparedModel {
                 false => error.into(),
             }
         })?;
+        // The closed form, and the density that NUTS gets, hold only under a normal prior.
+        let precision = precision.filter(|_| priors(&regression).is_normal());
         let has_few_rows = rows < AMPLE_ROWS * regression.rank();
 
         let mut open: Vec<_> =
@@ -120,7 +131,12 @@ impl PreparedModel {
             }
             return Ok(drawn);
         }
-        let mut sampler = Sampler::new(options.draws as usize).seed(seed);
+        let method = match options.method {
+            Method::Exact => envelope_rt::Method::Exact,
+            Method::Chains => envelope_rt::Method::Chains,
+            _ => envelope_rt::Method::Auto,
+        };
+        let mut sampler = Sampler::new(options.draws as usize).seed(seed).method(method);
         if let Some(budget) = options.budget {
             sampler = sampler.budget(budget);
         }
@@ -132,12 +148,15 @@ impl PreparedModel {
             mode: posterior.mode().clone(),
             values: posterior.draws().clone(),
             dispersions: posterior.dispersions().map(|column| column.as_slice().to_vec()),
-            run: MethodRecord::of(&posterior),
+            run: MethodRecord::of(&posterior, options.method),
+            mixing: posterior
+                .convergence()
+                .map_or_else(Vec::new, |chains| chains.mixing().to_vec()),
         })
     }
 
     pub fn influence(&mut self, drawn: &Draws) -> Result<PriorInfluence> {
-        let normals = priors(&self.regression).clone();
+        let normals = priors(&self.regression).without_own();
         let model = self.regression.centred_model_mut();
         PriorInfluence::of(&normals, &drawn.values, || {
             if let Some(dispersions) = &drawn.dispersions {

@@ -15,7 +15,7 @@ const DEFAULT_CHAINS: u32 = 4;
 const DEFAULT_WARMUP: u32 = 1000;
 /// Diagnostics need this many draws in a chain.
 const SHORTEST_CHAIN: usize = 12;
-/// A longer run of the exact sampler is announced.
+/// A longer run is announced.
 const LONG_RUN: Duration = Duration::from_secs(20);
 
 pub struct Request {
@@ -23,7 +23,7 @@ pub struct Request {
     pub specification: Specification,
     /// Each of the family's parameters, with its value if that was given.
     pub parameters: Vec<(&'static str, Option<f64>)>,
-    /// The plan for NUTS, or `None` for exact draws.
+    /// The plan for NUTS, if that is the method.
     pub chains: Option<ChainPlan>,
     pub ask_above: Duration,
     pub engine: Engine,
@@ -59,7 +59,10 @@ fn specification(options: &FitOptions, family: &FamilyInfo) -> Result<Specificat
     if let Some(sd) = options.prior_sd {
         specification = specification.prior_sd(sd);
     }
-    Ok(specification)
+    Ok(options
+        .prior
+        .iter()
+        .try_fold(specification, |specification, statement| specification.prior(statement))?)
 }
 
 /// Pairs each of the family's names with the value that an option gives it, if there is one.
@@ -88,18 +91,18 @@ fn by_name<T: Clone>(
 }
 
 fn chains(options: &FitOptions, family: &FamilyInfo) -> Result<Option<ChainPlan>> {
-    if options.method == Method::Exact {
+    if options.method != Method::Nuts {
         return if options.chains.or(options.warmup).is_some() {
             Err(Failure::usage(
-                "`--chains` and `--warmup` need `--method nuts`: exact draws have neither",
+                "`--chains` and `--warmup` need `--method nuts`: the other methods have no settings",
             ))
-        } else if family.is_log_concave() {
+        } else if family.is_log_concave() || options.method != Method::Exact {
             Ok(None)
         } else {
             let name = family.name();
             let link = family.link();
             Err(Failure::refused(format!(
-                "the family {name} ({link}) is not log-concave, which exact draws need: use `--method nuts`"
+                "the family {name} ({link}) is not log-concave, which exact draws need: use `--method chains`"
             )))
         };
     }
@@ -107,7 +110,7 @@ fn chains(options: &FitOptions, family: &FamilyInfo) -> Result<Option<ChainPlan>
         || options.device.as_deref().is_some_and(|device| !["auto", "cpu"].contains(&device))
     {
         return Err(Failure::usage(
-            "`--budget` and `--device` are for exact draws: NUTS runs on the CPU",
+            "`--budget` and `--device` are for the other methods: NUTS runs on the CPU",
         ));
     }
     let chains = options.chains.unwrap_or(DEFAULT_CHAINS) as usize;
@@ -125,19 +128,24 @@ fn engine(options: &FitOptions, family: &FamilyInfo, ask_above: Duration) -> Res
     let engine = match options.device.as_deref().map(str::to_lowercase).as_deref() {
         _ if options.method == Method::Nuts => Engine::cpu(),
         // A closed form uses no device, and merely looking for one loads every driver into memory.
-        None if family.name() == "gaussian" => Engine::cpu(),
+        None if family.name() == "gaussian"
+            && options.method != Method::Chains
+            && options.prior.is_empty() =>
+        {
+            Engine::cpu()
+        }
         None => Engine::auto(),
         Some("auto") => Engine::builder().device("auto").build()?,
         Some("opencl") => Engine::builder().device("auto").fall_back(false).build()?,
         Some(device) => Engine::builder().device(device).fall_back(false).build()?,
     };
+    let advice =
+        if options.method == Method::Exact { "; `--method chains` may be much faster" } else { "" };
     let engine = engine.confirm_above(ask_above.min(LONG_RUN)).confirm_with(move |progress| {
         let estimate = progress.estimate().unwrap_or_default();
         if estimate > LONG_RUN {
             let time = HumanDuration(estimate);
-            terminal::note(&format!(
-                "exact draws will take about {time}; `--method nuts` may be much faster"
-            ));
+            terminal::note(&format!("the draws will take about {time}{advice}"));
         }
         estimate <= ask_above || terminal::confirm(estimate)
     });

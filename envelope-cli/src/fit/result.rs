@@ -1,13 +1,15 @@
 //! What a fit found. The fields are those of `--json`, on which scripts rely.
 
-use super::diagnostics::Mixing;
 use super::dispersion::PrecisionPrior;
 use super::nuts::{ChainEvents, ChainPlan};
 use crate::options::Method;
+use envelope_fit::__private::OwnPrior;
 use envelope_fit::Pearson;
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{Posterior, Report, Summary};
+use envelope_rt::{Mixing, Posterior, Report, Summary};
 use serde::Serialize;
+use std::iter::StepBy;
+use std::ops::Range;
 
 /// These are the thresholds that Vehtari and others (2021) recommend.
 const LARGEST_RHAT: f64 = 1.01;
@@ -26,7 +28,6 @@ pub struct Fitted {
     pub parameters: Vec<Parameter>,
     pub pearson: Option<PearsonRecord>,
     pub prior: PriorRecord,
-    pub method: Method,
     pub draws: usize,
     pub seed: u64,
     #[serde(flatten)]
@@ -95,50 +96,151 @@ pub struct PriorRecord {
     pub centred_by_level: bool,
     pub means: Vec<f64>,
     pub sds: Vec<f64>,
+    pub own: Vec<OwnRecord>,
     pub precision: Option<PrecisionPrior>,
 }
 
+/// What `--prior` has said of one coefficient. An open end is null.
 #[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum MethodRecord {
-    Exact {
-        log_evidence: f64,
-        log_evidence_se: f64,
-        cells: u64,
-        candidates: u64,
-        evaluations: u64,
-        report: Report,
-    },
-    Nuts {
-        #[serde(flatten)]
-        plan: ChainPlan,
-        #[serde(flatten)]
-        events: ChainEvents,
-    },
+pub struct OwnRecord {
+    pub name: String,
+    pub density: Option<String>,
+    pub lower: Option<f64>,
+    pub upper: Option<f64>,
+}
+
+impl OwnRecord {
+    pub fn new(name: &str, OwnPrior { density, bounds }: OwnPrior) -> Self {
+        let [lower, upper] = bounds.map(|bound| bound.is_finite().then_some(bound));
+        OwnRecord {
+            name: name.to_owned(),
+            density: density.map(|density| density.to_string()),
+            lower,
+            upper,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct MethodRecord {
+    /// The method that ran.
+    pub method: Method,
+    pub method_reason: String,
+    pub log_evidence: Option<f64>,
+    pub log_evidence_se: Option<f64>,
+    /// Scripts that name no method rely on this key, so `auto` fills it whichever method ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact: Option<RunRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chains: Option<ChainsRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nuts: Option<NutsRecord>,
+}
+
+#[derive(Serialize)]
+pub struct RunRecord {
+    log_evidence: f64,
+    log_evidence_se: f64,
+    cells: u64,
+    candidates: u64,
+    evaluations: u64,
+    pub report: Report,
+}
+
+#[derive(Serialize)]
+pub struct ChainsRecord {
+    pub chains: usize,
+    pub warmup: u32,
+    draws_per_chain: usize,
+    thinning: f64,
+    steps: u32,
+    pub divergences: u64,
+    converged: bool,
+    pub shortfall: Option<String>,
+    evaluations: u64,
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct NutsRecord {
+    #[serde(flatten)]
+    pub plan: ChainPlan,
+    #[serde(flatten)]
+    pub events: ChainEvents,
 }
 
 impl MethodRecord {
-    pub fn of(posterior: &Posterior) -> MethodRecord {
-        MethodRecord::Exact {
-            log_evidence: posterior.log_evidence(),
-            log_evidence_se: posterior.log_evidence_se(),
+    pub fn of(posterior: &Posterior, asked: Method) -> MethodRecord {
+        let log_evidence = posterior.log_evidence();
+        let log_evidence_se = posterior.log_evidence_se();
+        let evaluations = posterior.evaluations();
+        let report = posterior.report();
+        let exact = RunRecord {
+            log_evidence,
+            log_evidence_se,
             cells: posterior.cells(),
             candidates: posterior.candidates(),
-            evaluations: posterior.evaluations(),
-            report: posterior.report().clone(),
+            evaluations,
+            report: report.clone(),
+        };
+        let chains = posterior.convergence().map(|own| ChainsRecord {
+            chains: own.chains(),
+            warmup: own.warm_up(),
+            draws_per_chain: posterior.draws().nrows().div_ceil(own.chains()),
+            thinning: own.thinning(),
+            steps: own.steps(),
+            divergences: own.divergences(),
+            converged: own.shortfall().is_none(),
+            shortfall: own.shortfall().map(str::to_owned),
+            evaluations,
+            report: report.clone(),
+        });
+        MethodRecord {
+            method: if posterior.is_exact() { Method::Exact } else { Method::Chains },
+            method_reason: report.method_reason().unwrap_or_default().to_owned(),
+            log_evidence: Some(log_evidence),
+            log_evidence_se: Some(log_evidence_se),
+            exact: (asked != Method::Chains).then_some(exact),
+            chains,
+            nuts: None,
         }
     }
 
-    /// Returns the draws in each chain, or `None` for exact draws.
-    pub fn chain_length(&self) -> Option<usize> {
-        if let MethodRecord::Nuts { plan, .. } = self { Some(plan.draws_per_chain) } else { None }
+    pub fn of_nuts(plan: ChainPlan, events: ChainEvents) -> MethodRecord {
+        MethodRecord {
+            method: Method::Nuts,
+            method_reason: "that method was asked for".to_owned(),
+            log_evidence: None,
+            log_evidence_se: None,
+            exact: None,
+            chains: None,
+            nuts: Some(NutsRecord { plan, events }),
+        }
+    }
+
+    /// The rows of the draws that belong to each chain. Exact draws are one chain.
+    pub fn rows_by_chain(&self, draws: usize) -> Vec<StepBy<Range<usize>>> {
+        if let Some(NutsRecord { plan, .. }) = self.nuts {
+            let length = plan.draws_per_chain;
+            return (0..plan.chains)
+                .map(|chain| (chain * length..(chain + 1) * length).step_by(1))
+                .collect();
+        }
+        let chains = self.chains.as_ref().map_or(1, |own| own.chains);
+        (0..chains).map(|chain| (chain..draws).step_by(chains)).collect()
+    }
+
+    /// Why the draws cannot be trusted, if the method itself has said so.
+    pub fn shortfall(&self) -> Option<&str> {
+        self.chains.as_ref()?.shortfall.as_deref()
     }
 
     /// Says why the chains cannot be trusted, if they cannot.
     pub fn convergence_warnings(&self, quantities: &[Quantity]) -> Vec<String> {
-        let MethodRecord::Nuts { plan, events: ChainEvents { divergences, at_max_depth } } = self
+        let Some(NutsRecord { plan, events: ChainEvents { divergences, at_max_depth } }) =
+            &self.nuts
         else {
-            return Vec::new();
+            return self.shortfall().map(str::to_owned).into_iter().collect();
         };
         let mixings = || quantities.iter().filter_map(|quantity| quantity.mixing);
         let rhat = mixings().map(|mixing| mixing.rhat).fold(0.0, f64::max);

@@ -9,12 +9,16 @@ use envelope_rt::nalgebra::DMatrix;
 
 /// The limit on draws times coefficients. It makes 2 GiB, which exist up to three times over.
 const MAX_VALUES: usize = 1 << 28;
-/// Under the weak default prior, exact draws of more coefficients than this need more cells than can be counted.
+/// Under the weak default prior, a grid for more coefficients than this needs more cells than can be counted.
 const MAX_EXACT: usize = 64;
 /// The sampler has at most 2^42 cells, so no more axes than this can have a second tangent.
 const MAX_SPLIT_AXES: usize = 42;
 /// The sampler's default budget on a GPU, in rows evaluated. That on the CPU is smaller.
 const LARGEST_BUDGET: f64 = 1e13;
+/// The row-wise envelope is out of reach once the logarithm of its candidates per draw passes this.
+const MAX_SLACK: f64 = 25.0;
+/// A row of a family that is not about counts is taken to say at most as much as this many fair trials.
+const MOST_TRIALS_PER_ROW: f64 = 100.0;
 /// This many columns usually show that a model is too wide.
 const FIRST_COLUMNS: usize = 128;
 
@@ -32,7 +36,11 @@ pub fn check_draws(draws: usize, width: usize) -> Result<()> {
 /// sampler's budget.
 pub fn check_exact(design: &Design, family: &FamilyInfo, options: &FitOptions) -> Result<()> {
     let width = design.names().len();
-    if family.name() == "gaussian" || width <= MAX_EXACT {
+    if family.name() == "gaussian"
+        || !options.prior.is_empty()
+        || width <= MAX_EXACT
+        || slack(design, family) < MAX_SLACK
+    {
         return Ok(());
     }
     let default_budget = LARGEST_BUDGET / weighted_rows(design) as f64;
@@ -54,10 +62,17 @@ pub fn check_exact(design: &Design, family: &FamilyInfo, options: &FitOptions) -
     let next = |&count: &usize| (count < width).then(|| width.min(2 * count));
     if std::iter::successors(Some(first), next).any(is_too_wide) {
         return Err(Failure::refused(format!(
-            "{width} coefficients are too many for exact draws, whose cost doubles with each: use `--method nuts`"
+            "{width} coefficients are too many for exact draws on these data: use `--method chains`"
         )));
     }
     Ok(())
+}
+
+/// Estimates the logarithm of the row-wise envelope's candidates per draw. For a logit it is about `p^1.5 / √n`.
+fn slack(design: &Design, family: &FamilyInfo) -> f64 {
+    let is_about_counts = ["binomial", "poisson", "negative_binomial"].contains(&family.name());
+    let each = if is_about_counts { 4.0 * curvature(design, family) } else { MOST_TRIALS_PER_ROW };
+    (design.names().len() as f64).powf(1.5) / (each * design.weights().iter().sum::<f64>()).sqrt()
 }
 
 /// Returns the least number of times that the candidates for each draw double. An axis with one

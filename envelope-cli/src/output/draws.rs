@@ -25,13 +25,16 @@ pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
     writer.write_record(
         INDICES.into_iter().chain(fitted.quantities().map(|quantity| quantity.name.as_str())),
     )?;
-    let length = fitted.run.chain_length().unwrap_or(fitted.draws);
     let mut row = Vec::new();
-    for (index, draw) in fitted.values.row_iter().enumerate() {
-        terminal::check_interruption().map_err(|_| io::ErrorKind::Other)?;
-        row.clear();
-        row.extend(draw.iter().copied());
-        writer.serialize((index / length + 1, index % length + 1, index + 1, &row))?;
+    let mut count = 0;
+    for (chain, rows) in (1..).zip(fitted.run.rows_by_chain(fitted.draws)) {
+        for (iteration, index) in (1..).zip(rows) {
+            terminal::check_interruption().map_err(|_| io::ErrorKind::Other)?;
+            row.clear();
+            row.extend(fitted.values.row(index).iter().copied());
+            count += 1;
+            writer.serialize((chain, iteration, count, &row))?;
+        }
     }
     writer.flush()
 }

@@ -2,6 +2,7 @@
 
 use super::table::rounding;
 use crate::fit::result::{Fitted, Quantity};
+use crate::options::Method;
 use envelope_fit::__private::{shortened, significant};
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -42,7 +43,11 @@ fn draw(fitted: &Fitted, svg: &mut String) -> PlotResult {
     page.fill(&WHITE)?;
     let title = format!("{} ({}): {}", fitted.family, fitted.link, fitted.formula);
     page.draw_text(&shortened(&title, width as usize / 10), &(FONT, 20).into(), (16, 10))?;
-    let key = "Posterior densities, with the central 95% shaded and the median marked";
+    let key = match (fitted.run.method, fitted.run.shortfall()) {
+        (_, Some(_)) => "WARNING: the chains have not converged, so these cannot be trusted",
+        (Method::Exact, _) => "Densities of exact draws, with the central 95% and the median",
+        _ => "Densities from Markov chains, with the central 95% and the median",
+    };
     page.draw_text(key, &(FONT, 15).into_font().color(&BLACK.mix(0.65)), (16, 34))?;
     let panels = page.margin(HEADING_HEIGHT, 0, 0, 0).split_evenly((rows, columns));
     let draws = fitted.values.as_slice().chunks(fitted.draws);

@@ -1,6 +1,9 @@
 //! A fit as text for people.
 
-use crate::fit::result::{Fitted, MethodRecord, Parameter, PriorRecord, Quantity};
+use crate::fit::result::{
+    Fitted, MethodRecord, NutsRecord, OwnRecord, Parameter, PriorRecord, Quantity,
+};
+use crate::options::Method;
 use envelope_fit::__private::{counted, escaped, significant};
 use unicode_width::UnicodeWidthStr;
 
@@ -49,7 +52,7 @@ pub fn table(fitted: &Fitted) -> String {
 
 fn rows(fitted: &Fitted) -> Vec<Vec<String>> {
     let mut heading = vec!["", "mode", "mean", "sd", "2.5%", "50%", "97.5%"];
-    if fitted.run.chain_length().is_some() {
+    if fitted.run.method != Method::Exact {
         heading.extend(["R-hat", "bulk ESS", "tail ESS"]);
     }
     heading.push("prior");
@@ -65,15 +68,24 @@ fn rows(fitted: &Fitted) -> Vec<Vec<String>> {
                 format!("{:.0}", mixing.ess_tail),
             ]);
         }
-        let prior = fitted.prior.means.get(k).zip(fitted.prior.sds.get(k));
-        cells
-            .extend(prior.map(|(&mean, &sd)| {
-                format!("N({}, {})", significant(mean, 3), significant(sd, 3))
-            }));
+        cells.extend(prior_cell(&fitted.prior, k, &quantity.name));
         cells
     };
     let heading = heading.into_iter().map(str::to_owned).collect();
     [heading].into_iter().chain(fitted.quantities().enumerate().map(row)).collect()
+}
+
+fn prior_cell(prior: &PriorRecord, k: usize, name: &str) -> Option<String> {
+    let normal =
+        format!("N({}, {})", significant(*prior.means.get(k)?, 3), significant(prior.sds[k], 3));
+    let Some(OwnRecord { density, lower, upper, .. }) =
+        prior.own.iter().find(|own| own.name == name)
+    else {
+        return Some(normal);
+    };
+    let bounds =
+        [lower.map(|lower| format!(", >= {lower}")), upper.map(|upper| format!(", <= {upper}"))];
+    Some([density.clone().or(Some(normal))].into_iter().chain(bounds).flatten().collect())
 }
 
 /// Prints a quantity's numbers to three digits of its standard deviation.
@@ -100,40 +112,53 @@ fn priors(prior: &PriorRecord) -> Vec<String> {
         let [shape, rate] = [precision.shape, precision.rate].map(|x| significant(x, 3));
         format!("The dispersion is estimated along with them, under 1/dispersion ~ Gamma({shape}, rate {rate}).")
     });
-    [format!("The coefficients' priors are independent N(mean, sd){centring}.")]
+    let kind = if prior.own.is_empty() { " N(mean, sd)" } else { ", and N is N(mean, sd)" };
+    [format!("The coefficients' priors are independent{kind}{centring}.")]
         .into_iter()
         .chain(by_level.map(str::to_owned))
         .chain(precision)
         .collect()
 }
 
-fn method(fitted: &Fitted) -> [String; 2] {
-    let Fitted { draws, seed, .. } = fitted;
-    match &fitted.run {
-        MethodRecord::Exact { log_evidence, log_evidence_se, report, .. } => [
-            format!(
-                "Log evidence {log_evidence:.3} (standard error {}).",
-                significant(*log_evidence_se, 1)
-            ),
-            format!(
-                "{} with seed {seed}, on {}.",
-                counted(*draws, "exact, independent draw"),
-                place(report)
-            ),
-        ],
-        MethodRecord::Nuts { plan, events } => [
-            format!(
-                "{draws} draws with seed {seed}, from {} of NUTS after {} steps of warm-up.",
-                counted(plan.chains, "chain"),
-                plan.warmup
-            ),
-            format!(
-                "{}; {} at the deepest tree.",
-                counted(events.divergences, "divergence"),
-                events.at_max_depth
-            ),
-        ],
+fn method(fitted: &Fitted) -> Vec<String> {
+    let Fitted { draws, seed, run, .. } = fitted;
+    let MethodRecord { method_reason, log_evidence, log_evidence_se, .. } = run;
+    let evidence = log_evidence.zip(*log_evidence_se);
+    let mut lines = Vec::from_iter(evidence.map(|(log, se)| {
+        format!("Log evidence {log:.3} (standard error {}).", significant(se, 1))
+    }));
+    if let Some(chains) = &run.chains {
+        lines.push(format!(
+            "{draws} draws with seed {seed}, from {} after {} steps of warm-up, on {}; {}.",
+            counted(chains.chains, "Markov chain"),
+            chains.warmup,
+            place(&chains.report),
+            counted(chains.divergences as usize, "divergence"),
+        ));
+        lines.push(format!("These draws are not exact. Chains ran because {method_reason}."));
+        lines.extend(run.shortfall().map(|shortfall| format!("WARNING: {shortfall}.")));
+    } else if let Some(exact) = &run.exact {
+        let count = counted(*draws, "exact, independent draw");
+        lines.push(format!("{count} with seed {seed}, on {}.", place(&exact.report)));
+        let how = match exact.report.method() {
+            Some(envelope_rt::Method::Grid) => "from a grid of planes",
+            Some(envelope_rt::Method::Rowwise) => "from the row-wise envelope",
+            _ => "in closed form",
+        };
+        lines.push(format!("The draws were made {how}, because {method_reason}."));
+    } else if let Some(NutsRecord { plan, events }) = run.nuts {
+        lines.push(format!(
+            "{draws} draws with seed {seed}, from {} of NUTS after {} steps of warm-up.",
+            counted(plan.chains, "chain"),
+            plan.warmup
+        ));
+        lines.push(format!(
+            "{}; {} at the deepest tree.",
+            counted(events.divergences, "divergence"),
+            events.at_max_depth
+        ));
     }
+    lines
 }
 
 fn place(report: &envelope_rt::Report) -> String {

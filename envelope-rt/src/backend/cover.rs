@@ -9,8 +9,8 @@ use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A direction is padded with zeros to a multiple of this many numbers, for vector loads.
-pub const AXIS_GROUP: usize = 4;
+/// A direction is padded with zeros to a multiple of this many numbers, which fill the widest register.
+pub const AXIS_GROUP: usize = 8;
 /// An examination sums this many rows by themselves, and then adds those sums in order.
 pub const EXAMINED_ROWS: usize = 4096;
 /// Rounding may move a slack by this share of the size of its terms.
@@ -77,6 +77,7 @@ pub struct Region {
     pub rate: f64,
     /// Whether the bound lies under the first region's parabolas, so that their slacks may screen.
     pub is_screened: bool,
+    /// This and both matrices are padded like a direction.
     pub mean: DVector<f64>,
     /// The upper triangular `R` whose `R R'` is the covariance.
     pub root: DMatrix<f64>,

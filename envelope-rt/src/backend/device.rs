@@ -2,6 +2,7 @@
 
 use super::arrays::Arrays;
 use super::cells::{CellGrid, CellTable, HostCells};
+use super::chains::{ChainSet, ChainTarget};
 use super::cover::{CandidateTests, Cover};
 use super::info::{Backend, DeviceInfo};
 use super::job::{Job, JobRequest, Timing};
@@ -45,6 +46,15 @@ pub trait Device: Send + Sync + UnwindSafe + RefUnwindSafe {
         _cover: Arc<Cover>,
     ) -> Result<Box<dyn CandidateTests>, Error> {
         Err(self.cannot("hold a row-wise envelope"))
+    }
+
+    /// Starts one Markov chain at each row of `points`.
+    fn chain_set(
+        self: Arc<Self>,
+        _target: Arc<ChainTarget>,
+        _points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error> {
+        Err(self.cannot("run Markov chains"))
     }
 
     /// Its memory for users' arrays, and the operations on them.

@@ -5,6 +5,7 @@
 
 pub mod arrays;
 pub mod cells;
+pub mod chains;
 pub mod cover;
 pub mod cpu;
 mod device;

@@ -139,6 +139,11 @@ impl Placement {
         }
     }
 
+    /// Leaves the job to the first device alone.
+    pub fn keep_first(&mut self) {
+        self.devices.truncate(1);
+    }
+
     pub fn move_to_host(&mut self, reason: &str) {
         log::info!("using the CPU, because {reason}");
         self.devices = vec![self.host.clone()];

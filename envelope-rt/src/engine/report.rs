@@ -19,6 +19,9 @@ pub struct Report {
     pub(crate) estimate: Option<Duration>,
     pub(crate) infinite_points: usize,
     pub(crate) method: Option<Method>,
+    pub(crate) method_reason: Option<String>,
+    /// Why Markov chains cannot be trusted, if they cannot.
+    pub(crate) shortfall: Option<String>,
 }
 
 impl Report {
@@ -38,6 +41,8 @@ impl Report {
             estimate: None,
             infinite_points: 0,
             method: None,
+            method_reason: None,
+            shortfall: None,
         }
     }
 
@@ -80,6 +85,11 @@ impl Report {
     pub fn method(&self) -> Option<Method> {
         self.method
     }
+
+    /// Why that method was chosen.
+    pub fn method_reason(&self) -> Option<&str> {
+        self.method_reason.as_deref()
+    }
 }
 
 /// This is written by hand, so that the serialised names do not change when the fields do.
@@ -87,7 +97,7 @@ impl Report {
 impl serde::Serialize for Report {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde::ser::SerializeStruct;
-        let mut fields = serializer.serialize_struct("Report", 13)?;
+        let mut fields = serializer.serialize_struct("Report", 15)?;
         fields.serialize_field("family", self.family.0)?;
         fields.serialize_field("link", self.family.1)?;
         fields.serialize_field("rows", &self.shape.0)?;
@@ -102,6 +112,8 @@ impl serde::Serialize for Report {
         fields
             .serialize_field("estimated_seconds", &self.estimate.map(|time| time.as_secs_f64()))?;
         fields.serialize_field("method", &self.method)?;
+        fields.serialize_field("method_reason", &self.method_reason)?;
+        fields.serialize_field("shortfall", &self.shortfall)?;
         fields.end()
     }
 }
@@ -135,6 +147,9 @@ impl fmt::Display for Report {
                 self.infinite_points
             )?;
         }
-        self.method.map_or(Ok(()), |method| write!(f, "; {}", method.description()))
+        if let Some((method, reason)) = self.method.zip(self.method_reason()) {
+            write!(f, "; {}, because {reason}", method.description())?;
+        }
+        self.shortfall.as_ref().map_or(Ok(()), |shortfall| write!(f, "; WARNING: {shortfall}"))
     }
 }

@@ -5,7 +5,7 @@ use super::rows::Rows;
 use super::terms::Terms;
 use crate::Error;
 use crate::backend::Monitor;
-use crate::model::Records;
+use crate::model::{Records, blocks};
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 use std::ops::Range;
 
@@ -96,42 +96,48 @@ impl View {
         self.records.per_row(|block| spreads(&self.design(block)))
     }
 
-    /// Each block with its linear predictors. The move is added last, so that a small one is not lost.
-    fn etas(&self, z: &DVector<f64>) -> impl Iterator<Item = (Range<usize>, DVector<f64>)> {
+    /// Goes through the blocks with their linear predictors at `z`, in parts that depend on the rows alone, and
+    /// returns what `add` has made of each part. The move is added last, so that a small one is not lost.
+    fn by_parts<T: Send>(
+        &self,
+        z: &DVector<f64>,
+        start: impl Fn() -> T + Sync,
+        add: impl Fn(T, &Range<usize>, &DVector<f64>) -> T + Sync,
+    ) -> Vec<T> {
         let shift = self.frame.as_ref().map_or_else(|| z.clone(), |frame| &frame.basis * z);
         let is_centre = z.iter().all(|z| *z == 0.0);
-        self.records.blocks().map(move |block| {
+        let add_block = |sum, block: Range<usize>| {
             let mut etas = self.offsets(&block);
             if !is_centre {
                 etas += self.records.product(&block, &shift);
             }
-            (block, etas)
-        })
+            add(sum, &block, &etas)
+        };
+        self.records.by_parts(|part| blocks(part).fold(start(), add_block))
     }
 
     /// The objective at `z`, with the prior measured from its value at the centre.
     pub fn value(&self, terms: &impl Terms, z: &DVector<f64>) -> f64 {
         let prior = z.dot(&(&self.prior_slopes + 0.5 * (&self.prior_precision * z)));
-        self.etas(z).map(|(block, etas)| terms.value(&block, &etas)).sum::<f64>() + prior
+        let parts = self.by_parts(z, || 0.0, |sum, block, etas| sum + terms.value(block, etas));
+        parts.iter().sum::<f64>() + prior
     }
 
     /// The objective and its derivatives at `z`, or `None` if any of them is not finite.
     pub fn local(&self, terms: &impl Terms, z: &DVector<f64>) -> Option<Local> {
-        let mut value = 0.0;
-        let mut floor = 0.0;
-        let mut from_rows = DVector::zeros(z.len());
-        let mut hessian = DMatrix::zeros(z.len(), z.len());
-        for (block, etas) in self.etas(z) {
-            let part = terms.derivatives(&block, &etas);
-            value += part.value;
-            floor += part.floor;
-            if !value.is_finite() {
-                return None;
-            }
-            let design = self.design(&block);
-            from_rows.gemv_tr(1.0, &design, &part.slopes, 1.0);
-            add_curvature(&mut hessian, &design, &part.curvatures);
-        }
+        let zero = || (0.0, 0.0, DVector::zeros(z.len()), DMatrix::zeros(z.len(), z.len()));
+        let parts =
+            self.by_parts(z, zero, |(value, floor, mut from_rows, mut hessian), block, etas| {
+                let part = terms.derivatives(block, etas);
+                if f64::is_finite(value + part.value) {
+                    let design = self.design(block);
+                    from_rows.gemv_tr(1.0, &design, &part.slopes, 1.0);
+                    add_curvature(&mut hessian, &design, &part.curvatures);
+                }
+                (value + part.value, floor + part.floor, from_rows, hessian)
+            });
+        let sum = parts.into_iter().reduce(|a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2, a.3 + b.3));
+        let (value, floor, from_rows, hessian) = sum.unwrap_or_else(zero);
         let pull = &self.prior_precision * z;
         let prior = z.dot(&(&self.prior_slopes + 0.5 * &pull));
         let local = Local {

@@ -5,7 +5,7 @@ use crate::{Error, ErrorKind, Model};
 
 /// What a refusal suggests in place of exact draws.
 pub const OTHER_SAMPLER: &str =
-    "a Markov chain sampler such as NUTS (the feature `nuts-rs` makes a `Model` its density)";
+    "Markov chains: `Method::Chains`, or NUTS through the feature `nuts-rs`";
 
 pub fn false_claim(model: &Model, evidence: &str) -> Error {
     let facts = &model.family.facts;

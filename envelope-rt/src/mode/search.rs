@@ -146,9 +146,9 @@ fn at_edge_or_kink(
     let mut fit = Fit::against_barrier(rows)?;
     let tame = start(rows);
     // Newton's method may have drifted far along a direction that only a vague prior holds.
-    let own = stalled.filter(|_| !rows.model.family.facts.log_concave);
-    let first = own
-        .or_else(|| tame.clone().filter(|_| fit.has_kinks || rows.model.family.facts.log_concave));
+    let own = stalled.filter(|_| !rows.model.is_log_concave());
+    let first =
+        own.or_else(|| tame.clone().filter(|_| fit.has_kinks || rows.model.is_log_concave()));
     let outcome = match first.map(|frame| kinks::minimise(rows, &frame.centre)) {
         Some(outcome) if outcome.is_proved => outcome,
         Some(outcome) if value_at(rows, &outcome.point) < value_at(rows, &fit.mode) => {
@@ -167,9 +167,9 @@ fn at_edge_or_kink(
 }
 
 /// Runs Newton's method on the frame, and returns whether it converged.
-fn converge(rows: &Rows, frame: &mut Frame) -> bool {
+pub(super) fn converge(rows: &Rows, frame: &mut Frame) -> bool {
     let plain = LikelihoodTerms::plain(rows);
-    if rows.model.family.facts.log_concave {
+    if rows.model.is_log_concave() {
         return descend(rows, &plain, frame, NEWTON_STEPS);
     }
     // Far out, a heavy tail has negative curvature, but its magnitude still gives a useful step length.
@@ -198,7 +198,7 @@ fn below_saddle(rows: &Rows, exact: &Curved, frame: &Frame) -> Option<DVector<f6
 }
 
 /// The likelihood with a function of its true curvatures, which may be negative.
-struct Curved<'a>(LikelihoodTerms<'a>, fn(f64) -> f64);
+pub(super) struct Curved<'a>(pub LikelihoodTerms<'a>, pub fn(f64) -> f64);
 
 impl Terms for Curved<'_> {
     fn value(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {

@@ -7,9 +7,11 @@ use super::rows::{LikelihoodTerms, Rows};
 use super::terms::Terms;
 use crate::backend::cells::CellGrid;
 use crate::backend::partition::Partition;
+use crate::model::blocks;
 use crate::{Error, Model};
 use envelope_shards::M_LN_SQRT_2PI;
 use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The most rounding error in `f` under which draws still count as exact.
@@ -50,32 +52,53 @@ pub struct Standard {
 }
 
 impl Scaling {
-    pub fn new(rows: &Rows, mut fit: Fit) -> Result<Self, Error> {
+    /// Also checks each row for signs that it is not log-concave.
+    pub fn new(rows: &Rows, fit: Fit) -> Result<Self, Error> {
+        Scaling::of(rows, fit, true)
+    }
+
+    /// For a method that does not rely on log-concavity.
+    pub fn unchecked(rows: &Rows, fit: Fit) -> Result<Self, Error> {
+        Scaling::of(rows, fit, false)
+    }
+
+    fn of(rows: &Rows, mut fit: Fit, checks_concavity: bool) -> Result<Self, Error> {
         rows.monitor.check()?;
         let view = rotate(rows, &mut fit)?;
-        let Model { records, constants, .. } = &rows.model;
+        let Model { records, constants, singles, .. } = &rows.model;
         let reach = fit.frame.centre.abs() + fit.frame.basis.abs().column_sum();
-        let mut value = 0.0;
-        let mut slopes = DVector::zeros(reach.len());
-        let mut squares_from_etas = 0.0;
-        for block in records.blocks() {
-            let design = view.design(&block);
-            let etas = view.offsets(&block);
-            let terms = LikelihoodTerms::plain(rows).derivatives(&block, &etas);
-            rows.check_concavity(&block, &etas, &spreads(&design))?;
-            value += terms.value;
-            slopes.gemv_tr(1.0, &design, &terms.slopes, 1.0);
-            let sensitivities = terms.slopes.abs() + terms.curvatures.map(f64::sqrt);
-            squares_from_etas +=
-                records.eta_sizes(&block, &reach).component_mul(&sensitivities).norm_squared();
-        }
+        let sum_part = |part: Range<usize>| {
+            let mut value = 0.0;
+            let mut slopes = DVector::zeros(reach.len());
+            let mut squares_from_etas = 0.0;
+            for block in blocks(part) {
+                let design = view.design(&block);
+                let etas = view.offsets(&block);
+                let terms = LikelihoodTerms::plain(rows).derivatives(&block, &etas);
+                if checks_concavity {
+                    rows.check_concavity(&block, &etas, &spreads(&design))?;
+                }
+                value += terms.value;
+                slopes.gemv_tr(1.0, &design, &terms.slopes, 1.0);
+                let sensitivities = terms.slopes.abs() + terms.curvatures.map(f64::sqrt);
+                squares_from_etas +=
+                    records.eta_sizes(&block, &reach).component_mul(&sensitivities).norm_squared();
+            }
+            Ok((value, slopes, squares_from_etas))
+        };
+        let parts: Vec<_> = records.by_parts(sum_part).into_iter().collect::<Result<_, Error>>()?;
+        rows.monitor.check()?;
+        let start = (0.0, DVector::zeros(reach.len()), 0.0);
+        let (value, slopes, squares_from_etas) =
+            parts.into_iter().fold(start, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2));
         let noise = f64::EPSILON * (value.abs() + squares_from_etas.sqrt());
         if noise.is_nan() || noise > MOST_NOISE {
             return Err(imprecise(&format!("f has a rounding error of about {noise:.1e}")));
         }
 
-        let prior_scale =
-            rows.prior_root.diagonal().map(f64::ln).sum() - reach.len() as f64 * M_LN_SQRT_2PI;
+        let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum()
+            - reach.len() as f64 * M_LN_SQRT_2PI
+            + singles.log_scale;
         let at_centre = value + constants.constant() + view.prior_value;
         let is_walled = fit.scale == Scale::Moments && !fit.has_edges && !fit.has_kinks;
         let locate =

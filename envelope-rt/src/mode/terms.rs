@@ -7,7 +7,7 @@ use std::ops::Range;
 pub const EXACT: f64 = 1e-20;
 
 /// A convex sum over rows. Each method takes a block of rows, and the linear predictors of just those.
-pub trait Terms {
+pub trait Terms: Sync {
     fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms;
 
     fn value(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {

@@ -3,16 +3,42 @@
 use super::records::Records;
 use crate::simd::{Column, PANEL_ROWS};
 use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
 use std::ops::Range;
 
 /// This many rows keep a matrix product efficient, and stay in the cache. They are whole panels.
 pub const BLOCK_ROWS: usize = 8 * PANEL_ROWS;
+/// A sum over rows has at most this many parts, each of which may hold a square matrix.
+const MOST_PARTS: usize = 32;
+/// A part has at least about this many multiply-adds, which is enough to pay for waking a thread.
+const LEAST_PART_WORK: usize = 1 << 18;
+
+/// Cuts rows that start a block into blocks.
+pub fn blocks(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    rows.clone().step_by(BLOCK_ROWS).map(move |first| first..rows.end.min(first + BLOCK_ROWS))
+}
 
 impl Records {
     /// The blocks that the other methods here take.
     pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let rows = self.rows;
-        (0..rows).step_by(BLOCK_ROWS).map(move |first| first..rows.min(first + BLOCK_ROWS))
+        blocks(0..self.rows)
+    }
+
+    /// Runs `work` on parts of whole blocks, on all threads, and returns the results in order. The parts depend on
+    /// the shape alone, so a sum of the results does not depend on the number of threads.
+    pub fn by_parts<T: Send>(&self, work: impl Fn(Range<usize>) -> T + Sync) -> Vec<T> {
+        let least = LEAST_PART_WORK / (self.coefficients() + 8).pow(2);
+        let length = self
+            .rows
+            .div_ceil(MOST_PARTS)
+            .max(least)
+            .max(2 * self.coefficients())
+            .next_multiple_of(BLOCK_ROWS);
+        if self.rows <= length {
+            return vec![work(0..self.rows)];
+        }
+        let firsts = (0..self.rows).into_par_iter().step_by(length);
+        firsts.map(|first| work(first..self.rows.min(first + length))).collect()
     }
 
     fn panels_of(&self, block: &Range<usize>) -> impl Iterator<Item = &[Column]> {

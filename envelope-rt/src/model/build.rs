@@ -2,10 +2,12 @@
 
 use super::copies::ModelCopies;
 use super::data::{Data, Observed};
-use super::prior::Prior;
+use super::prior::{Prior, PriorRows};
 use super::records::{self, Records};
 use crate::error::require_finite;
-use crate::family::{Definition, Family, ModelConstants, Panel, PanelRun, RowSummary};
+use crate::family::{
+    Code, Definition, Family, ModelConstants, PRIOR_ROW_CODE, Panel, PanelRun, PriorRow, RowSummary,
+};
 use crate::simd::PANEL_ROWS;
 use crate::{Error, ErrorKind, memory};
 use std::fmt;
@@ -37,13 +39,14 @@ const LIKELIHOOD_COST: usize = 32;
 pub struct Model {
     pub(crate) family: &'static Definition,
     pub(crate) coefficients: usize,
-    /// Only the rows that have any weight.
+    /// The priors of single coefficients, padded to whole panels, and then the rows that have any weight.
     pub(crate) records: Records,
     /// The most numbers in a record of this model or of its derivatives, which share its design on a device.
     pub(crate) widest_record: usize,
     pub(crate) constants: ModelConstants,
     /// The mean, then the precision.
     pub(crate) prior: Vec<f64>,
+    pub(crate) singles: Arc<PriorRows>,
     pub(crate) params: Vec<f64>,
     /// `y`, the weights, then the family's further columns, for all rows.
     pub(crate) observed: Arc<Observed>,
@@ -119,19 +122,29 @@ impl Model {
             return Err(Error::invalid("prior", problem));
         }
         let observed = Arc::new(data.observed(family, params)?);
+        let singles = Arc::new(prior.rows());
+        let leading = singles.rows.len().next_multiple_of(PANEL_ROWS);
+        let least_width = singles.width();
+        let rows = leading + observed.active_rows().count();
         let mut records =
-            Records::zeros(observed.active_rows().count(), coefficients, family.code.row_width)?;
+            Records::zeros(rows, coefficients, family.code.row_width.max(least_width))?;
         for (k, column) in data.x.column_iter().enumerate() {
-            records.set_column(k, observed.active_rows().map(|row| column[row]));
+            let own = singles.column(0.0, |&(index, ..)| f64::from(index == k));
+            records.set_column(k, own.chain(observed.active_rows().map(|row| column[row])));
         }
-        records.set_column(coefficients, observed.active_rows().map(|row| data.offset[row]));
+        let own = singles.column(0.0, |&(_, location, _)| -location);
+        records.set_column(
+            coefficients,
+            own.chain(observed.active_rows().map(|row| data.offset[row])),
+        );
         Ok(Model {
             family,
             coefficients,
             records,
-            widest_record: coefficients + 1 + family.widest_row(),
+            widest_record: coefficients + 1 + family.widest_row().max(least_width),
             constants: ModelConstants::default(),
             prior: prior.pack(),
+            singles,
             params: params.to_vec(),
             observed,
             copies: ModelCopies::default(),
@@ -161,8 +174,13 @@ impl Model {
             }
         }
         self.records.unshare()?;
-        for j in 0..code.row_width {
-            let column = hoisted.iter().skip(j).step_by(code.row_width).copied();
+        for j in 0..self.records.width - self.coefficients - 1 {
+            let number = |row: PriorRow| row.numbers().get(j).copied().unwrap_or(0.0);
+            // A prior does not depend on the family's parameters.
+            let term = |row| if self.family.facts.is_derivative { PriorRow::NULL } else { row };
+            let own = self.singles.column(number(PriorRow::NULL), |&(.., row)| number(term(row)));
+            let rows = if j < code.row_width { self.records.rows - self.prior_rows() } else { 0 };
+            let column = own.chain((0..rows).map(|row| hoisted[row * code.row_width + j]));
             if self.records.set_column(self.coefficients + 1 + j, column) {
                 self.copies.hoisted = Default::default();
             }
@@ -242,7 +260,22 @@ impl Model {
 
     /// The position in the user's data of a row that has weight.
     pub(crate) fn data_row(&self, row: usize) -> usize {
-        self.observed.active_rows().nth(row).unwrap_or(row)
+        self.observed.active_rows().nth(row.saturating_sub(self.prior_rows())).unwrap_or(row)
+    }
+
+    /// The number of leading records that belong to the prior.
+    pub(crate) fn prior_rows(&self) -> usize {
+        self.singles.rows.len().next_multiple_of(PANEL_ROWS)
+    }
+
+    /// The loops for the panel that holds this record.
+    pub(crate) fn code(&self, row: usize) -> &'static Code {
+        if row < self.prior_rows() { &PRIOR_ROW_CODE } else { &self.family.code }
+    }
+
+    /// Whether the family and the prior are both declared log-concave.
+    pub(crate) fn is_log_concave(&self) -> bool {
+        self.family.facts.log_concave && !self.singles.has_heavy_tail
     }
 
     /// Whether to try the likelihood's quick form first.

@@ -1,7 +1,7 @@
 //! The likelihood row by row, at linear predictors that the caller chooses.
 
 use crate::Model;
-use crate::family::Panel;
+use crate::family::{Code, Panel};
 use crate::simd::{Column, Isa, PANEL_ROWS, TILE_POINTS};
 use std::ops::Range;
 
@@ -28,7 +28,7 @@ impl ByRow {
     ) -> (Probes, Probes) {
         let mut slopes = [Column(etas)];
         let mut values = Column::default();
-        (model.family.code.slopes)(self.0, model.panel(row, lanes), &mut slopes, &mut values);
+        (model.code(row).slopes)(self.0, model.panel(row, lanes), &mut slopes, &mut values);
         (values.0, slopes[0].0)
     }
 
@@ -44,14 +44,13 @@ impl ByRow {
         each: impl FnMut(usize, &[f64]),
     ) -> f64 {
         let mut values = Column::default();
-        let slopes = model.family.code.slopes;
         let lanes = weights.len();
         by_panels(
             model,
             rows,
             lanes,
             etas,
-            |panel, etas| slopes(self.0, panel, etas, &mut values),
+            |code, panel, etas| (code.slopes)(self.0, panel, etas, &mut values),
             each,
         );
         values.0.iter().zip(weights).map(|(value, weight)| value * weight).sum()
@@ -64,7 +63,7 @@ impl ByRow {
             first..first + etas.len(),
             1,
             |row| [etas[row]; TILE_POINTS],
-            |panel, etas| (model.family.code.curvatures)(self.0, panel, etas),
+            |code, panel, etas| (code.curvatures)(self.0, panel, etas),
             |row, lanes| curvatures[row] = lanes[0],
         );
     }
@@ -75,16 +74,17 @@ fn by_panels(
     rows: Range<usize>,
     lanes: usize,
     etas: impl Fn(usize) -> Probes,
-    mut replace: impl FnMut(Panel, &mut [Column]),
+    mut replace: impl FnMut(&Code, Panel, &mut [Column]),
     mut each: impl FnMut(usize, &[f64]),
 ) {
     let mut columns = Vec::new();
     for first in (0..rows.len()).step_by(PANEL_ROWS) {
         let panel = model.panel(rows.start + first, lanes);
+        let code = model.code(rows.start + first);
         let rows = first..first + panel.rows;
         columns.clear();
         columns.extend(rows.clone().map(|row| Column(etas(row))));
-        replace(panel, &mut columns);
+        replace(code, panel, &mut columns);
         rows.zip(&columns).for_each(|(row, column)| each(row, &column.0[..lanes]));
     }
 }

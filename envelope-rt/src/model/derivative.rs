@@ -20,7 +20,8 @@ impl Model {
     pub(crate) fn derivative_in(&self, parameter: &str) -> Result<Model, Error> {
         let family = self.derivative_code(parameter)?;
         let coefficients = self.coefficients;
-        let mut records = Records::zeros(self.active_rows(), coefficients, family.code.row_width)?;
+        let row_width = family.code.row_width.max(self.singles.width());
+        let mut records = Records::zeros(self.active_rows(), coefficients, row_width)?;
         records.copy_design(&self.records);
         let ModelCopies { design, offsets, spans, .. } = self.copies.clone();
         let mut model = Model {
@@ -30,6 +31,7 @@ impl Model {
             widest_record: self.widest_record,
             constants: ModelConstants::default(),
             prior: vec![0.0; self.prior.len()],
+            singles: self.singles.clone(),
             params: Vec::new(),
             observed: self.observed.clone(),
             copies: ModelCopies { design, offsets, spans, ..ModelCopies::default() },

@@ -1,13 +1,23 @@
 //! The prior on the coefficients.
 
+use super::density::Density;
 use crate::Error;
 use crate::error::require_finite;
+use crate::family::{PRIOR_ROW_WIDTH, PriorRow};
+use crate::simd::PANEL_ROWS;
+use envelope_shards::M_LN_SQRT_2PI;
 use nalgebra::{DMatrix, DVector};
+use std::collections::BTreeMap;
 
 /// Inverting a covariance matrix leaves about this much asymmetry, relative to the diagonal.
 const SYMMETRY_TOLERANCE: f64 = 1e-8;
+/// The mode and the samplers need a proper normal prior on every coefficient. One with a density of its own keeps
+/// a normal this many times as wide, which its row then cancels.
+const STAND_IN_WIDTH: f64 = 1e7;
+const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
-/// A normal prior on the coefficients.
+/// A normal prior on the coefficients, in which [single ones](Self::coefficient) may have another density, or
+/// [bounds](Self::bounds).
 ///
 /// ```
 /// use envelope_rt::{Data, Engine, Model, Prior, ToMatrix, ToVector, families};
@@ -26,6 +36,35 @@ const SYMMETRY_TOLERANCE: f64 = 1e-8;
 pub struct Prior {
     mean: DVector<f64>,
     precision: DMatrix<f64>,
+    /// The coefficients that have a density or bounds of their own.
+    singles: BTreeMap<usize, (Density, [f64; 2])>,
+}
+
+/// The part of a prior that is not normal, as rows for a model.
+#[derive(Default)]
+pub struct PriorRows {
+    /// Each row's coefficient, the location that is taken from it, and its term.
+    pub rows: Vec<(usize, f64, PriorRow)>,
+    /// What the logarithm of the whole prior's normalising constant has over that of its normal part.
+    pub log_scale: f64,
+    pub has_heavy_tail: bool,
+}
+
+impl PriorRows {
+    /// The hoisted values that a record needs room for on their account.
+    pub fn width(&self) -> usize {
+        if self.rows.is_empty() { 0 } else { PRIOR_ROW_WIDTH }
+    }
+
+    /// One number for each row, padded to whole panels.
+    pub fn column<'a>(
+        &'a self,
+        padding: f64,
+        number: impl Fn(&(usize, f64, PriorRow)) -> f64 + 'a,
+    ) -> impl Iterator<Item = f64> + 'a {
+        let padded = self.rows.iter().map(number).chain(std::iter::repeat(padding));
+        padded.take(self.rows.len().next_multiple_of(PANEL_ROWS))
+    }
 }
 
 impl Prior {
@@ -76,7 +115,105 @@ impl Prior {
         if precision.clone().cholesky().is_none() {
             return Err(Error::invalid("precision", "is not positive definite"));
         }
-        Ok(Prior { mean, precision })
+        Ok(Prior { mean, precision, singles: BTreeMap::new() })
+    }
+
+    /// Gives one coefficient, counted from 0, a density of its own in place of its normal prior.
+    ///
+    /// ```
+    /// use envelope_rt::nalgebra::{DMatrix, DVector};
+    /// use envelope_rt::{Density, Prior};
+    ///
+    /// // The intercept keeps its normal prior. One slope is shrunk as by the lasso, and the other is positive.
+    /// let prior = Prior::normal(DVector::zeros(3), DMatrix::identity(3, 3) / 100.0)?
+    ///     .coefficient(1, Density::laplace(0.0, 0.5)?)?
+    ///     .bounds(2, 0.0, f64::INFINITY)?;
+    /// assert!(prior.coefficient(3, Density::normal(0.0, 1.0)?).is_err());
+    /// # Ok::<(), envelope_rt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Returns an error if there is no such coefficient, if the precision ties it to another, or if the density
+    /// has no mass within its bounds.
+    pub fn coefficient(mut self, index: usize, density: Density) -> Result<Self, Error> {
+        let bounds = self.single(index)?.1;
+        let sd = density.scale() * if density.is_normal() { 1.0 } else { STAND_IN_WIDTH };
+        self.mean[index] = density.location();
+        self.precision[(index, index)] = sd.powi(-2);
+        self.with_single(index, density, bounds)
+    }
+
+    /// Confines one coefficient to an interval, either end of which may be infinite. Its density is cut there,
+    /// and scaled to a mass of 1 again.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`coefficient`](Self::coefficient) does, and also unless `lower` is below `upper`.
+    pub fn bounds(self, index: usize, lower: f64, upper: f64) -> Result<Self, Error> {
+        let density = self.single(index)?.0;
+        if lower < upper {
+            return self.with_single(index, density, [lower, upper]);
+        }
+        Err(Error::invalid(
+            "lower",
+            format!("is {lower:?}, but must be below `upper`, which is {upper:?}"),
+        ))
+    }
+
+    /// A coefficient's present density and bounds.
+    fn single(&self, index: usize) -> Result<(Density, [f64; 2]), Error> {
+        let width = self.width();
+        if index >= width {
+            return Err(Error::invalid(
+                "index",
+                format!("is {index}, but the prior has {width} coefficients"),
+            ));
+        }
+        if let Some(other) =
+            (0..width).find(|&other| other != index && self.precision[(index, other)] != 0.0)
+        {
+            let problem = format!(
+                "ties coefficient {index} to {other}, so it cannot have a prior of its own"
+            );
+            return Err(Error::invalid("precision", problem));
+        }
+        match self.singles.get(&index) {
+            Some(known) => Ok(*known),
+            None => Ok((
+                Density::normal(self.mean[index], self.precision[(index, index)].powf(-0.5))?,
+                UNBOUNDED,
+            )),
+        }
+    }
+
+    fn with_single(
+        mut self,
+        index: usize,
+        density: Density,
+        bounds: [f64; 2],
+    ) -> Result<Self, Error> {
+        if !density.log_height(bounds).is_finite() {
+            let problem = format!("{:?} and {:?} leave no mass of {density}", bounds[0], bounds[1]);
+            return Err(Error::invalid("bounds", problem));
+        }
+        self.singles.insert(index, (density, bounds));
+        Ok(self)
+    }
+
+    pub(crate) fn rows(&self) -> PriorRows {
+        let mut all = PriorRows::default();
+        for (&index, &(density, bounds)) in &self.singles {
+            if density.is_normal() && bounds == UNBOUNDED {
+                continue;
+            }
+            let precision = self.precision[(index, index)];
+            let offset = if density.is_normal() { 0.0 } else { precision };
+            all.rows.push((index, density.location(), PriorRow { offset, ..density.row(bounds) }));
+            all.log_scale += density.log_height(bounds) - (0.5 * precision.ln() - M_LN_SQRT_2PI);
+            all.has_heavy_tail |= !density.is_log_concave();
+        }
+        all
     }
 
     pub(crate) fn width(&self) -> usize {

@@ -44,14 +44,15 @@ impl Model {
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
         self.records.unshare()?;
-        self.records
-            .set_column(self.coefficients, self.observed.active_rows().map(|row| offset[row]));
+        let own = self.singles.column(0.0, |&(_, location, _)| -location);
+        let offsets = own.chain(self.observed.active_rows().map(|row| offset[row]));
+        self.records.set_column(self.coefficients, offsets);
         self.copies.offsets = Default::default();
         self.copies.spans = Default::default();
         Ok(())
     }
 
-    /// Changes the prior's mean.
+    /// Changes the prior's mean. A coefficient with bounds, or with a density that is not normal, keeps its prior.
     ///
     /// # Errors
     ///
@@ -67,6 +68,7 @@ impl Model {
         }
         require_finite("mean", mean.as_slice(), self.coefficients)?;
         self.prior[..self.coefficients].copy_from_slice(mean.as_slice());
+        self.singles.rows.iter().for_each(|&(index, location, _)| self.prior[index] = location);
         self.copies.mean = Default::default();
         Ok(())
     }

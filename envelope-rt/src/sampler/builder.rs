@@ -1,23 +1,22 @@
-//! The sampler's settings, and its choice of method.
+//! The sampler's settings, and the steps that all methods share.
 
-use super::cheapest::Cheapest;
+use super::chains::ChainMethod;
+use super::choice::{self, Choice, TangentSetting};
 use super::cost::{Budget, Cost};
 use super::envelope::{self, Envelope};
-use super::gaussian::{ClosedForm, DispersionPrior};
-use super::grid::{GridMethod, MOST_TANGENTS};
+use super::gaussian::DispersionPrior;
 use super::method::{DrawRequest, Offer, SamplingMethod};
 use super::posterior::Posterior;
-use super::rowwise::RowwiseMethod;
 use super::tuning::Tuning;
 use crate::engine::{Placement, race};
 use crate::mode::Rows;
-use crate::mode::refusals::OTHER_SAMPLER;
 use crate::{Engine, Error, ErrorKind, Method, Model, Precision};
 use std::cell::OnceCell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-/// Makes exact, independent draws from the posterior of a log-concave family.
+/// Draws from a posterior. By default the draws are exact and independent, which needs a log-concave family.
+/// With another [`method`](Self::method), it runs Markov chains for any family.
 ///
 /// ```
 /// use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -38,23 +37,16 @@ pub struct Sampler {
     draws: usize,
     method: Method,
     seed: Option<u64>,
-    tangents: Tangents,
+    tangents: TangentSetting,
     budget: Option<u64>,
     dispersion: Option<DispersionPrior>,
     tuning: Tuning,
 }
 
-#[derive(Clone, Debug)]
-enum Tangents {
-    ByCost,
-    Each(usize),
-    Listed(Vec<usize>),
-}
-
 impl Sampler {
     /// A sampler for this many draws.
     pub fn new(draws: usize) -> Self {
-        let tangents = Tangents::ByCost;
+        let tangents = TangentSetting::ByCost;
         let tuning = Tuning::default();
         Sampler {
             draws,
@@ -81,12 +73,12 @@ impl Sampler {
     /// Gives every axis this many tangents, from 1 to 256, rather than the cheapest mix. The classic
     /// grid has 3. The method is then the grid, also for a Gaussian model of known dispersion.
     pub fn tangents(self, each: usize) -> Self {
-        Sampler { tangents: Tangents::Each(each), ..self }
+        Sampler { tangents: TangentSetting::Each(each), ..self }
     }
 
     /// Works like [`tangents`](Self::tangents), but takes a number for each axis of [`Envelope::tangents`].
     pub fn tangents_per_axis(self, counts: impl Into<Vec<usize>>) -> Self {
-        Sampler { tangents: Tangents::Listed(counts.into()), ..self }
+        Sampler { tangents: TangentSetting::Listed(counts.into()), ..self }
     }
 
     /// Sets the most evaluations of `f` that one call may spend.
@@ -110,14 +102,34 @@ impl Sampler {
     /// Fails as [`build`](Self::build) and [`Envelope::draw`] do. Building and drawing share one budget.
     pub fn run(&self, engine: &Engine, model: &Model) -> Result<Posterior, Error> {
         envelope::check_memory(self.draws, model.coefficients)?;
-        self.envelope(engine, model, true)?.draw_from(self.draws, 0)
+        let (choice, mut request, placement) = self.request(engine, model)?;
+        let budget = Budget::new(self.budget, request.has_gpu, model).all;
+        let (offer, reason) = choice.offer(&request, budget)?;
+        let is_trial = matches!(choice, Choice::Automatic) && offer.cost.method() != Method::Chains;
+        if is_trial {
+            request.budget = Some(choice::trial_budget(&request, budget)?);
+        }
+        let run = |offer, reason, request: &DrawRequest, placement| {
+            self.start(offer, reason, request, placement, true)?.draw_from(self.draws, 0)
+        };
+        match run(offer, reason, &request, placement) {
+            Err(error) if is_trial && let Some(reason) = choice::refusal_reason(&error) => {
+                request.budget = self.budget;
+                let mut placement = Placement::new(engine);
+                placement.admit(model)?;
+                run(ChainMethod.offer(&request, budget)?, reason, &request, placement)
+            }
+            outcome => outcome,
+        }
     }
 
-    /// Builds an envelope that is sized for this sampler's draws, to inspect or to draw from in parts.
+    /// Builds an envelope that is sized for this sampler's draws, to inspect or to draw from in parts. Markov
+    /// chains are warmed up.
     ///
     /// # Errors
     ///
-    /// - [`ErrorKind::NotLogConcave`] if the family is not declared log-concave, or proves not to be.
+    /// - [`ErrorKind::NotLogConcave`] if exact draws were asked for, and the family or the prior is not
+    ///   declared log-concave, or proves not to be.
     /// - [`ErrorKind::OverBudget`], with the predicted cost, if the draws would pass the budget.
     /// - [`ErrorKind::Undefined`] if no coefficients are found at which `f` is finite.
     /// - [`ErrorKind::Imprecise`] if rounding would make the draws inexact, as single precision would.
@@ -125,34 +137,40 @@ impl Sampler {
     /// - [`ErrorKind::Device`] if the device of [`Engine::opencl`] cannot run the model.
     /// - [`ErrorKind::Cancelled`] if one of the engine's hooks stops the call.
     pub fn build(&self, engine: &Engine, model: &Model) -> Result<Envelope, Error> {
-        self.envelope(engine, model, false)
+        let (choice, request, placement) = self.request(engine, model)?;
+        let (offer, reason) =
+            choice.offer(&request, Budget::new(self.budget, request.has_gpu, model).all)?;
+        self.start(offer, reason, &request, placement, false)
     }
 
-    fn envelope(&self, engine: &Engine, model: &Model, will_draw: bool) -> Result<Envelope, Error> {
-        let request = self.request(engine, model)?;
-        let method = self.implementation(model)?;
-        let mut placement = Placement::new(engine);
-        let is_laborious = method.is_laborious();
-        if is_laborious {
-            placement.admit(model)?;
-        }
-        let budget = Budget::new(self.budget, placement.has_gpu(), model);
-        let Offer { cost, start, .. } = method.offer(&request, budget.all)?;
+    /// Holds an offer against the budget, decides where it runs, and starts it. If `will_draw`, the draws follow in
+    /// the same call, and count towards its progress.
+    fn start(
+        &self,
+        Offer { cost, start, .. }: Offer,
+        reason: String,
+        request: &DrawRequest,
+        mut placement: Placement,
+        will_draw: bool,
+    ) -> Result<Envelope, Error> {
+        let DrawRequest { engine, model, .. } = *request;
+        let budget = Budget::new(request.budget, request.has_gpu, model);
         let monitor = &request.rows.monitor;
         let work = cost.evaluations() as u64;
         let cost = cost.after(monitor.count());
-        if is_laborious {
+        // A closed form takes no further evaluations.
+        if cost.method() != Method::Exact {
             budget.allow(&cost)?;
             placement.keep_if_small(model, work as f64);
         }
         let start = start.ok_or_else(|| budget.refusal(&cost))?;
         // The back ends differ in the last digits, so no timing may choose between them under a seed.
         if self.seed.is_none() && placement.may_move() && engine.hooks.wants_pilot(model, work) {
-            race(&mut placement, monitor, model, &request.scaling()?.fit.frame.centre, work)?;
+            race(&mut placement, monitor, model, &request.fit()?.frame.centre, work)?;
         }
         let weighing = if cost.method() == Method::Grid { cost.cells() as u64 } else { 0 };
         monitor.forecast(model, if will_draw { work } else { weighing });
-        Ok(Envelope::new(start(&request, placement)?))
+        Ok(Envelope::new(start(request, placement)?, reason))
     }
 
     /// Predicts the cost of [`run`](Self::run) from the mode and a pilot, whatever the
@@ -162,28 +180,37 @@ impl Sampler {
     ///
     /// Fails as [`build`](Self::build) does, except that the budget and the device cause no errors.
     pub fn cost(&self, engine: &Engine, model: &Model) -> Result<Cost, Error> {
-        let request = self.request(engine, model)?;
-        let offer = self.implementation(model)?.offer(&request, f64::INFINITY)?;
+        let (choice, request) = self.unplaced_request(engine, model)?;
+        let (offer, _) = choice.offer(&request, f64::INFINITY)?;
         Ok(offer.cost.after(request.rows.evaluations()))
     }
 
-    /// Checks that the engine and the family allow exact draws, and makes the request.
-    fn request<'a>(&self, engine: &'a Engine, model: &'a Model) -> Result<DrawRequest<'a>, Error> {
+    /// Makes the request, and leaves out any device that refuses the model.
+    fn request<'a>(
+        &self,
+        engine: &'a Engine,
+        model: &'a Model,
+    ) -> Result<(Choice, DrawRequest<'a>, Placement), Error> {
+        let (choice, request) = self.unplaced_request(engine, model)?;
+        let mut placement = Placement::new(engine);
+        if !matches!(choice, Choice::ClosedForm(_)) {
+            placement.admit(model)?;
+        }
+        Ok((choice, DrawRequest { has_gpu: placement.has_gpu(), ..request }, placement))
+    }
+
+    fn unplaced_request<'a>(
+        &self,
+        engine: &'a Engine,
+        model: &'a Model,
+    ) -> Result<(Choice, DrawRequest<'a>), Error> {
         if engine.precision != Precision::Double {
-            let message = "exact draws need double precision, but this engine was built with `Precision::Single`: use `Engine::auto()`";
+            let message = "exact draws need double precision, as do chains, but this engine was built with `Precision::Single`: use `Engine::auto()`";
             return Err(Error::new(ErrorKind::Imprecise, message).about("engine", None));
         }
-        let facts = &model.family.facts;
-        if !facts.log_concave {
-            let message = format!(
-                "the family {} ({}) is not declared `log_concave`, which exact draws need: declare it \
-                 if it is, or use {OTHER_SAMPLER}",
-                facts.name, facts.link
-            );
-            return Err(Error::new(ErrorKind::NotLogConcave, message));
-        }
+        let choice = Choice::new(self.method, &self.tangents, self.dispersion, model)?;
         envelope::check_some(self.draws)?;
-        Ok(DrawRequest {
+        let request = DrawRequest {
             engine,
             model,
             rows: Arc::new(Rows::new(engine, model)?),
@@ -191,50 +218,11 @@ impl Sampler {
             seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
             budget: self.budget,
             tuning: self.tuning,
+            has_gpu: engine.devices().iter().any(|device| device.is_gpu()),
+            fit: OnceCell::new(),
             scaling: OnceCell::new(),
-        })
-    }
-
-    /// The method that these settings and this model call for.
-    fn implementation(&self, model: &Model) -> Result<Box<dyn SamplingMethod>, Error> {
-        let is_free = matches!(self.tangents, Tangents::ByCost);
-        if model.family.facts.is_gaussian() && is_free && self.method == Method::Exact {
-            return Ok(Box::new(ClosedForm { prior: self.dispersion }));
-        }
-        if self.dispersion.is_some() {
-            let problem = "needs the built-in gaussian family, and no fixed tangents or method";
-            return Err(Error::invalid("unknown_dispersion", problem));
-        }
-        match self.method {
-            Method::Exact if is_free => return Ok(Box::new(Cheapest)),
-            Method::Rowwise if is_free => return Ok(Box::new(RowwiseMethod)),
-            Method::Exact | Method::Grid => {}
-            other => {
-                let problem = format!("belong to the grid, but the method is `{other:?}`");
-                return Err(Error::invalid("tangents", problem));
-            }
-        }
-        let tangents = match &self.tangents {
-            Tangents::ByCost => None,
-            Tangents::Each(count) => Some(vec![*count; model.coefficients]),
-            Tangents::Listed(counts) if counts.len() == model.coefficients => Some(counts.clone()),
-            Tangents::Listed(counts) => {
-                let problem = format!(
-                    "has {} axes, but the model has {} coefficients",
-                    counts.len(),
-                    model.coefficients
-                );
-                return Err(Error::invalid("tangents", problem));
-            }
         };
-        if let Some(count) =
-            tangents.iter().flatten().find(|count| !(1..=MOST_TANGENTS).contains(count))
-        {
-            let problem =
-                format!("has {count} on an axis, but must have from 1 to {MOST_TANGENTS}");
-            return Err(Error::invalid("tangents", problem));
-        }
-        Ok(Box::new(GridMethod { tangents }))
+        Ok((choice, request))
     }
 }
 

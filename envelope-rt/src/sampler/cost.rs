@@ -8,6 +8,8 @@ use std::fmt;
 /// respectively.
 const CPU_ROWS: f64 = 1e11;
 const GPU_ROWS: f64 = 1e13;
+/// This share of a default budget takes a few seconds.
+const FEW_SECONDS_SHARE: f64 = 0.04;
 /// Repairs take far longer per row, and a GPU does not help them.
 const REPAIR_ROWS: f64 = 4e9;
 /// Beside its rows, an evaluation costs about as much as this many more.
@@ -47,6 +49,10 @@ impl Cost {
         Cost { method: Method::Exact, ..Cost::of_rows(draws, candidates_per_draw, 0.0) }
     }
 
+    pub(super) fn of_chains(draws: usize, evaluations: f64) -> Self {
+        Cost { method: Method::Chains, ..Cost::of_rows(draws, 1.0, evaluations) }
+    }
+
     /// The same cost, with the evaluations that have been spent so far.
     pub(super) fn after(self, spent: u64) -> Self {
         Cost { evaluations: self.evaluations + spent as f64, ..self }
@@ -84,7 +90,7 @@ impl Cost {
     }
 }
 
-struct Rounded(f64);
+pub struct Rounded(pub f64);
 
 impl fmt::Display for Rounded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -109,6 +115,7 @@ impl fmt::Display for Cost {
             Method::Rowwise => {
                 write!(f, "(the row-wise envelope, with {each} candidates per draw)")
             }
+            Method::Chains => f.write_str("(by Markov chains)"),
             _ => f.write_str("(in closed form)"),
         }
     }
@@ -130,6 +137,13 @@ impl Budget {
             on_repairs: limit(REPAIR_ROWS),
             has_gpu,
         }
+    }
+
+    /// The evaluations that take a few seconds. A row of a wide model takes longer.
+    pub fn few_seconds(has_gpu: bool, model: &Model) -> f64 {
+        let rows = if has_gpu { GPU_ROWS } else { CPU_ROWS }
+            / (model.active_rows() as f64 + OVERHEAD_ROWS);
+        rows * FEW_SECONDS_SHARE / (1.0 + model.coefficients as f64 / 32.0)
     }
 
     /// Checks that the cost is within the budget, and returns the evaluations that would be left.
@@ -154,6 +168,12 @@ impl Budget {
             gpu.to_owned()
         };
         let all = Rounded(self.all);
+        if cost.method == Method::Chains {
+            let message = format!(
+                "{cost}, past the budget of {all}. Raise `Sampler::budget`,{gpu} or ask for fewer draws"
+            );
+            return Error::new(ErrorKind::OverBudget, message).about("budget", None);
+        }
         over_budget(format!(
             "{cost}, past the budget of {all}. Raise `Sampler::budget`,{gpu} ask for fewer draws, or use fewer"
         ))

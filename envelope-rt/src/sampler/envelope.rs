@@ -8,7 +8,7 @@ use nalgebra::DMatrix;
 use std::fmt;
 use std::ops::Range;
 
-/// A bound over one model's posterior, from [`Sampler::build`](crate::Sampler::build).
+/// A bound over one model's posterior, or its warmed Markov chains, from [`Sampler::build`](crate::Sampler::build).
 ///
 /// ```
 /// use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -26,14 +26,16 @@ use std::ops::Range;
 pub struct Envelope {
     source: Box<dyn DrawSource>,
     tangents: Vec<usize>,
+    /// Why its method was chosen.
+    reason: String,
     /// The error that proved the bound wrong, if any. After it, nothing that the envelope yielded can be
     /// trusted.
     refutation: Option<Error>,
 }
 
 impl Envelope {
-    pub(super) fn new(source: Box<dyn DrawSource>) -> Self {
-        Envelope { tangents: source.tangents(), source, refutation: None }
+    pub(super) fn new(source: Box<dyn DrawSource>, reason: String) -> Self {
+        Envelope { tangents: source.tangents(), source, reason, refutation: None }
     }
 
     /// The method that draws from it: [`Method::Exact`] for a closed form, and otherwise the one that was chosen.
@@ -65,7 +67,7 @@ impl Envelope {
         self.source.monitor().count()
     }
 
-    /// Makes more draws, independent of all earlier ones. The result's evidence and counts cover the
+    /// Makes more draws, independent of all earlier ones if they are exact. The result's evidence and counts cover the
     /// envelope's whole life so far.
     ///
     /// # Errors
@@ -100,7 +102,9 @@ impl Envelope {
 
     /// Makes draws, and charges the budget with every evaluation after the first `start`.
     pub(super) fn draw_from(&mut self, draws: usize, start: u64) -> Result<Posterior, Error> {
-        self.unless_refuted(|source| source.draw(draws, start))
+        let mut posterior = self.unless_refuted(|source| source.draw(draws, start))?;
+        posterior.report.method_reason = Some(self.reason.clone());
+        Ok(posterior)
     }
 
     fn unless_refuted<T>(

@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// The inputs that every method gets. Settings that belong to one method are fields of that method.
+#[derive(Clone)]
 pub struct DrawRequest<'a> {
     pub engine: &'a Engine,
     pub model: &'a Model,
@@ -23,25 +24,27 @@ pub struct DrawRequest<'a> {
     /// The most evaluations for one call, if the user has set that.
     pub budget: Option<u64>,
     pub tuning: Tuning,
+    /// Whether the work would start on a GPU.
+    pub has_gpu: bool,
+    pub fit: OnceCell<Result<Fit, Error>>,
     pub scaling: OnceCell<Result<Arc<Scaling>, Error>>,
 }
 
 impl DrawRequest<'_> {
-    /// The standard coordinates at the mode. They are found once, however many methods ask.
+    /// The fit at the mode of a log-concave posterior. It is found once, however many methods ask.
+    pub fn fit(&self) -> Result<Fit, Error> {
+        self.fit.get_or_init(|| Fit::new(&self.rows)).clone()
+    }
+
+    /// The standard coordinates of that fit.
     pub fn scaling(&self) -> Result<Arc<Scaling>, Error> {
-        let find = || Scaling::new(&self.rows, Fit::new(&self.rows)?).map(Arc::new);
-        self.scaling.get_or_init(find).clone()
+        self.scaling.get_or_init(|| Scaling::new(&self.rows, self.fit()?).map(Arc::new)).clone()
     }
 }
 
 pub trait SamplingMethod {
     /// Plans the draws. It stops early if they would take far more evaluations than `ceiling`.
     fn offer(&self, request: &DrawRequest, ceiling: f64) -> Result<Offer, Error>;
-
-    /// Whether its work can run on a device, and counts against the budget.
-    fn is_laborious(&self) -> bool {
-        true
-    }
 }
 
 type Start = Box<dyn FnOnce(&DrawRequest, Placement) -> Result<Box<dyn DrawSource>, Error>>;
@@ -87,7 +90,7 @@ pub trait DrawSource: Send + Sync {
 
     fn candidates_per_draw(&self) -> f64;
 
-    /// Makes draws that are independent of all earlier ones. The budget runs from `start` evaluations.
+    /// Makes further draws. The budget runs from `start` evaluations.
     fn draw(&mut self, draws: usize, start: u64) -> Result<Posterior, Error>;
 
     /// The tangents on each axis, if the method has cells.
@@ -101,7 +104,10 @@ pub trait DrawSource: Send + Sync {
 
     /// The draws of a range of cells, all of which exist.
     fn draw_cells(&mut self, _cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
-        Err(Error::invalid("cells", "do not exist in a closed form: use `draw`"))
+        Err(Error::invalid(
+            "cells",
+            "do not exist in a closed form, or in Markov chains: use `draw`",
+        ))
     }
 
     fn report(&self, placement: &Placement, model: &Model) -> Report {

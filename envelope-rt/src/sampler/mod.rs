@@ -1,9 +1,11 @@
-//! Exact, independent posterior draws. `docs/sampling.md` has the methods.
+//! Posterior draws. `docs/sampling.md` and `docs/chains.md` have the methods.
 //!
 //! Each method has a folder, and implements the traits in `method.rs`. `builder.rs` chooses among them.
 
 mod builder;
+mod chains;
 mod cheapest;
+mod choice;
 mod cost;
 mod envelope;
 mod gaussian;
@@ -16,6 +18,7 @@ mod summary;
 mod tuning;
 
 pub use builder::Sampler;
+pub use chains::{Convergence, Mixing, split_mixing};
 pub use cost::Cost;
 pub use envelope::Envelope;
 pub use gaussian::DispersionPrior;

@@ -1,11 +1,12 @@
 //! The sampler's result.
 
+use super::chains::Convergence;
 use super::summary::{self, Summary};
 use crate::{Method, Report};
 use nalgebra::{DMatrix, DVector};
 use std::fmt;
 
-/// Exact, independent draws, with the evidence and what they cost. Its `Display` is a
+/// Draws from a posterior, with the evidence and what they cost. Its `Display` is a
 /// [`table`](Self::table) with the coefficients named `b0`, `b1` and so on.
 ///
 /// ```
@@ -33,6 +34,7 @@ pub struct Posterior {
     pub(super) candidates: u64,
     pub(super) evaluations: u64,
     pub(super) seed: u64,
+    pub(super) convergence: Option<Convergence>,
     pub(super) report: Report,
 }
 
@@ -60,9 +62,27 @@ impl Posterior {
         &self.mode
     }
 
-    /// Each coefficient's mean, standard deviation and quantiles, computed on each call.
+    /// Each coefficient's mean, standard deviation and quantiles, computed on each call. For Markov chains, the
+    /// standard error of a mean comes from its effective sample size.
     pub fn summaries(&self) -> Vec<Summary> {
-        summary::of_columns(&self.draws)
+        let mut summaries = summary::of_columns(&self.draws);
+        for (summary, mixing) in
+            summaries.iter_mut().zip(self.convergence.iter().flat_map(Convergence::mixing))
+        {
+            summary.mean_se = summary.sd / mixing.ess_bulk.max(1.0).sqrt();
+        }
+        summaries
+    }
+
+    /// Whether the draws are exact and independent. If not, they come from Markov chains.
+    pub fn is_exact(&self) -> bool {
+        self.convergence.is_none()
+    }
+
+    /// The diagnostics of Markov chains, or `None` for exact draws. Look at their
+    /// [`shortfall`](Convergence::shortfall) before using the draws.
+    pub fn convergence(&self) -> Option<&Convergence> {
+        self.convergence.as_ref()
     }
 
     /// The summary of the dispersion's draws, if the dispersion was unknown.
@@ -79,16 +99,29 @@ impl Posterior {
         let coefficients = self.summaries().into_iter().enumerate().map(|(k, row)| (name(k), row));
         let dispersion = self.dispersion_summary().map(|row| ("dispersion".to_owned(), row));
         let Posterior { evidence: Evidence { log, se }, cells, candidates, evaluations, .. } = self;
-        let place = match self.method() {
-            Method::Rowwise => "under the row-wise envelope".to_owned(),
-            _ => format!("in {cells} cells"),
+        let draws = self.draws.nrows();
+        let source = match (self.method(), &self.convergence) {
+            (_, Some(chains)) => format!("from {} Markov chains", chains.chains()),
+            (Method::Rowwise, _) => {
+                format!("from {candidates} candidates under the row-wise envelope")
+            }
+            _ => format!("from {candidates} candidates in {cells} cells"),
         };
-        format!(
-            "{}\nlog evidence {log:.3} (standard error {se:.3})\n{} draws from {candidates} candidates \
-             {place}; {evaluations} evaluations of f",
-            summary::table(coefficients.chain(dispersion)),
-            self.draws.nrows(),
-        )
+        let mixing = self.convergence.as_ref().map_or(&[][..], Convergence::mixing);
+        let mut text = format!(
+            "{}\nlog evidence {log:.3} (standard error {se:.3})\n{draws} draws {source}; {evaluations} evaluations of f",
+            summary::table(coefficients.chain(dispersion), mixing),
+        );
+        text.extend(
+            self.report
+                .method_reason()
+                .map(|reason| format!("\n{}, because {reason}", self.method().description())),
+        );
+        if let Some(chains) = &self.convergence {
+            text += &format!("\ndivergences: {}", chains.divergences());
+            text.extend(chains.shortfall().map(|shortfall| format!("\nWARNING: {shortfall}")));
+        }
+        text
     }
 
     /// The logarithm of the integral of the likelihood times the normalised prior.
@@ -112,7 +145,7 @@ impl Posterior {
         self.cells
     }
 
-    /// The number of candidates that were put to the accept test.
+    /// The number of candidates that were put to the accept test. For Markov chains, these are all transitions.
     pub fn candidates(&self) -> u64 {
         self.candidates
     }
@@ -128,7 +161,7 @@ impl Posterior {
         self.seed
     }
 
-    /// Where the cells and candidates ran, and why.
+    /// Which method ran and where, and why.
     pub fn report(&self) -> &Report {
         &self.report
     }

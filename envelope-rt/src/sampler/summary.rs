@@ -1,5 +1,6 @@
 //! Means, standard deviations and quantiles of draws, and their table.
 
+use super::chains::Mixing;
 use crate::Error;
 use crate::error::require_finite;
 use nalgebra::DMatrix;
@@ -76,17 +77,35 @@ pub fn of_columns(draws: &DMatrix<f64>) -> Vec<Summary> {
     draws.as_slice().par_chunks(draws.nrows()).map(Summary::of_checked).collect()
 }
 
-pub fn table(rows: impl Iterator<Item = (String, Summary)>) -> String {
-    let header = (String::new(), ["mean", "sd", "2.5%", "50%", "97.5%"].map(str::to_owned));
+/// `mixing` is empty, or has one entry for each row.
+pub fn table(rows: impl Iterator<Item = (String, Summary)>, mixing: &[Mixing]) -> String {
+    let titles =
+        ["mean", "sd", "2.5%", "50%", "97.5%", "R-hat", "bulk ESS", "tail ESS"].map(str::to_owned);
+    let header = (String::new(), titles[..if mixing.is_empty() { 5 } else { 8 }].to_vec());
+    let diagnostics = |row: usize| {
+        let cells = |own: &Mixing| {
+            [
+                format!("{:.3}", own.rhat),
+                format!("{:.0}", own.ess_bulk),
+                format!("{:.0}", own.ess_tail),
+            ]
+        };
+        mixing.get(row).into_iter().flat_map(cells)
+    };
     // Control characters are escaped, so that a name stays on its line and cannot send commands to a
     // terminal.
     let plain =
         |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    let rows = rows.map(|(name, summary)| (name.chars().map(plain).collect(), summary.cells()));
+    let rows = rows.enumerate().map(|(row, (name, summary))| {
+        (
+            name.chars().map(plain).collect(),
+            summary.cells().into_iter().chain(diagnostics(row)).collect(),
+        )
+    });
     let lines: Vec<(String, _)> = [header].into_iter().chain(rows).collect();
     let name_width = lines.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
     let width = 2 + lines.iter().flat_map(|(_, cells)| cells).map(String::len).max().unwrap_or(0);
-    let line = |(name, cells): &(String, [String; 5])| {
+    let line = |(name, cells): &(String, Vec<String>)| {
         let cells = cells.iter().map(|cell| format!("{cell:>width$}"));
         let padding = " ".repeat(name_width - name.chars().count());
         format!("{name}{padding}{}\n", cells.collect::<String>())
@@ -109,7 +128,8 @@ mod tests {
 
     #[test]
     fn a_name_stays_text() {
-        let text = table([("a\nb\u{1b}".to_owned(), Summary::of_checked(&[1.0, 2.0]))].into_iter());
+        let text =
+            table([("a\nb\u{1b}".to_owned(), Summary::of_checked(&[1.0, 2.0]))].into_iter(), &[]);
         assert_eq!(text.lines().count(), 2);
         assert!(text.contains(r"a\nb\u{1b}  1.500  0.707"), "{text}");
     }

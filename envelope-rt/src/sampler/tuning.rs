@@ -23,6 +23,8 @@ pub struct Tuning {
     pub dropped_region: Option<usize>,
     /// Without this, a shell's candidates are accepted too often.
     pub divides_by_holders: bool,
+    /// Without this, Markov chains accept every path.
+    pub has_metropolis_step: bool,
 }
 
 impl Default for Tuning {
@@ -35,6 +37,7 @@ impl Default for Tuning {
             thins_wholly: false,
             dropped_region: None,
             divides_by_holders: true,
+            has_metropolis_step: true,
         }
     }
 }

@@ -88,3 +88,14 @@ impl Isa {
         }
     }
 }
+
+/// Asks for a number's line of the cache, where the processor has an instruction for that.
+#[inline(always)]
+pub fn prefetch(_number: &f64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has this instruction, and it reads nothing.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_number).cast());
+    }
+}

@@ -9,6 +9,6 @@ mod portable;
 mod x86;
 
 pub use column::{Column, PANEL_ROWS, TILE_POINTS, vectors};
-pub use isa::Isa;
+pub use isa::{Isa, prefetch};
 pub use lanes::{Lanes, Task};
 pub use pair::{Pair, Quad};

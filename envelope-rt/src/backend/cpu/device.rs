@@ -2,11 +2,13 @@
 
 use super::arrays::CpuArrays;
 use super::cells::CpuTable;
+use super::chains::CpuChains;
 use super::cover::CpuCover;
 use super::point;
 use super::work::{Strategy, Work};
 use crate::backend::arrays::Arrays;
 use crate::backend::cells::{CellGrid, CellTable, HostCells};
+use crate::backend::chains::{ChainSet, ChainTarget};
 use crate::backend::cover::{CandidateTests, Cover};
 use crate::backend::results::Order;
 use crate::backend::{Backend, Device, GRAIN, Host, Job, JobRequest, Monitor, Pace, Source};
@@ -61,6 +63,14 @@ impl Device for Cpu {
         cover: Arc<Cover>,
     ) -> Result<Box<dyn CandidateTests>, Error> {
         Ok(Box::new(CpuCover { isa: self.0, cover }))
+    }
+
+    fn chain_set(
+        self: Arc<Self>,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error> {
+        Ok(Box::new(CpuChains::new(self.0, target, points)?))
     }
 
     fn arrays(self: Arc<Self>) -> Result<Arc<dyn Arrays>, Error> {

@@ -18,6 +18,9 @@ const FEWEST_HIGHS: u64 = 8;
 
 /// Chooses the first split that leaves few lanes idle, or else one that is still worth using.
 pub fn split(grid: &Grid, model: &Model) -> Option<Split> {
+    if model.prior_rows() > 0 {
+        return None;
+    }
     let most = MOST_LOWS.min(MOST_LOW_ROWS / model.active_rows().max(1));
     let splits = || grid.splits().filter(|split| split.lows <= most && split.highs >= FEWEST_HIGHS);
     let fills = |share: f64| {

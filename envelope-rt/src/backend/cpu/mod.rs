@@ -3,6 +3,7 @@
 mod algebra;
 mod arrays;
 mod cells;
+mod chains;
 mod cover;
 mod device;
 mod factored;

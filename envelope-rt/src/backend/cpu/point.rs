@@ -34,13 +34,17 @@ fn add_rows(isa: Isa, model: &Model, rows: Range<usize>, b: &[f64], gradient: &m
     let is_quick = model.is_quick() && size <= model.reach();
     let mut etas = [Column::ZERO; RUN_PANELS];
     let mut total = 0.0;
-    for first in rows.clone().step_by(RUN_PANELS * PANEL_ROWS) {
-        let own = first..rows.end.min(first + RUN_PANELS * PANEL_ROWS);
-        let mut run = model.panel_run(own, is_quick);
+    let mut first = rows.start;
+    while first < rows.end {
+        let code = model.code(first);
+        let end = if first < model.prior_rows() { model.prior_rows() } else { rows.end };
+        let own = first..end.min(rows.end).min(first + RUN_PANELS * PANEL_ROWS);
+        first = own.end;
+        let mut run = model.panel_run(own, is_quick && code.has_quick);
         let mut value = 0.0;
         loop {
             isa.run(PredictRows { run, b, etas: &mut etas });
-            (model.family.code.across)(isa, run, &mut etas, &mut value);
+            (code.across)(isa, run, &mut etas, &mut value);
             if value.is_finite() || !std::mem::take(&mut run.is_quick) {
                 break;
             }

@@ -1,6 +1,7 @@
 //! A tile of points by a panel of rows, and the two matrix products on it. Lanes run across points.
 
 use crate::simd::{Column, Lanes, PANEL_ROWS, Quad, TILE_POINTS, Task, vectors};
+use nalgebra::DMatrix;
 
 /// How many sums of four registers each can stay in registers together.
 pub const fn sums_at_once<R: Lanes>() -> usize {
@@ -154,8 +155,8 @@ impl Task for AddPrior<'_> {
 /// `images = shift + matrix points`, with one column of each for every coordinate.
 pub struct Transform<'a> {
     pub shift: &'a [f64],
-    /// A square matrix, column by column.
-    pub matrix: &'a [f64],
+    /// A square matrix, which may be padded.
+    pub matrix: &'a DMatrix<f64>,
     /// Whether it is upper triangular, which halves the work.
     pub is_upper: bool,
     pub points: &'a [Column],
@@ -186,9 +187,9 @@ impl Transform<'_> {
         for (sum, &shift) in sums.iter_mut().zip(&self.shift[first..first + N]) {
             *sum = V::splat(shift);
         }
-        let width = self.shift.len();
+        let pitch = self.matrix.nrows();
         let skipped = if self.is_upper { first } else { 0 };
-        let columns = self.matrix[skipped * width..].chunks_exact(width);
+        let columns = self.matrix.as_slice()[skipped * pitch..].chunks_exact(pitch);
         for (column, point) in columns.zip(&self.points[skipped..]) {
             let entries = &column[first..first + N];
             let point = point.get::<V>(part);

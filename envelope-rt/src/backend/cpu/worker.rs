@@ -94,14 +94,14 @@ impl<'a> Worker<'a> {
 
     fn pass(&mut self, rows: Range<usize>, is_quick: bool) {
         let isa = self.isa;
-        let code = &self.model.family.code;
         let points = self.points;
         self.sums.fill(Column::ZERO);
-        for panel in self.panels(rows) {
+        for (panel, row) in self.panels(rows.clone()).zip(rows.step_by(PANEL_ROWS)) {
+            let code = self.model.code(row);
             let Some((values, sums)) = self.sums.split_last_mut() else { return };
             let etas = &mut self.etas[..panel.rows];
             isa.run(Predict { x: panel.x, offset: panel.offset, b: &self.b, etas, points });
-            if is_quick {
+            if is_quick && code.has_quick {
                 (code.quick)(isa, panel, None, etas, values);
             } else {
                 (code.slopes)(isa, panel, etas, values);
@@ -175,11 +175,11 @@ impl<'a> Worker<'a> {
         for (sum, entry) in self.sums.iter_mut().zip(precision.flat_map(|(k, row)| &row[..=k])) {
             sum.0.fill(if rows.start == 0 { *entry } else { 0.0 });
         }
-        for panel in self.panels(rows) {
+        for (panel, row) in self.panels(rows.clone()).zip(rows.step_by(PANEL_ROWS)) {
             let x = panel.x;
             let etas = &mut self.etas[..panel.rows];
             isa.run(Predict { x, offset: panel.offset, b: &self.b, etas, points });
-            (self.model.family.code.curvatures)(isa, panel, etas);
+            (self.model.code(row).curvatures)(isa, panel, etas);
             if is_huge {
                 // The curvature goes in first, since it may be small enough to keep the product finite.
                 for k in 0..coefficients {

@@ -13,6 +13,7 @@ use super::runner::{Built, Pending};
 use super::shape::{BLOCK, Shape, Tiling};
 use crate::backend::results::triangle;
 use crate::backend::{Monitor, Pace, Split};
+use crate::family::PRIOR_ROW_WIDTH;
 use crate::{Error, Grid, Model};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -68,6 +69,8 @@ pub struct Evaluator {
     is_quick: bool,
     kernel: &'static str,
     program: Arc<Built>,
+    /// The program for the slices of the prior's rows, if there are any.
+    prior_program: Option<Arc<Built>>,
     /// The number of results for each point.
     width: usize,
     /// The number of points that the buffers below can hold.
@@ -134,6 +137,9 @@ impl Evaluator {
         let is_quick = model.is_quick() && !is_second && !device.is_single();
         let first_choice = if is_quick { tiling.quick_options() } else { "" };
         let program = device.program(model, &format!("{options}{first_choice}"))?;
+        let for_prior =
+            || device.program(model, &format!("{options} -D PRIOR_ROWS={PRIOR_ROW_WIDTH}"));
+        let prior_program = (shape.prior_rows > 0).then(for_prior).transpose()?;
 
         let partials = width * partial_sets(tiling.parts());
         let mut most = workload.most_points.min(numbers / partials.max(1)).max(1);
@@ -173,6 +179,7 @@ impl Evaluator {
             split,
             options,
             program,
+            prior_program,
             width,
             most,
             last_unfinished,
@@ -256,7 +263,7 @@ impl Evaluator {
         let skipped = (first % lows as u64) as usize;
         let highs = (skipped + count).div_ceil(lows).next_multiple_of(self.tiling.high_grain());
         let factors = padded_lows + highs;
-        let rows: usize = self.tiling.shape.slices().sum();
+        let rows: usize = self.tiling.shape.slices().map(|rows| rows.len()).sum();
         let expand = ExpandArguments {
             split: axes as u64,
             padded_lows: padded_lows as u64,
@@ -304,9 +311,15 @@ impl Evaluator {
         let results = if tiling.parts() > 1 { self.partials_from(0, points.count) } else { target };
         let mut parts = 0;
         for (slice, rows) in tiling.shape.slices().enumerate() {
-            if slice > 0 {
+            let for_prior =
+                self.prior_program.as_deref().filter(|_| rows.start < tiling.shape.prior_rows);
+            // The prior's rows have no quick form, and are so few that they need no wait of their own.
+            let (program, launch_number) =
+                for_prior.map_or((program, launch_number), |own| (own, 0));
+            if rows.start > tiling.shape.prior_rows {
                 pending.wait()?;
             }
+            let rows = rows.len();
             monitor.poll()?;
             let arguments = EvaluateArguments {
                 design: resident.design[slice].argument(),

@@ -9,6 +9,7 @@ mod api;
 mod array;
 mod cache;
 mod cells;
+mod chains;
 mod cover;
 mod device;
 mod diagnosis;

@@ -32,15 +32,23 @@ impl Resident {
         let runner = device.runner()?;
         let (mean, precision) = model.prior.split_at(coefficients);
         let place = |row, k| shape.place(row, k);
-        let design = laid_out(model, shape, 0..coefficients, shape.design_width(), place);
-        let in_panels = |columns: Range<usize>| {
+        let design =
+            |rows| laid_out(model, shape, rows, 0..coefficients, shape.design_width(), place);
+        let in_panels = |rows, columns: Range<usize>| {
             let width = columns.len();
-            laid_out(model, shape, columns, width, move |row, column| in_panels(row, column, width))
+            laid_out(model, shape, rows, columns, width, |row, column| {
+                in_panels(row, column, width)
+            })
+        };
+        let offsets = |rows| in_panels(rows, coefficients..coefficients + 1);
+        let hoisted = |rows: Range<usize>| {
+            let width = model.code(rows.start).row_width;
+            in_panels(rows, coefficients + 1..coefficients + 1 + width)
         };
         Ok(Resident {
-            design: slices(device, &copies.design, design)?,
-            offsets: slices(device, &copies.offsets, in_panels(coefficients..coefficients + 1))?,
-            hoisted: slices(device, &copies.hoisted, in_panels(coefficients + 1..records.width))?,
+            design: slices(device, &copies.design, shape.slices().map(design))?,
+            offsets: slices(device, &copies.offsets, shape.slices().map(offsets))?,
+            hoisted: slices(device, &copies.hoisted, shape.slices().map(hoisted))?,
             constants: copies.constants.on(device, || runner.upload(&model.constants.packed()))?,
             spans: copies.spans.on(device, || runner.upload(&records.spans))?,
             mean: copies.mean.on(device, || runner.upload(mean))?,
@@ -58,22 +66,20 @@ fn slices<L: Layout<Element = f64> + Send + Sync + 'static>(
     copies.on(device, || numbers.map(|slice| runner.upload(&slice)).collect())
 }
 
-/// Copies some of the records' columns for each slice, padded with zeros to this width and to whole blocks
-/// of rows.
+/// Copies some of a slice's columns, padded with zeros to this width and to whole blocks of rows.
 fn laid_out(
     model: &Model,
     shape: Shape,
+    rows: Range<usize>,
     columns: Range<usize>,
     width: usize,
     place: impl Fn(usize, usize) -> usize,
-) -> impl Iterator<Item = Vec<f64>> {
-    shape.slices().enumerate().map(move |(index, rows)| {
-        let mut numbers = vec![0.0; shape.padded(rows) * width];
-        for row in 0..rows {
-            for (k, column) in columns.clone().enumerate() {
-                numbers[place(row, k)] = model.records.get(index * shape.slice_rows + row, column);
-            }
+) -> Vec<f64> {
+    let mut numbers = vec![0.0; shape.padded(rows.len()) * width];
+    for (index, row) in rows.enumerate() {
+        for (k, column) in columns.clone().enumerate() {
+            numbers[place(index, k)] = model.records.get(row, column);
         }
-        numbers
-    })
+    }
+    numbers
 }

@@ -1,6 +1,7 @@
 //! An OpenCL device as the engine sees it.
 
 use super::cells::OpenClTable;
+use super::chains::OpenClChains;
 use super::cover::OpenClCover;
 use super::device::OpenClDevice;
 use super::discovery;
@@ -8,11 +9,13 @@ use super::job::OpenClJob;
 use super::operations::OpenClArrays;
 use crate::backend::arrays::Arrays;
 use crate::backend::cells::{CellGrid, CellTable};
+use crate::backend::chains::{ChainSet, ChainTarget};
 use crate::backend::cover::{CandidateTests, Cover};
 use crate::backend::{
     Backend, Device, DeviceInfo, Host, Job, JobRequest, Selector, Settings, Timing,
 };
 use crate::{Error, ErrorKind, Model};
+use nalgebra::DMatrix;
 use std::sync::Arc;
 
 /// The best device that the selector allows. It is not started yet.
@@ -55,6 +58,14 @@ impl Device for OpenClDevice {
         cover: Arc<Cover>,
     ) -> Result<Box<dyn CandidateTests>, Error> {
         Ok(Box::new(OpenClCover::new(&self, cover)?))
+    }
+
+    fn chain_set(
+        self: Arc<Self>,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error> {
+        Ok(Box::new(OpenClChains::new(&self, target, points)?))
     }
 
     fn arrays(self: Arc<Self>) -> Result<Arc<dyn Arrays>, Error> {

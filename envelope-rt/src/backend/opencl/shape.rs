@@ -6,6 +6,7 @@ use super::runner::WORK_GROUP;
 use crate::backend::results::triangle;
 use crate::backend::{Products, Split};
 use crate::{Error, Grid, Model};
+use std::ops::Range;
 
 /// The kernels take rows, and the tensor kernel also coefficients, in blocks of this many.
 pub const BLOCK: usize = 8;
@@ -36,9 +37,10 @@ pub struct Shape {
     pub products: Products,
     coefficients: usize,
     rows: usize,
+    /// How many of those belong to the prior. They come first, in slices of their own.
+    pub prior_rows: usize,
     units: usize,
     is_long: bool,
-
     /// The rows in one set of buffers, and so in one launch.
     pub slice_rows: usize,
 }
@@ -56,9 +58,9 @@ impl Shape {
             products,
             coefficients: model.coefficients,
             rows: model.active_rows(),
+            prior_rows: model.prior_rows(),
             units,
             is_long,
-
             slice_rows: 0,
         };
         let numbers = device.runner()?.most_numbers().min(MOST_SLICE_NUMBERS);
@@ -101,11 +103,12 @@ impl Shape {
         block * BLOCK * BLOCK + row / 2 * 16 + ((row % 2 * 2 + k / 4) ^ (row / 2)) * 4 + k % 4
     }
 
-    /// The number of rows in each slice. There is always at least one slice.
-    pub fn slices(self) -> impl Iterator<Item = usize> + Clone {
-        (0..self.rows.max(1))
-            .step_by(self.slice_rows)
-            .map(move |first| self.slice_rows.min(self.rows - first))
+    /// The rows of each slice. There is always at least one slice.
+    pub fn slices(self) -> impl Iterator<Item = Range<usize>> + Clone {
+        let cut = move |end: usize| move |first: usize| first..end.min(first + self.slice_rows);
+        let of_prior = (0..self.prior_rows).step_by(self.slice_rows).map(cut(self.prior_rows));
+        of_prior
+            .chain((self.prior_rows..self.rows.max(1)).step_by(self.slice_rows).map(cut(self.rows)))
     }
 
     /// Chooses the tiling for launches of about this many points.
@@ -160,6 +163,7 @@ impl Shape {
         };
         let is_possible = self.is_tensor()
             && self.rows <= self.slice_rows
+            && self.prior_rows == 0
             && self.coefficients > FEW_COEFFICIENTS;
         let splits = grid.splits().filter(|split| is_possible && pays(split));
         splits.min_by_key(|split| split.highs.saturating_add(split.lows as u64))
@@ -188,7 +192,7 @@ impl Tiling {
     }
 
     pub fn parts(self) -> usize {
-        self.shape.slices().map(|rows| self.parts_in(rows)).sum()
+        self.shape.slices().map(|rows| self.parts_in(rows.len())).sum()
     }
 
     /// The points that keep every compute unit busy once.

@@ -71,7 +71,7 @@ impl Search<'_> {
         // The slopes do not show a jump in the likelihood, and they balance at a saddle too.
         value <= value_at(self.rows, start) + noise
             && !self.has_drifted(point, MOST_NOISE * scale)
-            && (self.rows.model.family.facts.log_concave || self.curves_upwards())
+            && (self.rows.model.is_log_concave() || self.curves_upwards())
     }
 
     /// Whether the terms of the linear predictors cancel so far that `f` has a larger error than this. With

@@ -211,7 +211,7 @@ impl Search<'_> {
         &self,
         view: &View,
         z: &DVector<f64>,
-        curvature: impl Fn(&RowState) -> f64,
+        curvature: impl Fn(&RowState) -> f64 + Sync,
     ) -> Option<Local> {
         let mut local = view.local(&TangentTerms { search: self, curvature }, z)?;
         local.hessian += &self.ridge;
@@ -224,7 +224,7 @@ struct TangentTerms<'a, F> {
     curvature: F,
 }
 
-impl<F: Fn(&RowState) -> f64> Terms for TangentTerms<'_, F> {
+impl<F: Fn(&RowState) -> f64 + Sync> Terms for TangentTerms<'_, F> {
     fn derivatives(&self, block: &Range<usize>, _: &DVector<f64>) -> RowTerms {
         let slopes = self.search.column(block, |state| state.tangent.slope);
         RowTerms {

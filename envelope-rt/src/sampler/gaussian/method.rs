@@ -32,10 +32,6 @@ impl SamplingMethod for ClosedForm {
         let cost = Cost::of_closed_form(request.draws, gaussian.candidates_per_draw());
         Ok(Offer::new(cost, 0.0, |_, _| Ok(Box::new(gaussian))))
     }
-
-    fn is_laborious(&self) -> bool {
-        false
-    }
 }
 
 enum Dispersion {
@@ -147,6 +143,7 @@ impl DrawSource for Gaussian {
             candidates: self.candidates,
             evaluations: self.monitor().count(),
             seed: self.seed,
+            convergence: None,
             report: self.report.clone(),
         })
     }

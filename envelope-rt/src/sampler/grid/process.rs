@@ -197,6 +197,7 @@ impl DrawSource for Process {
             candidates: self.tally.candidates,
             evaluations: self.monitor().count(),
             seed: self.sweeper.seed,
+            convergence: None,
             report: self.report(&self.placement, &standard.model),
         })
     }

@@ -6,14 +6,12 @@ use super::parabola::{Knots, Parabola, ROUNDING, SIDE_KNOTS, Side, Tangents};
 use crate::backend::cover::{AXIS_GROUP, RowTable, field};
 use crate::mode::refusals::false_claim;
 use crate::mode::{REAL_FALL, Rows, Scaling, View};
-use crate::model::{BLOCK_ROWS, Probes, out_of_memory};
+use crate::model::{BLOCK_ROWS, Probes, blocks, out_of_memory};
 use crate::{Error, memory};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 use std::ops::Range;
 
-/// A sum over rows has at most this many parts, each of which holds a square matrix.
-const MOST_PARTS: usize = 32;
 /// The knots on each side of a shell. With the centre, they fit in half a probe.
 const SHELL_KNOTS: usize = 7;
 /// In time, a knot with its share of the fitting is worth about this many evaluations.
@@ -36,7 +34,8 @@ impl<'a> ScoredRows<'a> {
         let coefficients = model.coefficients;
         let axes = coefficients.next_multiple_of(AXIS_GROUP);
         // An even width keeps each record aligned for a device's loads of two numbers.
-        let width = (axes + field::HOISTED + model.family.code.row_width).next_multiple_of(2);
+        let width =
+            (axes + field::HOISTED + model.records.width - coefficients - 1).next_multiple_of(2);
         let mut numbers =
             memory::zeros(model.active_rows() as u64, width).map_err(out_of_memory)?;
         let view = View::new(rows, &scaling.fit.frame);
@@ -236,13 +235,10 @@ impl<'a> ScoredRows<'a> {
 
     /// The sum of the parabolas and the prior.
     pub fn sum(&self, parabolas: &[Parabola]) -> Result<Quadratic, Error> {
-        let rows = self.table.rows;
-        let part_rows = rows.div_ceil(MOST_PARTS).max(1).next_multiple_of(BLOCK_ROWS);
-        let sum_part = |first: usize| {
+        let sum_part = |part: Range<usize>| {
             let mut sum = Quadratic::zero(self.coefficients());
-            for start in (first..rows.min(first + part_rows)).step_by(BLOCK_ROWS) {
+            for block in blocks(part) {
                 self.rows.monitor.poll()?;
-                let block = start..rows.min(start + BLOCK_ROWS);
                 let own = &parabolas[block.clone()];
                 let mut directions = self.directions(&block);
                 let slopes = DVector::from_iterator(own.len(), own.iter().map(|own| own.slope));
@@ -256,8 +252,8 @@ impl<'a> ScoredRows<'a> {
             }
             Ok(sum)
         };
-        let parts = (0..rows).into_par_iter().step_by(part_rows).map(sum_part);
-        let parts: Vec<_> = parts.collect::<Result<_, Error>>()?;
+        let parts = self.rows.model.records.by_parts(sum_part);
+        let parts: Vec<_> = parts.into_iter().collect::<Result<_, Error>>()?;
         self.rows.count(self.coefficients());
         Ok(parts.iter().fold(self.prior.clone(), |sum, part| sum.combined(1.0, part, 1.0)))
     }

@@ -4,7 +4,7 @@ use super::bound::NormalBound;
 use super::parabola::Parabola;
 use super::passes::ScoredRows;
 use crate::Error;
-use crate::backend::cover::Region;
+use crate::backend::cover::{AXIS_GROUP, Region};
 use envelope_shards::{M_LN_2PI, lgammafn, logspace_add, pnorm5};
 use nalgebra::{DMatrix, DVector};
 use std::f64::consts::{LN_2, PI};
@@ -141,15 +141,17 @@ fn next_reach(inner: f64, count: usize, slack: f64, was_light: bool) -> f64 {
 
 /// A region whose candidates come from the whole normal.
 fn whole(normal: &NormalBound, inner: f64, outer: f64) -> Weighed {
+    let axes = normal.mean.len().next_multiple_of(AXIS_GROUP);
+    let root = normal.root.clone().resize(axes, axes, 0.0);
     let region = Region {
         inner,
         outer,
         floor: normal.floor,
         rate: 0.0,
         is_screened: true,
-        mean: normal.mean.clone(),
-        root: normal.root.clone(),
-        covariance: &normal.root * normal.root.transpose(),
+        mean: normal.mean.clone().resize_vertically(axes, 0.0),
+        covariance: &root * root.transpose(),
+        root,
         half_spaces: Vec::new(),
         group_rows: 1,
     };
@@ -207,15 +209,17 @@ fn tail(last: &NormalBound, reach: f64) -> Option<Weighed> {
     let rate = (floor - (width - 1.0)) / reach;
     let log_sphere =
         LN_2 + 0.5 * width * PI.ln() - lgammafn(0.5 * width) + (width - 1.0) * reach.ln();
+    let axes = coefficients.next_multiple_of(AXIS_GROUP);
+    let identity = DMatrix::identity(coefficients, coefficients).resize(axes, axes, 0.0);
     let region = Region {
         inner: reach,
         outer: f64::INFINITY,
         floor,
         rate,
         is_screened: false,
-        mean: DVector::zeros(coefficients),
-        root: DMatrix::identity(coefficients, coefficients),
-        covariance: DMatrix::identity(coefficients, coefficients),
+        mean: DVector::zeros(axes),
+        root: identity.clone(),
+        covariance: identity,
         half_spaces: Vec::new(),
         group_rows: 1,
     };

@@ -144,6 +144,7 @@ impl DrawSource for Rejection {
             candidates: self.done.tally.candidates,
             evaluations: cover.monitor.count(),
             seed: cover.seed,
+            convergence: None,
             report: self.report(&self.placement, &cover.model),
         })
     }

@@ -17,7 +17,8 @@ pub fn examine(proposals: &mut Proposals, candidates: &[u64]) -> Result<Vec<Find
     let proposals = &*proposals;
     let Cover { table, monitor, regions, audit_period, .. } = proposals.cover;
     let reads_all = |&lane: &usize| {
-        candidates[lane] % audit_period == 0 || !regions[proposals.regions[lane]].is_screened
+        candidates[lane].is_multiple_of(*audit_period)
+            || !regions[proposals.regions[lane]].is_screened
     };
     let thorough = (0..candidates.len()).filter(reads_all).fold(0, |lanes, lane| lanes | 1 << lane);
     let part = |first: usize| {
@@ -52,7 +53,7 @@ fn gaps(proposals: &Proposals) -> Column {
     let mut slopes = offsets.clone();
     proposals.streams.isa.run(Transform {
         shift: &vec![0.0; offsets.len()],
-        matrix: precision.as_slice(),
+        matrix: precision,
         is_upper: false,
         points: &offsets,
         images: &mut slopes,
@@ -149,8 +150,11 @@ impl Examination<'_> {
                 let own = row + mark / TILE_POINTS;
                 let lane = mark % TILE_POINTS;
                 self.owners[self.reads.count] = lane;
-                self.reads
-                    .push(self.proposals.cover.table.record(first + own).1, scores[own].0[lane]);
+                self.reads.push(
+                    first + own,
+                    self.proposals.cover.table.record(first + own).1,
+                    scores[own].0[lane],
+                );
                 if self.reads.is_full() {
                     self.settle();
                 }

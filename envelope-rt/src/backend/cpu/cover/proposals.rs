@@ -1,11 +1,11 @@
 //! Makes a tile of candidates from their numbers.
 
 use crate::backend::cells::MOST_TRIALS;
-use crate::backend::cover::{AXIS_GROUP, Cover, Region, call};
+use crate::backend::cover::{Cover, Region, call};
 use crate::backend::cpu::tile::Transform;
 use crate::backend::cpu::variates::Streams;
 use crate::backend::random::Stream;
-use crate::simd::{Column, Isa, TILE_POINTS};
+use crate::simd::{Column, Isa, Lanes, TILE_POINTS, Task};
 
 pub struct Proposals<'a> {
     pub cover: &'a Cover,
@@ -19,7 +19,7 @@ pub struct Proposals<'a> {
     /// The uniform variates that decide how many rows are read.
     pub read_choices: Column,
     noise: Vec<Column>,
-    /// One padded point, and the direction in which a half-space moves it.
+    /// One padded point, and its noise or the direction in which a half-space moves it.
     point: Vec<f64>,
     push: Vec<f64>,
 }
@@ -50,34 +50,26 @@ impl<'a> Proposals<'a> {
         [choices, self.read_choices] = self.streams.uniforms(call::REGION);
         self.streams.normals(call::NOISE, &mut self.noise);
         isa.run(Transform {
-            shift: cover.regions[0].mean.as_slice(),
-            matrix: cover.regions[0].root.as_slice(),
+            shift: &cover.regions[0].mean.as_slice()[..self.noise.len()],
+            matrix: &cover.regions[0].root,
             is_upper: true,
             points: &self.noise,
             images: &mut self.points,
         });
         for lane in 0..count {
             self.regions[lane] = cover.pick(choices.0[lane]);
-            if self.regions[lane] > 0 {
-                isa.widely(
-                    #[inline(always)]
-                    || self.remake(lane),
-                );
-            }
         }
+        isa.run(Remake(self, count));
     }
 
     /// Makes a candidate of a shell or of the tail, from the same noise.
     #[inline(always)]
-    fn remake(&mut self, lane: usize) {
+    fn remake<R: Lanes>(&mut self, lane: usize) {
         let region = &self.cover.regions[self.regions[lane]];
         let width = self.noise.len();
-        let mut squares = 0.0;
-        self.point.fill(0.0);
-        for (column, noise) in region.root.as_slice().chunks_exact(width).zip(&self.noise) {
-            add_scaled(&mut self.point, noise.0[lane], column);
-            squares += noise.0[lane] * noise.0[lane];
-        }
+        self.push.iter_mut().zip(&self.noise).for_each(|(slot, noise)| *slot = noise.0[lane]);
+        let squares = dot::<R>(&self.push, &self.push);
+        multiply::<R>(region.root.as_slice(), &self.push, &mut self.point, true);
         let Streams { seed, pass, addresses, .. } = &self.streams;
         let mut stream = Stream::at(*seed, *pass, addresses[lane], call::ACCEPTANCE);
         let group_choice = stream.uniforms()[1];
@@ -89,7 +81,7 @@ impl<'a> Proposals<'a> {
             rise = region.rate * (radius - region.inner)
                 + (width - 1) as f64 * (radius / region.inner).ln();
         } else if !region.half_spaces.is_empty() {
-            rise += self.enter_half_space(region, group_choice, row_choice, &mut stream);
+            rise += self.enter_half_space::<R>(region, group_choice, row_choice, &mut stream);
         }
         self.bounds.0[lane] = region.floor + rise;
         for ((column, z), mean) in self.points.iter_mut().zip(&self.point).zip(&region.mean) {
@@ -100,7 +92,7 @@ impl<'a> Proposals<'a> {
     /// Replaces the point's part along one row's direction by a draw from that row's half-space. Returns the
     /// change in the bound, or NaN for a point that only its group's widest half-space holds.
     #[inline(always)]
-    fn enter_half_space(
+    fn enter_half_space<R: Lanes>(
         &mut self,
         region: &Region,
         group_choice: f64,
@@ -115,21 +107,33 @@ impl<'a> Proposals<'a> {
             return f64::NAN;
         }
         let direction = self.cover.table.record(row).0;
-        self.push.fill(0.0);
-        let columns = region.covariance.as_slice().chunks_exact(self.noise.len());
-        for (column, &factor) in columns.zip(direction) {
-            add_scaled(&mut self.push, factor, column);
-        }
-        let sd = dot(direction, &self.push).sqrt();
+        multiply::<R>(region.covariance.as_slice(), direction, &mut self.push, false);
+        let sd = dot::<R>(direction, &self.push).sqrt();
         let sign = if group % 2 == 0 { 1.0 } else { -1.0 };
-        let old = dot(direction, &self.point) / sd;
+        let old = dot::<R>(direction, &self.point) / sd;
         let new = sign * beyond(half_spaces[group][1], stream);
-        add_scaled(&mut self.point, (new - old) / sd, &self.push);
-        let centre: f64 = direction.iter().zip(&region.mean).map(|(a, b)| a * b).sum();
+        let distance = (new - old) / sd;
+        self.point.iter_mut().zip(&self.push).for_each(|(z, push)| *z += distance * push);
+        let centre = dot::<R>(direction, region.mean.as_slice());
         if sign * (centre + sd * new) > region.inner {
             0.5 * (new * new - old * old)
         } else {
             f64::NAN
+        }
+    }
+}
+
+/// Makes again those of the first candidates that are not of the first region.
+struct Remake<'a, 'b>(&'a mut Proposals<'b>, usize);
+
+impl Task for Remake<'_, '_> {
+    #[inline(always)]
+    fn run<R: Lanes>(self) {
+        let Remake(proposals, count) = self;
+        for lane in 0..count {
+            if proposals.regions[lane] > 0 {
+                proposals.remake::<R>(lane);
+            }
         }
     }
 }
@@ -145,19 +149,28 @@ fn beyond(edge: f64, stream: &mut Stream) -> f64 {
     (0..MOST_TRIALS).find_map(trial).unwrap_or(f64::NAN)
 }
 
+/// `image = matrix vector`, for a padded square matrix that is stored column by column.
 #[inline(always)]
-fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
-    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+fn multiply<R: Lanes>(matrix: &[f64], vector: &[f64], image: &mut [f64], is_upper: bool) {
+    let axes = image.len();
+    for first in (0..axes).step_by(R::LANES) {
+        let skipped = if is_upper { first / 2 * 2 } else { 0 };
+        let mut sums = [R::splat(0.0); 2];
+        let columns = matrix[skipped * axes..].chunks_exact(2 * axes);
+        for (columns, factors) in columns.zip(vector[skipped..].as_chunks::<2>().0) {
+            sums[0] = R::splat(factors[0]).mul_add(R::load(&columns[first..]), sums[0]);
+            sums[1] = R::splat(factors[1]).mul_add(R::load(&columns[axes + first..]), sums[1]);
+        }
+        (sums[0] + sums[1]).store(&mut image[first..]);
+    }
 }
 
 /// The product of two padded vectors.
 #[inline(always)]
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let mut sums = [0.0; AXIS_GROUP];
-    for (a, b) in a.as_chunks::<AXIS_GROUP>().0.iter().zip(b.as_chunks::<AXIS_GROUP>().0) {
-        for lane in 0..AXIS_GROUP {
-            sums[lane] += a[lane] * b[lane];
-        }
+pub fn dot<R: Lanes>(a: &[f64], b: &[f64]) -> f64 {
+    let mut sum = R::splat(0.0);
+    for (a, b) in a.chunks_exact(R::LANES).zip(b.chunks_exact(R::LANES)) {
+        sum = R::load(a).mul_add(R::load(b), sum);
     }
-    (sums[0] + sums[2]) + (sums[1] + sums[3])
+    sum.total()
 }

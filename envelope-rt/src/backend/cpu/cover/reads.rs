@@ -2,6 +2,7 @@
 
 use crate::backend::cover::{Cover, SLACK_ROUNDING, field};
 use crate::simd::{Column, Isa, PANEL_ROWS};
+use std::hint::black_box;
 
 /// Up to one vector's worth of rows, each at a score of its own.
 pub struct Reads<'a> {
@@ -10,7 +11,11 @@ pub struct Reads<'a> {
     pub count: usize,
     pub scores: Column,
     /// One column for each of the rows' fields.
-    fields: Vec<Column>,
+    fields: [Column; field::HOISTED],
+    hoisted: Vec<Column>,
+    /// The lanes whose rows belong to the prior, as bits.
+    of_prior: u32,
+    prior_rows: usize,
     /// Each row's slack. It is infinite outside the row's domain.
     pub slacks: Column,
     /// The part of that slack that screening accounts for. It is NaN if the row is outside its bounds.
@@ -24,7 +29,10 @@ impl<'a> Reads<'a> {
             cover,
             count: 0,
             scores: Column::ZERO,
-            fields: vec![Column::ZERO; field::HOISTED + cover.model.family.code.row_width],
+            fields: [Column::ZERO; _],
+            hoisted: vec![Column::ZERO; cover.model.records.width - cover.model.coefficients - 1],
+            of_prior: 0,
+            prior_rows: cover.model.prior_rows(),
             slacks: Column::ZERO,
             screened: Column::ZERO,
         }
@@ -35,9 +43,16 @@ impl<'a> Reads<'a> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, fields: &[f64], score: f64) {
+    pub fn push(&mut self, row: usize, fields: &[f64], score: f64) {
         let lane = self.count % PANEL_ROWS;
+        let (fields, hoisted) = fields.split_at(field::HOISTED);
         self.fields.iter_mut().zip(fields).for_each(|(column, &number)| column.0[lane] = number);
+        // The opaque number keeps this short loop from being vectorised, whose set-up costs more than it saves.
+        self.hoisted
+            .iter_mut()
+            .zip(hoisted)
+            .for_each(|(column, &number)| column.0[lane] = black_box(number));
+        self.of_prior |= u32::from(row < self.prior_rows) << lane;
         self.scores.0[lane] = score;
         self.count += 1;
     }
@@ -50,13 +65,21 @@ impl<'a> Reads<'a> {
     #[inline(always)]
     pub fn evaluate(&mut self) -> usize {
         let Cover { model, regions, tolerance, .. } = self.cover;
-        let (fields, hoisted) = self.fields.split_at(field::HOISTED);
+        let fields = &self.fields;
+        let hoisted = &self.hoisted;
         let mut values = Column::ZERO;
         for lane in 0..PANEL_ROWS {
             values.0[lane] =
                 fields[field::ETA].0[lane] + fields[field::SPREAD].0[lane] * self.scores.0[lane];
         }
+        let mut as_prior = values;
         (model.family.code.values)(self.isa, hoisted, &model.constants, &mut values);
+        if self.of_prior != 0 {
+            (model.code(0).values)(self.isa, hoisted, &model.constants, &mut as_prior);
+            (0..PANEL_ROWS)
+                .filter(|lane| self.of_prior >> lane & 1 == 1)
+                .for_each(|lane| values.0[lane] = as_prior.0[lane]);
+        }
         let reach = regions[0].outer;
         for lane in 0..PANEL_ROWS {
             let [height, slope, curvature, cap, quiet] = [
@@ -78,6 +101,7 @@ impl<'a> Reads<'a> {
             self.slacks.0[lane] = slack;
             self.screened.0[lane] = if is_refuting { f64::NAN } else { screened };
         }
+        self.of_prior = 0;
         std::mem::take(&mut self.count)
     }
 }

@@ -5,13 +5,15 @@
 
 use super::proposals::{Proposals, dot};
 use super::reads::Reads;
-use crate::backend::cover::{Fate, call, field};
+use crate::backend::cover::{Fate, RowTable, call, field};
 use crate::backend::cpu::variates::Streams;
-use crate::simd::TILE_POINTS;
+use crate::simd::{Lanes, TILE_POINTS, Task, prefetch};
 use std::ops::Range;
 
 /// This many candidates take their reads in step. More would fill the vectors better, but outgrow the cache.
 pub const SCREENED_AT_ONCE: usize = 8 * TILE_POINTS;
+/// The numbers in a line of the cache.
+const CACHE_LINE: usize = 8;
 
 /// A candidate that has rows left to read.
 #[derive(Clone, Copy, Default)]
@@ -47,19 +49,12 @@ impl<'a> Screening<'a> {
             self.proposals.make(tile.clone());
             self.admit((first - candidates.start) as usize, tile.count());
         }
-        let mut round = 0;
-        while !self.readers.is_empty() {
-            isa.widely(
-                #[inline(always)]
-                || self.read(candidates.start, round),
-            );
-            round += 1;
-        }
+        isa.run(ReadAll(self, candidates.start));
         let cover = self.proposals.cover;
         let points = self.points.chunks_exact(cover.table.axes);
         for ((candidate, fate), point) in candidates.zip(self.fates).zip(points) {
             let is_settled = || {
-                dot(point, point).sqrt() <= cover.quiet_radius
+                dot::<f64>(point, point).sqrt() <= cover.quiet_radius
                     && candidate % cover.audit_period != 0
             };
             match fate {
@@ -91,9 +86,9 @@ impl<'a> Screening<'a> {
 
     /// Each reader reads one row.
     #[inline(always)]
-    fn read(&mut self, first: u64, round: u32) {
+    fn read<R: Lanes>(&mut self, first: u64, round: u32) {
         let cover = self.proposals.cover;
-        let axes = cover.table.axes;
+        let RowTable { axes, width, .. } = cover.table;
         let mut streams: Streams = self.proposals.streams;
         let mut kept = 0;
         for start in (0..self.readers.len()).step_by(TILE_POINTS) {
@@ -104,15 +99,22 @@ impl<'a> Screening<'a> {
                 *address = first + reader.index as u64;
             }
             let [choices, uniforms] = streams.uniforms(call::READ + round);
-            // The slots are looked up first, so that their cache misses overlap.
+            // The records are fetched first, so that their cache misses overlap.
             let mut rows = [0; TILE_POINTS];
             for (row, choice) in rows.iter_mut().zip(&choices.0[..readers.len()]) {
                 *row = cover.slots[(choice * cover.slots.len() as f64) as i64 as usize];
+                cover.table.numbers[*row as usize * width..][..width]
+                    .iter()
+                    .step_by(CACHE_LINE)
+                    .for_each(prefetch);
             }
             for (reader, row) in self.readers[readers.clone()].iter().zip(rows) {
                 let (direction, fields) = cover.table.record(row as usize);
-                self.reads
-                    .push(fields, dot(direction, &self.points[reader.index * axes..][..axes]));
+                self.reads.push(
+                    row as usize,
+                    fields,
+                    dot::<R>(direction, &self.points[reader.index * axes..][..axes]),
+                );
             }
             self.reads.evaluate();
             for (lane, place) in (0..TILE_POINTS).zip(readers) {
@@ -128,5 +130,20 @@ impl<'a> Screening<'a> {
             }
         }
         self.readers.truncate(kept);
+    }
+}
+
+/// Takes rounds of reads until no reader is left. It holds the number of the first candidate.
+struct ReadAll<'a, 'b>(&'a mut Screening<'b>, u64);
+
+impl Task for ReadAll<'_, '_> {
+    #[inline(always)]
+    fn run<R: Lanes>(self) {
+        let ReadAll(screening, first) = self;
+        let mut round = 0;
+        while !screening.readers.is_empty() {
+            screening.read::<R>(first, round);
+            round += 1;
+        }
     }
 }

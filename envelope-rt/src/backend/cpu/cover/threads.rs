@@ -61,7 +61,7 @@ impl CandidateTests for CpuCover {
                 proposals.make(tile.iter().copied());
                 self.isa.run(Transform {
                     shift: centre.as_slice(),
-                    matrix: basis.as_slice(),
+                    matrix: basis,
                     is_upper: false,
                     points: &proposals.points,
                     images: &mut images,

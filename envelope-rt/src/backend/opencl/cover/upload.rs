@@ -42,9 +42,9 @@ impl CoverBuffers {
             ];
             regions.extend(counts.map(|count| count as f64));
             regions.resize(start + REGION_HEADING, 0.0);
-            regions.extend(&region.mean.clone().resize_vertically(axes, 0.0));
-            regions.extend(&region.root.clone().resize(axes, axes, 0.0));
-            regions.extend(&region.covariance.clone().resize(axes, axes, 0.0));
+            regions.extend(&region.mean);
+            regions.extend(&region.root);
+            regions.extend(&region.covariance);
             half_spaces.extend_from_slice(&region.half_spaces);
         }
         let basis = cover.basis.transpose().resize_vertically(axes, 0.0);
@@ -67,6 +67,8 @@ pub fn program(device: &OpenClDevice, cover: &Cover) -> Result<Arc<Built>, Error
         ("COEFFICIENTS", cover.centre.len()),
         ("AXES", cover.table.axes),
         ("RECORD_WIDTH", cover.table.width),
+        ("HOISTED_WIDTH", cover.model.records.width - cover.centre.len() - 1),
+        ("LEADING_ROWS", cover.model.prior_rows()),
         ("WORD_FATES", WORD_FATES),
         ("EXAMINED_ROWS", EXAMINED_ROWS),
         ("MOST_TRIALS", MOST_TRIALS),

@@ -1,0 +1,125 @@
+//! What Markov chains report of themselves.
+
+use super::mixing::{Diagnostics, Mixing};
+use super::warm_up::DIVERGENT_SHARE;
+use rayon::prelude::*;
+
+/// This is the threshold that Vehtari and others (2021) recommend.
+const LARGEST_RHAT: f64 = 1.01;
+/// At least this share of the draws should be effective.
+pub const EFFECTIVE_SHARE: f64 = 0.5;
+/// The chains are alike, so the diagnostics take only as many of them as hold about this many draws.
+const DIAGNOSED_DRAWS: usize = 1 << 15;
+const FEWEST_DIAGNOSED_CHAINS: usize = 64;
+
+/// How the Markov chains behind a [`Posterior`](crate::Posterior) ran, and whether they can be trusted.
+#[derive(Clone, Debug)]
+pub struct Convergence {
+    pub(super) chains: usize,
+    pub(super) warm_up: u32,
+    pub(super) steps: u32,
+    pub(super) thinning: f64,
+    pub(super) divergences: u64,
+    pub(super) mixing: Vec<Mixing>,
+    pub(super) shortfall: Option<String>,
+}
+
+impl Convergence {
+    /// Why the draws cannot be trusted, or `None` if they have passed every check.
+    pub fn shortfall(&self) -> Option<&str> {
+        self.shortfall.as_deref()
+    }
+
+    /// R-hat and the effective sample sizes, for each coefficient.
+    pub fn mixing(&self) -> &[Mixing] {
+        &self.mixing
+    }
+
+    /// The transitions behind these draws whose energy went astray. Each was rejected.
+    pub fn divergences(&self) -> u64 {
+        self.divergences
+    }
+
+    /// The number of chains. Row `r` of the draws belongs to chain `r % chains`.
+    pub fn chains(&self) -> usize {
+        self.chains
+    }
+
+    /// The transitions that each chain made before the first of these draws.
+    pub fn warm_up(&self) -> u32 {
+        self.warm_up
+    }
+
+    /// The gradients in each transition.
+    pub fn steps(&self) -> u32 {
+        self.steps
+    }
+
+    /// The mean number of transitions from one of a chain's draws to the next.
+    pub fn thinning(&self) -> f64 {
+        self.thinning
+    }
+}
+
+/// The diagnostics of one run, with the effective sizes as shares of its draws.
+pub struct Verdict {
+    pub mixing: Vec<Mixing>,
+    pub divergent_share: f64,
+}
+
+impl Verdict {
+    /// Each column holds `length` draws of all chains, a transition at a time.
+    pub fn of(columns: &[f64], chains: usize, length: usize, divergent_share: f64) -> Self {
+        let taken = (DIAGNOSED_DRAWS / length).max(FEWEST_DIAGNOSED_CHAINS).min(chains);
+        let diagnostics = Diagnostics::new(taken, length, true);
+        let of_column = |column: &[f64]| {
+            let draws: Vec<f64> =
+                column.chunks_exact(chains).flat_map(|row| &row[..taken]).copied().collect();
+            diagnostics.of(&draws).times(1.0 / draws.len() as f64)
+        };
+        Verdict {
+            mixing: columns.par_chunks_exact(chains * length).map(of_column).collect(),
+            divergent_share,
+        }
+    }
+
+    fn rhat(&self) -> f64 {
+        self.mixing.iter().map(|own| own.rhat).fold(1.0, f64::max)
+    }
+
+    pub fn effective_share(&self) -> f64 {
+        self.mixing.iter().map(|own| own.ess_bulk.min(own.ess_tail)).fold(f64::INFINITY, f64::min)
+    }
+
+    pub fn has_mixed(&self) -> bool {
+        self.rhat() <= LARGEST_RHAT
+    }
+
+    pub fn has_diverged(&self) -> bool {
+        self.divergent_share > DIVERGENT_SHARE
+    }
+
+    /// What falls short, for this many draws.
+    pub fn faults(&self, draws: usize) -> Vec<String> {
+        let share = self.effective_share();
+        let checks = [
+            (!self.has_mixed(), format!("R-hat reaches {:.3}", self.rhat())),
+            (
+                share < EFFECTIVE_SHARE,
+                format!("only {:.0} of the {draws} draws are effective", share * draws as f64),
+            ),
+            (
+                self.has_diverged(),
+                format!("{:.1}% of the transitions diverged", 100.0 * self.divergent_share),
+            ),
+        ];
+        checks.into_iter().filter_map(|(fails, text)| fails.then_some(text)).collect()
+    }
+}
+
+impl Mixing {
+    /// The same mixing, for this many times the draws.
+    pub(super) fn times(self, factor: f64) -> Mixing {
+        Mixing { ess_bulk: self.ess_bulk * factor, ess_tail: self.ess_tail * factor, ..self }
+    }
+}
