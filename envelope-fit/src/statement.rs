@@ -6,6 +6,7 @@ use envelope_rt::Density;
 
 /// This name stands for every coefficient but the intercept that has no statement of its own.
 const ALL_OTHERS: &str = ".";
+/// The bounds of a coefficient that has none.
 pub const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 const DENSITIES: [(&str, &str); 4] = [
     ("normal", "mean, sd"),

@@ -237,6 +237,7 @@ pub fn fixed_program(name: &str) -> Option<Result<String, Error>> {
     let template = match name {
         "chains" => [
             include_str!("../tera/prelude.cl.tera"),
+            include_str!("../tera/double.cl.tera"),
             &random(include_str!("../tera/chains.cl.tera")),
         ]
         .concat(),

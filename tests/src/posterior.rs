@@ -169,7 +169,8 @@ impl Problem {
 }
 
 impl Reference {
-    fn of(points: &[(Vec<f64>, f64)]) -> Reference {
+    /// From points with their log masses.
+    pub fn of(points: &[(Vec<f64>, f64)]) -> Reference {
         let top = points.iter().map(|(_, log)| *log).fold(f64::NEG_INFINITY, f64::max);
         let weights: Vec<f64> = points.iter().map(|(_, log)| (log - top).exp()).collect();
         let total: f64 = weights.iter().sum();
@@ -185,7 +186,9 @@ impl Reference {
     /// What differs by more than 4.5 standard errors.
     pub fn disagreements(&self, posterior: &Posterior) -> Vec<String> {
         let draws = posterior.draws();
-        let error = (1.0 / draws.nrows() as f64 + 1.0 / self.size).sqrt();
+        // Chains promise that half of their draws are effective.
+        let size = draws.nrows() as f64 * if posterior.is_exact() { 1.0 } else { 0.5 };
+        let error = (1.0 / size + 1.0 / self.size).sqrt();
         let mut found = Vec::new();
         let mut compare = |what: String, got: f64, expected: f64, se: f64| {
             if !crate::is_within(got, expected, 4.5 * se) {

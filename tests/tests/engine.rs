@@ -90,12 +90,11 @@ fn every_shape_around_the_edges_of_tiles() {
                 }
             }
         }
-        let widest = Logistic::random(20, BinomialLogit::MAX_L2, &mut rng);
-        widest.check(
-            &engine,
-            &widest.model(BinomialLogit),
-            &uniform(3, BinomialLogit::MAX_L2, &mut rng),
-        );
+        // PoCL takes minutes to build the widest program.
+        let is_quick = engine.devices().iter().all(|device| device.is_gpu());
+        let width = if is_quick { BinomialLogit::MAX_L2 } else { 70 };
+        let widest = Logistic::random(20, width, &mut rng);
+        widest.check(&engine, &widest.model(BinomialLogit), &uniform(3, width, &mut rng));
     }
 }
 

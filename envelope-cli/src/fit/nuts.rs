@@ -205,3 +205,31 @@ impl ChainRunner<'_> {
         terminal::check_interruption()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use envelope_rt::__private::split_mixing;
+    use envelope_rt::Mixing;
+    use serde_json::Value;
+
+    #[test]
+    fn diagnostics_match_rs_posterior() {
+        let answers: Value =
+            serde_json::from_str(include_str!("../../../envelope-fit/tests/data/answers.json"))
+                .unwrap();
+        for case in answers["chains"].as_array().unwrap() {
+            let number = |key: &str| case[key].as_f64().unwrap();
+            let draw = |i: i32, j: i32| {
+                (number("speed") * f64::from(i).powf(1.5) + f64::from(j)).sin()
+                    * number("spread").powi(j)
+                    + number("shift") * f64::from(j)
+            };
+            let draws: Vec<f64> =
+                (1..=3).flat_map(|j| (1..=201).map(move |i| draw(i, j))).collect();
+            let Mixing { rhat, ess_bulk, ess_tail, .. } = split_mixing(&draws, 201);
+            for (key, got) in [("rhat", rhat), ("ess_bulk", ess_bulk), ("ess_tail", ess_tail)] {
+                assert!((got / number(key) - 1.0).abs() < 1e-9, "{key} is {got} for {case}");
+            }
+        }
+    }
+}

@@ -2,7 +2,9 @@
 
 mod answers;
 mod counts;
+mod methods;
 mod outputs;
+mod own_priors;
 mod priors;
 mod refusals;
 mod texts;

@@ -23,14 +23,20 @@ fn each_failure_has_its_code_and_names_its_cause() {
         (TRIAL, "time ~ x", "--family weibull", 3, "another with `--obs event=COLUMN`"),
         (TRIAL, "time ~ x", "--family weibull --obs event=n", 3, "column 7 (\"n\"): event is"),
         (TRIAL, "z ~ x", "--family poisson", 3, "line 2, column 3 (\"z\"): the response is"),
-        (TRIAL, "count ~ factor(x)", "--family poisson", 4, "too many for exact draws"),
-        (TRIAL, "level ~ x", "--family student_t", 4, "use `--method nuts`"),
+        (
+            TRIAL,
+            "count ~ factor(x)",
+            "--family poisson --method exact",
+            4,
+            "too many for exact draws",
+        ),
+        (TRIAL, "level ~ x", "--family student_t --method exact", 4, "`--method chains`"),
         (
             TRIAL,
             "count ~ x + g",
-            "--family poisson --budget 100",
+            "--family poisson --method exact --budget 100",
             4,
-            "past the budget of 100. Use `--method nuts`",
+            "past the budget of 100. Use `--method chains`",
         ),
         (&exact, "y ~ x", "--family student_t --method nuts", 4, "--param"),
         (TRIAL, "count ~ x", "--family poisson --device abacus", 5, "envelope doctor"),
@@ -54,7 +60,9 @@ fn a_wide_model_is_refused_before_its_mode_is_sought_unless_its_prior_makes_it_c
     };
     let (_folder, file) = levels(999);
     for prior in ["", "--prior-sd 5", "--prior-sd 1 --budget 100"] {
-        let output = fit(&file, "y ~ g", &format!("--family poisson {prior}")).output().unwrap();
+        let output = fit(&file, "y ~ g", &format!("--family poisson --method exact {prior}"))
+            .output()
+            .unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(4));
         assert!(message.contains("999 coefficients are too many"), "{prior}: {message}");

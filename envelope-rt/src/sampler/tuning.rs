@@ -19,7 +19,9 @@ pub struct Tuning {
     pub first_reach: Option<f64>,
     /// Whether that region is screened as on tall data, whatever that costs.
     pub thins_wholly: bool,
-    /// A region whose candidates are all rejected, which makes the draws wrong.
+    /// Whether the shells end as soon as there can be a tail, however heavy that is.
+    pub takes_first_tail: bool,
+    /// A region whose candidates are all rejected, which makes the draws wrong. Past the shells, it is the tail.
     pub dropped_region: Option<usize>,
     /// Without this, a shell's candidates are accepted too often.
     pub divides_by_holders: bool,
@@ -35,6 +37,7 @@ impl Default for Tuning {
             weight_factor: 1.0,
             first_reach: None,
             thins_wholly: false,
+            takes_first_tail: false,
             dropped_region: None,
             divides_by_holders: true,
             has_metropolis_step: true,

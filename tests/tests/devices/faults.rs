@@ -4,7 +4,7 @@ use super::child::{calls, logged, with_fault};
 use super::{assert_right, on_grid, problem, reference, square};
 use envelope_rt::families::BinomialCloglog;
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{Backend, Engine, Error, ErrorKind, Report, Sampler, family};
+use envelope_rt::{Backend, Engine, Error, ErrorKind, Method, Report, Sampler, family};
 use envelope_tests::posterior::Problem;
 use envelope_tests::{
     TextbookIdentity, assert_close, assert_none, etas, likelihood, responses, vector,
@@ -20,8 +20,12 @@ fn evaluate(engine: Engine) -> Result<Report, Error> {
 }
 
 fn sample(engine: Engine) -> Result<Report, Error> {
+    draw(engine, Sampler::new(120_000).tangents(40))
+}
+
+fn draw(engine: Engine, sampler: Sampler) -> Result<Report, Error> {
     let problem = problem(40);
-    let posterior = Sampler::new(120_000).seed(1).tangents(40).run(&engine, &problem.model)?;
+    let posterior = sampler.seed(1).run(&engine, &problem.model)?;
     assert_none(&reference(&problem).disagreements(&posterior));
     Ok(posterior.report().clone())
 }
@@ -29,6 +33,9 @@ fn sample(engine: Engine) -> Result<Report, Error> {
 type Job = (&'static str, fn(Engine) -> Result<Report, Error>);
 const EVALUATE: Job = ("evaluate", evaluate);
 const SAMPLE: Job = ("sample", sample);
+const BY_ROWS: Job = ("rows", |engine| draw(engine, Sampler::new(120_000).method(Method::Rowwise)));
+const BY_CHAINS: Job =
+    ("chains", |engine| draw(engine, Sampler::new(60_000).method(Method::Chains)));
 
 fn survives(fault: &str, (name, job): Job, reason: &str) {
     with_fault(fault, &format!("auto {name}"), &[], || {
@@ -146,6 +153,28 @@ fn a_result_that_is_slightly_wrong() {
         "rewrite = before + from_rows => = before + from_rows - (HAS_GRADIENT ? 0.0 : 0.01)",
         SAMPLE,
         "at a candidate",
+    );
+}
+
+#[test]
+fn faults_under_the_row_wise_envelope() {
+    survives("lost 4", BY_ROWS, "CL_OUT_OF_RESOURCES");
+    for fault in ["gap screen", "skip examine", "gap locate"] {
+        survives(fault, BY_ROWS, "never written");
+    }
+    survives("rewrite 0xD2511F53UL => 0xD2511F55UL", BY_ROWS, "candidate");
+}
+
+#[test]
+fn faults_under_chains() {
+    survives("lost 300", BY_CHAINS, "CL_OUT_OF_RESOURCES");
+    for fault in ["skip proceed", "gap record"] {
+        survives(fault, BY_CHAINS, "never written");
+    }
+    survives(
+        "rewrite drawn - 0.5 * step => drawn - 0.6 * step",
+        BY_CHAINS,
+        "a transition of a chain",
     );
 }
 

@@ -1,7 +1,7 @@
 //! Progress, cancellation, the pilot's question, and results in chunks.
 
 use super::{assert_right, on_grid, problem, reference, square};
-use envelope_rt::{Engine, Error, ErrorKind, Grid, Progress, Sampler, ask_on_terminal};
+use envelope_rt::{Engine, Error, ErrorKind, Grid, Method, Progress, Sampler, ask_on_terminal};
 use envelope_tests::{assert_none, back_ends};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -48,7 +48,10 @@ fn progress_rises_to_the_total() {
             on_grid(&grid),
         );
         check(grid.count());
-        check(Sampler::new(200_000).seed(1).run(&engine, &problem.model).unwrap().evaluations());
+        for method in [Method::Grid, Method::Rowwise, Method::Chains] {
+            let sampler = Sampler::new(200_000).seed(1).method(method);
+            check(sampler.run(&engine, &problem.model).unwrap().evaluations());
+        }
     }
 }
 
@@ -117,21 +120,26 @@ fn the_prompt_proceeds_where_there_is_no_terminal() {
 #[test]
 fn an_envelope_outlives_a_cancelled_call() {
     let problem = problem(40);
-    for engine in back_ends() {
-        let is_armed = Arc::new(AtomicBool::new(true));
+    let plain = Sampler::new(100_000).seed(1);
+    let samplers = [
+        plain.clone().tangents(60),
+        plain.clone().method(Method::Rowwise),
+        plain.method(Method::Chains),
+    ];
+    for (engine, sampler) in
+        back_ends().into_iter().flat_map(|engine| samplers.clone().map(|own| (engine.clone(), own)))
+    {
+        let is_armed = Arc::new(AtomicBool::new(false));
         assert_stopped(
-            Sampler::new(10).run(&engine.clone().on_progress(|_| Break(())), &problem.model),
+            sampler.run(&engine.clone().on_progress(|_| Break(())), &problem.model),
             "cancelled",
         );
         let armed = is_armed.clone();
         let hook = move |progress: &Progress| {
             if progress.done() > 20_000 && armed.load(SeqCst) { Break(()) } else { Continue(()) }
         };
-        let mut envelope = Sampler::new(100_000)
-            .seed(1)
-            .tangents(60)
-            .build(&engine.on_progress(hook), &problem.model)
-            .unwrap();
+        let mut envelope = sampler.build(&engine.on_progress(hook), &problem.model).unwrap();
+        is_armed.store(true, SeqCst);
         assert_stopped(envelope.draw(100_000), "cancelled");
         is_armed.store(false, SeqCst);
         assert_none(&reference(&problem).disagreements(&envelope.draw(30_000).unwrap()));

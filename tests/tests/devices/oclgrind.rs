@@ -3,7 +3,10 @@
 use super::child::{folder, has_tool, in_child, is_child, text};
 use super::scattered;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{__private, Data, Engine, Grid, Precision, Prior, Sampler, families, family};
+use envelope_rt::{
+    __private, Data, Density, Engine, Grid, Method, Model, Precision, Prior, Sampler, families,
+    family,
+};
 use envelope_tests::posterior::Problem;
 use envelope_tests::vector;
 
@@ -125,6 +128,16 @@ fn every_kernel_is_clean() {
         let x = DMatrix::from_row_slice(2, 2, &[1.0, 0.0, 1.0, 1.0]);
         let needs_repairs = Problem::poisson(x, vector(&[5.0, 0.0]), 100.0).model;
         Sampler::new(100).seed(1).tangents(3).run(&engine, &needs_repairs).unwrap();
+        let lasso = Prior::normal(DVector::zeros(2), DMatrix::identity(2, 2)).unwrap();
+        let lasso = lasso.coefficient(1, Density::laplace(0.0, 1.0).unwrap()).unwrap();
+        let data = Data::new(scattered(3), vector(&[5.0, 0.0, 1.0]));
+        let model = Model::new(families::PoissonLog, data, lasso).unwrap();
+        let shells = __private::Tuning { first_reach: Some(2.0), ..Default::default() };
+        shells
+            .apply(Sampler::new(30).seed(1).method(Method::Rowwise))
+            .run(&engine, &model)
+            .unwrap();
+        engine.evaluate(&model, &scattered(3)).unwrap();
         // Several parts, and a point for the careful form.
         engine.evaluate(&super::problem(520).model, &(scattered(2) * 1e3)).unwrap();
         evaluate_on_tensor_cores();
@@ -153,6 +166,7 @@ fn every_kernel_is_clean() {
     for kernel in sampler
         .map(|rest| rest.split('(').next().unwrap())
         .chain(["evaluate", "expand", "tabulate", "combine", "probe", "hessians"])
+        .chain(["screen", "examine", "locate"])
         .chain([
             "multiply",
             "multiply_large",

@@ -1,6 +1,6 @@
 //! Tests of the whole distribution, each shown to fail on a sampler that is slightly wrong.
 
-use super::{KOLMOGOROV_LIMIT, kolmogorov, logit};
+use super::{KOLMOGOROV_LIMIT, Margins, kolmogorov, logit};
 use envelope_rt::__private::Tuning;
 use envelope_rt::families::BinomialLogit;
 use envelope_rt::nalgebra::{DMatrix, DVector};
@@ -56,35 +56,12 @@ fn simulation_based_calibration_sees_a_weight_that_is_a_fifth_too_large() {
     assert!(statistic > KOLMOGOROV_LIMIT, "{statistic}");
 }
 
-/// Kolmogorov's statistic for the worse of a skewed posterior's two margins.
-fn margin_statistic(engine: &Engine, weight_factor: f64, tangents: usize) -> f64 {
-    const NODES: usize = 400;
-    const RANGE: (f64, f64) = (-10.0, 14.0);
-    let problem = logit(8, 2, 3.0);
-    let lattice = problem.lattice(&[RANGE; 2], NODES);
-    let sampler =
-        with_weight_factor(weight_factor, Sampler::new(400_000).seed(1).tangents(tangents));
-    let posterior = sampler.run(engine, &problem.model).unwrap();
-    let statistic = |k: usize| {
-        let mut below = vec![0.0; NODES + 1];
-        for (index, (_, log_mass)) in lattice.iter().enumerate() {
-            below[1 + index / NODES.pow(k as u32) % NODES] += log_mass.exp();
-        }
-        (1..=NODES).for_each(|node| below[node] += below[node - 1]);
-        kolmogorov(posterior.draws().column(k).iter().map(|b| {
-            let place = ((b - RANGE.0) / (RANGE.1 - RANGE.0)).clamp(0.0, 0.9999) * NODES as f64;
-            let [low, high] = [below[place as usize], below[place as usize + 1]];
-            (low + place.fract() * (high - low)) / below[NODES]
-        }))
-    };
-    statistic(0).max(statistic(1))
-}
-
 #[test]
 fn the_margins_follow_quadrature() {
+    let margins = Margins::new();
     for engine in back_ends() {
         for tangents in [1, 2, 3, 7] {
-            let statistic = margin_statistic(&engine, 1.0, tangents);
+            let statistic = margins.statistic(&engine, Sampler::new(400_000).tangents(tangents));
             assert!(statistic < KOLMOGOROV_LIMIT, "{engine:?}, {tangents} tangents: {statistic}");
         }
     }
@@ -92,7 +69,8 @@ fn the_margins_follow_quadrature() {
 
 #[test]
 fn the_margins_see_a_weight_that_is_a_twentieth_too_large() {
-    let statistic = margin_statistic(&Engine::cpu(), 1.05, 2);
+    let sampler = with_weight_factor(1.05, Sampler::new(400_000).tangents(2));
+    let statistic = Margins::new().statistic(&Engine::cpu(), sampler);
     assert!(statistic > KOLMOGOROV_LIMIT, "{statistic}");
 }
 

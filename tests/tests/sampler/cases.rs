@@ -1,6 +1,6 @@
 //! Real and simulated data, with posteriors from quadrature and importance sampling.
 
-use envelope_rt::{DispersionPrior, Engine, Posterior, Sampler};
+use envelope_rt::{DispersionPrior, Engine, Method, Posterior, Sampler};
 use envelope_tests::cases::{self, Case, numbers};
 use envelope_tests::posterior::Reference;
 use envelope_tests::{assert_none, has_gpu, is_within, opencl};
@@ -93,7 +93,11 @@ fn the_further_cases() {
 #[test]
 fn fourteen_coefficients_take_a_tenth_of_the_classic_grid() {
     for case in cases::simulated_and_real("wide-logit", "cleveland-logit") {
-        let posterior = Sampler::new(10_000).seed(1).run(&Engine::cpu(), &case.model()).unwrap();
+        let posterior = Sampler::new(10_000)
+            .method(Method::Grid)
+            .seed(1)
+            .run(&Engine::cpu(), &case.model())
+            .unwrap();
         assert!(posterior.evaluations() <= 500_000, "{posterior}");
         assert!(posterior.evaluations() > posterior.cells() + posterior.candidates());
     }

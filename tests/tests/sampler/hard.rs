@@ -133,17 +133,17 @@ fn a_posterior_against_the_edge_of_the_inverse_link() {
 }
 
 #[family(link = sqrt, log_concave)]
-fn counts(#[obs(y >= 0.0)] y: f64, mu: f64) -> f64 {
+pub fn counts(#[obs(y >= 0.0)] y: f64, mu: f64) -> f64 {
     y * mu.ln() - mu - lgammafn(y + 1.0)
 }
 
 #[family(link = identity, log_concave)]
-fn uniform(y: f64, mu: f64) -> f64 {
+pub fn uniform(y: f64, mu: f64) -> f64 {
     if (y - mu).abs() < 1.0 { 0.0 } else { f64::NEG_INFINITY }
 }
 
 #[family(link = identity, log_concave)]
-fn laplace(y: f64, mu: f64) -> f64 {
+pub fn laplace(y: f64, mu: f64) -> f64 {
     -(y - mu).abs()
 }
 
@@ -195,7 +195,7 @@ fn lopsided(y: f64, mu: f64) -> f64 {
 }
 
 #[family(link = identity, log_concave)]
-fn frontier(y: f64, mu: f64) -> f64 {
+pub fn frontier(y: f64, mu: f64) -> f64 {
     if y >= mu { mu - y } else { f64::NEG_INFINITY }
 }
 

@@ -1,18 +1,12 @@
 //! What the sampler must refuse rather than get wrong.
 
-use super::logit;
+use super::{assert_refused, logit};
 use envelope_rt::families::*;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, DispersionPrior, Engine, Error, ErrorKind, Model, Prior, Sampler, family};
+use envelope_rt::{
+    Data, DispersionPrior, Engine, ErrorKind, Method, Model, Prior, Sampler, family,
+};
 use envelope_tests::{back_ends, likelihood, responses, vector};
-use std::fmt::Debug;
-
-#[track_caller]
-fn assert_refused(outcome: Result<impl Debug, Error>, kind: ErrorKind, words: &[&str]) {
-    let error = outcome.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
-}
 
 fn unit_prior(width: usize) -> Prior {
     Prior::normal(DVector::zeros(width), DMatrix::identity(width, width)).unwrap()
@@ -48,6 +42,8 @@ fn a_candidate_above_the_envelope() {
         let words = ["stepped (identity) is log-concave is false", "above the envelope"];
         assert_refused(envelope.draw(1_000_000), ErrorKind::NotLogConcave, &words);
         assert_refused(envelope.draw(1), ErrorKind::NotLogConcave, &words);
+        let by_rows = Sampler::new(10_000).seed(1).method(Method::Rowwise).run(&engine, &model);
+        assert_refused(by_rows, ErrorKind::NotLogConcave, &words[..1]);
     }
 }
 
@@ -65,9 +61,10 @@ fn a_row_that_curves_the_wrong_way() {
 #[test]
 fn a_job_past_its_budget() {
     let words =
-        ["1000 draws take about", "cells", "candidates per draw", "Sampler::budget", "NUTS"];
+        ["1000 draws take about", "candidates per draw", "Sampler::budget", "Method::Chains"];
+    let plain = Sampler::new(1000);
     for (columns, sampler) in
-        [(45, Sampler::new(1000)), (120, Sampler::new(1000)), (60, Sampler::new(1000).tangents(3))]
+        [(45, plain.clone().method(Method::Grid)), (120, plain.clone()), (60, plain.tangents(3))]
     {
         let model = logit(600, columns, 10.0).model;
         assert_refused(sampler.run(&Engine::cpu(), &model), ErrorKind::OverBudget, &words);
@@ -134,6 +131,8 @@ fn settings_that_make_no_sense() {
         (Sampler::new(1).tangents(0), "tangents"),
         (Sampler::new(1).tangents(257), "tangents"),
         (Sampler::new(1).tangents_per_axis([3]), "tangents"),
+        (Sampler::new(1).tangents(3).method(Method::Rowwise), "tangents"),
+        (Sampler::new(1).tangents(3).method(Method::Chains), "tangents"),
         (Sampler::new(1).unknown_dispersion(dispersion), "unknown_dispersion"),
     ] {
         assert_refused(sampler.run(&engine, &model), ErrorKind::InvalidInput, &[argument]);

@@ -3,7 +3,7 @@
 use super::logit;
 use envelope_rt::__private::Tuning;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Backend, Data, Engine, Model, Prior, Sampler, families, family};
+use envelope_rt::{Backend, Data, Engine, Method, Model, Prior, Sampler, families, family};
 use envelope_tests::posterior::Problem;
 use envelope_tests::{assert_none, back_ends, engines, opencl, vector};
 
@@ -89,7 +89,7 @@ fn one_draw_at_a_time_costs_no_more_than_all_at_once() {
 fn the_cost_is_known_before_it_is_paid() {
     for (columns, draws) in [(2, 50_000), (6, 5000), (12, 2000)] {
         let model = logit(200, columns, 10.0).model;
-        let sampler = Sampler::new(draws).seed(1);
+        let sampler = Sampler::new(draws).method(Method::Grid).seed(1);
         let cost = sampler.cost(&Engine::cpu(), &model).unwrap();
         let mut envelope = sampler.build(&Engine::cpu(), &model).unwrap();
         let posterior = envelope.draw(draws).unwrap();

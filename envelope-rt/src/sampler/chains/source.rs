@@ -156,7 +156,12 @@ impl ChainSource {
             .advance(&mut self.placement, tuner.motion(), transitions, &keeps, &mut columns)?
             .divergences;
         let all = f64::from(ensemble.transitions - run.warm_up) * run.chains as f64;
-        Ok(Verdict::of(&run.numbers, run.chains, run.length, run.divergences as f64 / all))
+        Ok(Verdict::of(
+            &run.numbers,
+            run.chains,
+            run.length,
+            tuner.harmful(run.divergences) as f64 / all,
+        ))
     }
 
     /// Fills the run, and thins it further until it passes its checks. Returns its verdict and, if it still

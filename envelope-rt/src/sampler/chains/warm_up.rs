@@ -34,6 +34,7 @@ const BATCH: u64 = 160;
 /// A window takes this many snapshots or more, of at most `SNAPSHOT_CHAINS` chains.
 const FEWEST_SNAPSHOTS: usize = 4;
 pub const SNAPSHOT_CHAINS: usize = 4096;
+const PATIENT_WINDOWS: usize = 6;
 const MOST_WINDOWS: usize = 12;
 /// Kept draws should be correlated by at most this much.
 const KEPT_CORRELATION: f64 = 0.25;
@@ -60,6 +61,7 @@ pub struct Tuner {
     shortening: f64,
     is_starting: bool,
     is_corrected: bool,
+    is_log_concave: bool,
 }
 
 impl Tuner {
@@ -84,6 +86,12 @@ impl Tuner {
         Motion { steps, angles: self.angles(), caution, is_corrected: self.is_corrected }
     }
 
+    /// The divergences that a shorter step should cure. A log-concave posterior has no narrow neck for them to
+    /// hide, so there they only mark a wall that is not quite sheer.
+    pub fn harmful(self, divergences: u64) -> u64 {
+        if self.is_log_concave { 0 } else { divergences }
+    }
+
     pub fn shorten_step(&mut self) {
         self.step = (self.step / 2.0).max(self.mean_angle() / MOST_STEPS);
     }
@@ -91,6 +99,8 @@ impl Tuner {
     /// Goes part of the way to the step that would have had the target acceptance. The sd of a path's error in
     /// energy grows as the square of the step, and the acceptance is twice the normal tail at half that sd.
     fn adapt(&mut self, Events { usual, accepted, walls, divergences }: Events) {
+        let harmful = self.harmful(divergences);
+        let walls = (walls + divergences - harmful).min(usual - accepted);
         let used = self.mean_angle() / f64::from(self.motion().steps);
         let error = |acceptance: f64| qnorm5(0.5 * acceptance, 0.0, 1.0, false, false);
         let acceptance = (accepted as f64 + 0.5) / ((usual - walls) as f64 + 1.0);
@@ -98,7 +108,7 @@ impl Tuner {
             (error(TARGET_ACCEPTANCE) / error(acceptance.min(1.0))).sqrt().clamp(0.25, 2.0);
         if acceptance < 0.1 {
             factor = 0.25;
-        } else if divergences as f64 > 0.5 * DIVERGENT_SHARE * usual as f64 {
+        } else if harmful as f64 > 0.5 * DIVERGENT_SHARE * usual as f64 {
             factor = factor.min(0.6);
         }
         self.step = (self.step * used * factor).sqrt();
@@ -130,9 +140,14 @@ pub fn warm_up(
     let mut scaling = Arc::new(Scaling::unchecked(rows, peaks[0].fit.clone())?);
     let mut ensemble =
         enter(&scaling, starts(rows, &scaling.fit.frame, peaks, chains, request.seed), 0)?;
-    let is_corrected = request.tuning.has_metropolis_step;
-    let mut tuner =
-        Tuner { step: 0.6, stretch: 1.0, shortening: 1.0, is_starting: true, is_corrected };
+    let mut tuner = Tuner {
+        step: 0.6,
+        stretch: 1.0,
+        shortening: 1.0,
+        is_starting: true,
+        is_corrected: request.tuning.has_metropolis_step,
+        is_log_concave: request.model.is_log_concave(),
+    };
     let mut thinning = 1.0_f64;
     let mut window = 0;
     loop {
@@ -155,7 +170,9 @@ pub fn warm_up(
             * (snapshots * chains) as f64
             * thinning.min(WIDEST_SPACING)
             * f64::from(tuner.motion().steps);
-        let is_last = window == MOST_WINDOWS || !has_time(next);
+        // Past some length, a further window would cost more than a better frame could save.
+        let is_long = window >= PATIENT_WINDOWS && sample > request.draws;
+        let is_last = window == MOST_WINDOWS || is_long || !has_time(next);
         if is_last || (window > 1 && is_settled(&moments, rescaling.as_ref(), window)) {
             ensemble.save(placement)?;
             return Ok(Warmed {

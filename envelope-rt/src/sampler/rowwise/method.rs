@@ -138,7 +138,15 @@ fn build(
     let precision = normal.quadratic.precision.clone();
     let (slots, caps, is_quiet) = rows.seal(&parabolas, reach.quiet);
     let reaches = [reach.outer, FURTHEST_SHELL.min(scaling.furthest())];
-    let Some(regions) = regions::cover(&rows, parabolas, normal, reaches, heaviest)? else {
+    let Some(regions) = regions::cover(
+        &rows,
+        parabolas,
+        normal,
+        reaches,
+        heaviest,
+        request.tuning.takes_first_tail,
+    )?
+    else {
         return Ok(Err((heaviest - log_mass).exp()));
     };
     let log_weight = regions.iter().map(|own| own.log_weight).fold(f64::NEG_INFINITY, logspace_add);

@@ -83,6 +83,7 @@ pub fn cover(
     mut normal: NormalBound,
     [reach, furthest]: [f64; 2],
     heaviest: f64,
+    takes_first_tail: bool,
 ) -> Result<Option<Vec<Weighed>>, Error> {
     let slack = normal.log_mass - log_normal_mass(rows.coefficients());
     // A candidate outside the first region costs a pass over all rows, so taller data must have fewer.
@@ -94,7 +95,9 @@ pub fn cover(
     while regions.len() <= MOST_SHELLS && total <= heaviest {
         let last = &regions[regions.len() - 1];
         let inner = last.region.outer;
-        if let Some(tail) = tail(&normal, inner).filter(|tail| tail.log_weight < negligible) {
+        if let Some(tail) =
+            tail(&normal, inner).filter(|tail| takes_first_tail || tail.log_weight < negligible)
+        {
             regions.push(tail);
             return Ok(Some(regions));
         }

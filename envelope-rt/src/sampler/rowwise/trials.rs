@@ -213,7 +213,8 @@ impl Trials {
         let index = cover.pick(stream.uniforms()[0]);
         let uniform = stream.uniforms()[0];
         let region = &cover.regions[index];
-        if (index > 0 && holders == 0.0) || self.tuning.dropped_region == Some(index) {
+        let dropped = self.tuning.dropped_region.map(|own| own.min(cover.regions.len() - 1));
+        if (index > 0 && holders == 0.0) || dropped == Some(index) {
             return Tally::of_one(f64::NEG_INFINITY, uniform);
         }
         // The slack is a difference of bounds of about this size.
