@@ -170,7 +170,7 @@ impl Sampler {
         }
         let weighing = if cost.method() == Method::Grid { cost.cells() as u64 } else { 0 };
         monitor.forecast(model, if will_draw { work } else { weighing });
-        Ok(Envelope::new(start(request, placement)?, reason))
+        Ok(Envelope::new(start(request, placement)?, cost.tangents().to_vec(), reason))
     }
 
     /// Predicts the cost of [`run`](Self::run) from the mode and a pilot, whatever the

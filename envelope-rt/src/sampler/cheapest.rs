@@ -12,10 +12,19 @@ impl SamplingMethod for Cheapest {
     /// least about what it would for a normal posterior.
     fn offer(&self, request: &DrawRequest, ceiling: f64) -> Result<Offer, Error> {
         let grid = GridMethod { tangents: None };
-        let in_theory = grid.in_theory(request)?;
+        let ideal = GridMethod::in_theory(request)?;
+        let in_theory = ideal.evaluations();
+        // A caller who has fixed no method may count on a number of tangents for each axis.
+        let offer_rows = |ceiling: f64| {
+            let offer = RowwiseMethod.offer(request, ceiling)?;
+            Ok::<_, Error>(Offer {
+                cost: offer.cost.with_tangents(ideal.tangents().to_vec()),
+                ..offer
+            })
+        };
         let mut by_rows = None;
         if in_theory > 2.0 * SET_UP {
-            let offer = RowwiseMethod.offer(request, in_theory.min(ceiling))?;
+            let offer = offer_rows(in_theory.min(ceiling))?;
             if offer.start.is_some() && offer.effort <= in_theory {
                 return Ok(offer);
             }
@@ -32,7 +41,7 @@ impl SamplingMethod for Cheapest {
             None => by_cells.effort > 4.0 * SET_UP,
         };
         if deserves_plan {
-            by_rows = Some(RowwiseMethod.offer(request, by_cells.effort.min(ceiling))?);
+            by_rows = Some(offer_rows(by_cells.effort.min(ceiling))?);
         }
         Ok(by_rows.into_iter().fold(by_cells, Offer::or))
     }

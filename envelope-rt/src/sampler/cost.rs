@@ -53,6 +53,10 @@ impl Cost {
         Cost { method: Method::Chains, ..Cost::of_rows(draws, 1.0, evaluations) }
     }
 
+    pub(super) fn with_tangents(self, tangents: Vec<usize>) -> Self {
+        Cost { tangents, ..self }
+    }
+
     /// The same cost, with the evaluations that have been spent so far.
     pub(super) fn after(self, spent: u64) -> Self {
         Cost { evaluations: self.evaluations + spent as f64, ..self }

@@ -34,8 +34,8 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub(super) fn new(source: Box<dyn DrawSource>, reason: String) -> Self {
-        Envelope { tangents: source.tangents(), source, reason, refutation: None }
+    pub(super) fn new(source: Box<dyn DrawSource>, tangents: Vec<usize>, reason: String) -> Self {
+        Envelope { tangents, source, reason, refutation: None }
     }
 
     /// The method that draws from it: [`Method::Exact`] for a closed form, and otherwise the one that was chosen.
@@ -49,7 +49,8 @@ impl Envelope {
         self.source.cells()
     }
 
-    /// The tangents on each axis, or nothing unless the method is the grid.
+    /// The tangents on each axis of the grid. If the planner has preferred the row-wise envelope, they are those
+    /// of the grid that it passed over. Otherwise there are none.
     ///
     /// The axes are not the coefficients, but the combinations of them that are independent under
     /// both the prior and the posterior's normal approximation. The data inform the first one most.

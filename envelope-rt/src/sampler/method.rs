@@ -93,11 +93,6 @@ pub trait DrawSource: Send + Sync {
     /// Makes further draws. The budget runs from `start` evaluations.
     fn draw(&mut self, draws: usize, start: u64) -> Result<Posterior, Error>;
 
-    /// The tangents on each axis, if the method has cells.
-    fn tangents(&self) -> Vec<usize> {
-        Vec::new()
-    }
-
     fn cells(&self) -> u64 {
         0
     }

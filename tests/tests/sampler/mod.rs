@@ -89,7 +89,7 @@ impl Margins {
 /// Simulation-based calibration, on logistic models with few rows. Coefficients from the prior should rank
 /// uniformly among the draws given their data, and so should their density. Returns the worst statistic.
 fn calibration_statistic(trials: u64, sampler: Sampler) -> f64 {
-    const SD: f64 = 4.0;
+    const SD: f64 = 8.0;
     let mut random = fastrand::Rng::with_seed(1);
     let x = design(8, 2, &mut random);
     let mut shares = [const { Vec::new() }; 3];

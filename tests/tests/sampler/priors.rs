@@ -87,7 +87,8 @@ fn the_bayesian_lasso_is_drawn_exactly() {
     let (x, y) = data();
     let family = GaussianIdentity::new(1.0).unwrap();
     let plain = Problem::plain(family, x.clone(), y.clone(), SD, |y, eta| log_normal(y, eta, 1.0));
-    let case = &cases()[1];
+    let [_, (prior, log_density, _), ..] = cases();
+    let case = &(prior, log_density, (-0.75, 1.25));
     let model = Model::new(family, Data::new(x, y), case.0.clone()).unwrap();
     let posterior = Sampler::new(40_000).seed(1).run(&Engine::cpu(), &model).unwrap();
     assert!(posterior.is_exact());

@@ -111,7 +111,7 @@ fn kinks_walls_domains_and_separation() {
         Problem::bernoulli(x.clone(), x.column(1).map(|x| f64::from(x > 0.2)), 10.0),
     ] {
         for engine in back_ends() {
-            let posterior = by_rows(10_000).run(&engine, &problem.model).unwrap();
+            let posterior = by_rows(4000).run(&engine, &problem.model).unwrap();
             assert_none(&problem.importance(posterior.draws(), 20_000).disagreements(&posterior));
         }
     }

@@ -1,11 +1,12 @@
 //! What Markov chains report of themselves.
 
 use super::mixing::{Diagnostics, Mixing};
-use super::warm_up::DIVERGENT_SHARE;
 use rayon::prelude::*;
 
 /// This is the threshold that Vehtari and others (2021) recommend.
 const LARGEST_RHAT: f64 = 1.01;
+/// More than this share of divergent transitions shortens the step, and in the end is a shortfall.
+pub const DIVERGENT_SHARE: f64 = 1e-3;
 /// At least this share of the draws should be effective.
 pub const EFFECTIVE_SHARE: f64 = 0.5;
 /// The chains are alike, so the diagnostics take only as many of them as hold about this many draws.

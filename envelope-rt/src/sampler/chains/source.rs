@@ -26,6 +26,8 @@ const GROWTH: [f64; 2] = [1.2, 8.0];
 const KEEPS_BELOW: f64 = 3.0;
 /// Chains that do not mix at this thinning, and have gained little from the last increase, are given up.
 const HOPELESS_THINNING: f64 = 200.0;
+/// A whole chain that is worth no more than this many draws has never left its mode.
+const TRAPPED_SIZE: f64 = 2.5;
 const MOST_RUNS: usize = 12;
 
 /// What is left of one call's budget.
@@ -171,7 +173,7 @@ impl ChainSource {
         run: &mut Run,
         allowance: &Allowance,
     ) -> Result<(Verdict, Option<&'static str>), Error> {
-        const STUCK: &str = "longer runs did not help";
+        const STUCK: &str = "longer runs would not help";
         let mut verdict = self.fill(run, 0..run.length)?;
         let mut earlier_share = 0.0;
         for _ in 1..MOST_RUNS {
@@ -187,7 +189,8 @@ impl ChainSource {
             let thinning = self.warmed.thinning;
             let is_stuck =
                 thinning >= HOPELESS_THINNING || (self.modes > 1 && !verdict.has_mixed());
-            if is_stuck && share < 1.5 * earlier_share {
+            let has_no_crossing = self.modes > 1 && share * run.length as f64 <= TRAPPED_SIZE;
+            if has_no_crossing || (is_stuck && share < 1.5 * earlier_share) {
                 return Ok((verdict, Some(STUCK)));
             }
             earlier_share = share;

@@ -1,5 +1,6 @@
 //! Starts the chains far apart, and tunes their frame, their step and their path, with no settings.
 
+use super::convergence::DIVERGENT_SHARE;
 use super::ensemble::{self, Ensemble};
 use super::mixing::SUPERCHAINS;
 use super::moments::{Moments, Rescaling};
@@ -25,8 +26,6 @@ const MOST_STEPS: f64 = 256.0;
 const LONGEST_STRETCH: f64 = 4.0;
 /// The paths are shortened while more than the second share end at a wall, and lengthened below the first.
 const WALL_SHARES: [f64; 2] = [0.4, 0.6];
-/// More than this share of divergent transitions shortens the step, and in the end is a shortfall.
-pub const DIVERGENT_SHARE: f64 = 1e-3;
 /// The shares of cautious transitions: at the start, for a posterior that needs many steps, and otherwise.
 const CAUTIONS: [f64; 3] = [0.3, 0.1, 0.02];
 /// The step is adapted after at least this many transitions of single chains.
@@ -179,7 +178,8 @@ pub fn warm_up(
                 ensemble,
                 scaling,
                 tuner,
-                thinning,
+                // Chains that cannot cross between modes would ask for any thinning at all.
+                thinning: thinning.min(WIDEST_SPACING * if peaks.len() > 1 { 1.0 } else { 4.0 }),
                 approximation: moments.shrunk(),
             });
         }

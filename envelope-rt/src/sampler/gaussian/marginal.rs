@@ -48,7 +48,7 @@ impl MarginalAxis {
     }
 }
 
-struct Density {
+struct PrecisionDensity {
     power: f64,
     axes: Vec<MarginalAxis>,
 }
@@ -70,7 +70,7 @@ enum PieceShape {
 }
 
 pub struct Marginal {
-    density: Density,
+    density: PrecisionDensity,
     /// The pieces, from left to right.
     pieces: Vec<MarginalPiece>,
     /// Running sums of the pieces' masses, over the density at the mode.
@@ -85,7 +85,7 @@ fn too_wide() -> Error {
     imprecise("the dispersion's posterior spans too wide a range")
 }
 
-impl Density {
+impl PrecisionDensity {
     /// `C(r)` at `r = e^x`.
     fn concave_part(&self, x: f64) -> f64 {
         let ratio = x.exp();
@@ -221,7 +221,7 @@ impl Density {
 impl Marginal {
     /// Every axis must have some share of the prior.
     pub fn new(power: f64, axes: Vec<MarginalAxis>) -> Result<Self, Error> {
-        let density = Density { power, axes };
+        let density = PrecisionDensity { power, axes };
         let (pieces, top) = density.cover()?;
         let mode = density.mode(&pieces, top).ok_or_else(too_wide)?;
         let top = density.log(mode);

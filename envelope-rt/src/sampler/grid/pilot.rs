@@ -3,7 +3,6 @@
 //! The estimates size the passes and predict their cost. No draw comes from them.
 
 use super::repair::Policy;
-use crate::Error;
 use crate::backend::Monitor;
 use crate::backend::cells::{CandidateBatch, CandidateRun, HostCells, Outcomes};
 use crate::backend::partition::Partition;
@@ -12,12 +11,14 @@ use crate::backend::results::Order;
 use crate::mode::Standard;
 use crate::mode::refusals::{check_tally, imprecise};
 use crate::sampler::mass::{self, Estimate, GOOD_ERROR, USELESS_ERROR};
+use crate::{Error, ErrorKind};
 use std::sync::Arc;
 
 /// With fewer candidates per draw than this, the envelope's own estimate is always worth having.
 const CHEAP_CANDIDATES: f64 = 16.0;
 /// `Survey::refine` starts with this many candidates, and doubles them until its estimate is good.
 const FIRST_CANDIDATES: usize = 128;
+const FIRST_REPAIRS: usize = 4;
 
 /// The posterior's mass, by importance sampling.
 pub fn rough_mass(standard: &Standard, seed: u64, points: usize) -> Result<Estimate, Error> {
@@ -68,7 +69,18 @@ impl Survey {
         bad.retain(|&(_, cell, weight)| policy.is_bad(partition, cell, weight));
         let fresh = bad.iter().filter(|(_, cell, _)| !policy.known.contains_key(cell)).count();
         let before = standard.rows.evaluations();
-        let repairs = policy.repair(standard, partition, &bad)?;
+        // The first few repairs tell what the rest would take.
+        let (first, rest) = bad.split_at(bad.len().min(FIRST_REPAIRS));
+        let mut repairs = policy.repair(standard, partition, first)?;
+        let work =
+            (standard.rows.evaluations() - before) as f64 * (rest.len() / FIRST_REPAIRS) as f64;
+        if work > policy.rival_effort {
+            return Err(Error::new(
+                ErrorKind::OverBudget,
+                "a survey would cost more than the draws",
+            ));
+        }
+        repairs.extend(policy.repair(standard, partition, rest)?);
         let each = (standard.rows.evaluations() - before) as f64 / fresh.max(1) as f64;
         let all_bad: f64 = bad.iter().map(|&(_, cell, _)| log_stands_for(cell).exp()).sum();
         table.repair(&repairs);

@@ -27,6 +27,10 @@ const MOST_TRIAL_REPAIRS: f64 = 1e6;
 const UNKNOWN_MASS_UNCERTAINTY: f64 = 1e4;
 /// They count this many times over if a poor fit chose the cells that were surveyed.
 const POOR_FIT_UNCERTAINTY: f64 = 1e2;
+/// A survey of all cells can remove that doubt, and is worth making for a plan that promises this much of a gain.
+const UNCONFIRMED_UNCERTAINTY: f64 = 3.0;
+/// Each further search for the mass takes this many times the candidates that a draw is known to need.
+const PILOT_GROWTH: f64 = 8.0;
 
 #[derive(Clone, Copy)]
 pub struct PlanRequest<'a> {
@@ -35,6 +39,8 @@ pub struct PlanRequest<'a> {
     pub tangents: Option<&'a [usize]>,
     /// Planning stays well within this many evaluations.
     pub budget: f64,
+    /// The effort of the best plan so far.
+    pub rival_effort: f64,
 }
 
 pub struct Plan {
@@ -47,8 +53,9 @@ pub struct Plan {
     pub candidates_per_draw: f64,
     /// The evaluations that the repairs will take.
     pub repairs: f64,
-    /// The factor by which the true number of candidates may well exceed the prediction.
-    uncertainty: f64,
+    log_weight: f64,
+    /// Whether a poor fit chose the cells that were surveyed, which may then miss those that matter.
+    may_miss_cells: bool,
     /// The first estimate of the mass, whose error tells how good the fit is.
     rough: Estimate,
     pub is_confirmed: bool,
@@ -70,6 +77,7 @@ impl Plan {
         let least =
             standard.log_normal_mass() - if rough.is_useless() { 8.0 } else { f64::INFINITY };
         let mut policy = Policy::new(partition.cells, draws, rough.log.max(least));
+        policy.rival_effort = request.rival_effort;
 
         let before = standard.rows.evaluations();
         let mut survey = Survey::new(standard, &partition, &mut policy, seed, SMALL_SURVEY)?;
@@ -82,6 +90,7 @@ impl Plan {
                 survey.repairs_left = repairs_left;
             }
         }
+        policy.rival_effort = f64::INFINITY;
         let most = (budget / 32.0).min(8.0 * draws + allowance as f64).min(32768.0) as usize;
         let mut plan = Plan {
             scaling: standard.scaling.clone(),
@@ -90,7 +99,8 @@ impl Plan {
             mass: rough,
             candidates_per_draw: 0.0,
             repairs: 0.0,
-            uncertainty: 0.0,
+            log_weight: 0.0,
+            may_miss_cells: false,
             rough,
             is_confirmed: false,
         };
@@ -104,16 +114,19 @@ impl Plan {
         seed: u64,
         most_candidates: usize,
     ) -> Result<(), Error> {
-        self.mass = survey.refine(standard, self.rough, seed, most_candidates)?;
-        self.candidates_per_draw = (survey.log_weight - self.mass.log).exp().max(1.0);
+        self.log_weight = survey.log_weight;
+        self.set_mass(survey.refine(standard, self.rough, seed, most_candidates)?);
         self.repairs = survey.repairs_left;
-        // A survey that is guided by a poor fit can miss the cells that matter.
-        self.uncertainty =
-            match (self.mass.is_useless(), self.rough.is_useless() && !survey.is_whole) {
-                (true, _) => UNKNOWN_MASS_UNCERTAINTY,
-                (false, true) => POOR_FIT_UNCERTAINTY,
-                (false, false) => 1.0,
-            };
+        self.may_miss_cells = self.rough.is_useless() && !survey.is_whole;
+        log::debug!(
+            "a grid of {} cells has the log weight {:.2}, and needs about {:.0} candidates per draw, give or take {:.0}%; \
+             planning has taken {} evaluations",
+            self.partition.cells,
+            self.log_weight + self.scaling.log_scale,
+            self.candidates_per_draw,
+            100.0 * self.mass.error,
+            standard.rows.evaluations()
+        );
         Ok(())
     }
 
@@ -138,6 +151,50 @@ impl Plan {
             Survey::new(standard, &self.partition, &mut self.policy, request.seed, cells as usize)?;
         let most = (request.draws as f64 * self.candidates_per_draw).clamp(1024.0, 131_072.0);
         self.adopt(standard, survey, request.seed, most.min(request.budget / 32.0) as usize)
+    }
+
+    /// Tries ever more candidates, until they tell the posterior's mass or have taken `most` evaluations.
+    pub fn find_mass(
+        &mut self,
+        workspace: &mut Workspace,
+        seed: u64,
+        most: f64,
+    ) -> Result<(), Error> {
+        let size = self.partition.cells.min(if self.may_miss_cells {
+            LARGE_SURVEY as u64
+        } else {
+            WHOLE_SURVEY
+        });
+        while self.mass.is_useless() && PILOT_GROWTH * self.candidates_per_draw < most {
+            let known = self.candidates_per_draw;
+            let standard = workspace.standard(&self.scaling)?;
+            let survey =
+                Survey::new(standard, &self.partition, &mut self.policy, seed, size as usize)?;
+            self.adopt(standard, survey, seed, (PILOT_GROWTH * known) as usize)?;
+            if self.candidates_per_draw <= known {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// All plans have the same posterior, so those without an estimate of its mass take the best of the others.
+    /// If none has one, the lowest guess is the best, and the lightest envelope is still the cheapest.
+    pub fn share_mass(plans: &mut [Plan]) {
+        let known = plans
+            .iter()
+            .map(|plan| Estimate { log: plan.mass.log + plan.scaling.log_scale, ..plan.mass });
+        let best = known.min_by(|a, b| a.error.total_cmp(&b.error).then(a.log.total_cmp(&b.log)));
+        for (plan, best) in
+            plans.iter_mut().filter(|plan| plan.mass.is_useless()).zip(best.iter().cycle())
+        {
+            plan.set_mass(Estimate { log: best.log - plan.scaling.log_scale, ..*best });
+        }
+    }
+
+    fn set_mass(&mut self, mass: Estimate) {
+        self.mass = mass;
+        self.candidates_per_draw = (self.log_weight - mass.log).exp().max(1.0);
     }
 
     /// Whether the cells are few enough to be weighed once and kept between passes.
@@ -165,7 +222,15 @@ impl Plan {
 
     /// The plan's total work, by which plans are compared.
     pub fn effort(&self, draws: f64) -> f64 {
-        let candidates = self.uncertainty * draws * self.candidates_per_draw;
+        let can_confirm = !self.is_confirmed && self.partition.cells <= WHOLE_SURVEY;
+        let uncertainty = match (self.mass.is_useless(), self.may_miss_cells) {
+            (true, true) => UNKNOWN_MASS_UNCERTAINTY * POOR_FIT_UNCERTAINTY,
+            (true, false) => UNKNOWN_MASS_UNCERTAINTY,
+            (false, true) if can_confirm => UNCONFIRMED_UNCERTAINTY,
+            (false, true) => POOR_FIT_UNCERTAINTY,
+            (false, false) => 1.0,
+        };
+        let candidates = uncertainty * draws * self.candidates_per_draw;
         self.partition.cells as f64 + REPAIR_EFFORT * self.repairs + candidates
     }
 

@@ -202,10 +202,6 @@ impl DrawSource for Process {
         })
     }
 
-    fn tangents(&self) -> Vec<usize> {
-        self.plan().tangents()
-    }
-
     fn cells(&self) -> u64 {
         self.plan().partition.cells
     }

@@ -26,6 +26,8 @@ pub struct Policy {
     negligible: f64,
     log_mass: f64,
     pub known: HashMap<u64, Repair>,
+    /// A survey is given up if its repairs alone would take more than this, which is what another plan costs.
+    pub rival_effort: f64,
 }
 
 impl Policy {
@@ -34,7 +36,13 @@ impl Policy {
         // Repairs run one point at a time on the host, so a large grid must gain more from each.
         let cost = (cells as f64 / 64.0).clamp(16.0, 4096.0);
         let negligible = log_mass - draws.ln();
-        Policy { limit: negligible + cost.ln(), negligible, log_mass, known: HashMap::new() }
+        Policy {
+            limit: negligible + cost.ln(),
+            negligible,
+            log_mass,
+            known: HashMap::new(),
+            rival_effort: f64::INFINITY,
+        }
     }
 
     /// Whether a cell weighs over twice what it would for a normal posterior, or has no usable weight. A
