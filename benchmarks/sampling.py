@@ -83,9 +83,8 @@ def compare(
     errors = sds * np.sqrt(1 / ours["effective"] + 1 / effective)
     np.testing.assert_array_less(abs(chains.draws.mean(axis=(0, 1)) - means), 5 * errors)
     rate = effective / chains.seconds
-    print(
-        f"  {peer:8} {rate:11,.0f} per s ({chains.note}); Envelope is {ours['rate'] / rate:.2g}x this"
-    )
+    ratio = ours["rate"] / rate
+    print(f"  {peer:8} {rate:11,.0f} per s ({chains.note}); Envelope is {ratio:.2f}x this")
 
 
 def main() -> None:

@@ -23,6 +23,8 @@ use std::sync::{LazyLock, OnceLock};
 #[doc = include_str!("../../docs/devices.md")]
 #[doc = include_str!("../../docs/evaluating.md")]
 #[doc = include_str!("../../docs/sampling.md")]
+#[doc = include_str!("../../docs/grid.md")]
+#[doc = include_str!("../../docs/chains.md")]
 struct Manual;
 
 /// Unlike `eprintln!`, this gets past the harness's capture of output.
