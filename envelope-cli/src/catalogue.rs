@@ -54,7 +54,7 @@ pub fn families() -> String {
             format!("{}{}", entry.link(), if is_default { " *" } else { "" }),
             joined(entry.parameters().collect()),
             joined(entry.columns().collect()),
-            if entry.is_log_concave() { "exact, nuts" } else { "nuts" }.to_owned(),
+            if entry.is_log_concave() { "exact, chains, nuts" } else { "chains, nuts" }.to_owned(),
             entry.condition("y").unwrap_or("any").to_owned(),
         ]
     };

@@ -70,7 +70,7 @@ pub struct FitOptions {
     /// Independent N(0, S^2) priors on the raw coefficients that have no `--prior` [default: scaled to the data]
     #[arg(long, value_name = "S", value_parser = standard_deviation, help_heading = "Model")]
     pub prior_sd: Option<f64>,
-    /// One coefficient's prior: 'x ~ normal(m, s)', student_t(nu, m, s), laplace(m, s) or uniform(a, b); or a bound, 'x >= 0'
+    /// One coefficient's prior: 'x ~ normal(m, s)', student_t(nu, m, s), laplace(m, s) or uniform(a, b); or a bound, 'x >= 0'. The name '.' means all slopes
     #[arg(long, value_name = "STATEMENT", help_heading = "Model")]
     pub prior: Vec<String>,
 

@@ -25,7 +25,8 @@ struct Warnings;
 
 impl log::Log for Warnings {
     fn enabled(&self, metadata: &log::Metadata) -> bool {
-        metadata.target().starts_with("envelope")
+        // A shortfall of the chains comes with the result.
+        metadata.target().starts_with("envelope") && !metadata.target().contains("::chains")
     }
 
     fn log(&self, record: &log::Record) {

@@ -36,6 +36,9 @@ pub struct NormalPriors {
     /// For each coefficient, the prior that the user has given it. The mean and the standard deviation above
     /// are then that density's location and scale.
     pub own: Vec<Option<OwnPrior>>,
+    /// The intercept and the indicators whose densities the user has given. Each such prior holds with the other
+    /// columns at 0, and so can drag their slopes.
+    pub uncentred: Vec<usize>,
 }
 
 impl NormalPriors {
@@ -47,6 +50,7 @@ impl NormalPriors {
             centres: zeros,
             imbalances: Vec::new(),
             own: vec![None; width],
+            uncentred: Vec::new(),
         }
     }
 
@@ -117,11 +121,13 @@ impl NormalPriors {
                 is_centred || self.imbalances.iter().any(|imbalance| imbalance.indicator == k);
             match density {
                 Some(density) => {
-                    (self.means[k], self.sds[k]) = (density.location(), density.scale())
+                    (self.means[k], self.sds[k]) = (density.location(), density.scale());
+                    self.uncentred
+                        .extend((is_moved || (k == 0 && design.has_intercept)).then_some(k));
                 }
                 None if is_moved => {
                     return Err(Error::usage(format!(
-                        "the default prior of {} holds at the other columns' means, so bounds on it need a density too, as in `~ normal(0, 10, lower = 0)`",
+                        "the default prior of {} holds at the other columns' means, but a bound holds with them at 0. Centre those columns, or give it a density too",
                         quoted(&design.names[k])
                     )));
                 }
@@ -143,16 +149,17 @@ impl NormalPriors {
         self.own.iter().flatten().all(is_normal)
     }
 
-    /// The same priors, but flat for each coefficient that has a density of its own.
+    /// Whether the user has given this coefficient's density.
+    pub fn is_own(&self, k: usize) -> bool {
+        self.own[k].is_some_and(|own| own.density.is_some())
+    }
+
+    /// The priors whose effect the user may not have meant. The others are made flat.
     pub fn without_own(&self) -> Self {
-        let mut others = self.clone();
-        let given = others
-            .sds
-            .iter_mut()
-            .zip(&self.own)
-            .filter(|(_, own)| own.is_some_and(|own| own.density.is_some()));
-        given.for_each(|(sd, _)| *sd = f64::INFINITY);
-        others
+        let sd = |k: usize| {
+            if self.is_own(k) && !self.uncentred.contains(&k) { f64::INFINITY } else { self.sds[k] }
+        };
+        NormalPriors { sds: (0..self.sds.len()).map(sd).collect(), ..self.clone() }
     }
 
     /// Returns minus the log density, without its constant, and the gradient of that.

@@ -41,6 +41,11 @@ impl Statement {
             return Err(mistake(format!("there is no `~`: {forms}")));
         };
         let (name, rest) = plain.split_at(place);
+        if name.split_once(['<', '>']).is_some_and(|(start, _)| number(start).is_ok()) {
+            return Err(mistake(
+                "each bound needs a statement of its own, as in `x >= 0` and `x <= 1`".to_owned(),
+            ));
+        }
         let bound = || number(rest[1..].trim_start_matches('='));
         let prior = match &rest[..1] {
             "~" => density(rest[1..].trim()),
@@ -62,10 +67,9 @@ fn number(text: &str) -> Result<f64, String> {
 }
 
 fn density(call: &str) -> Result<OwnPrior, String> {
-    let Some((name, arguments)) = call.strip_suffix(')').and_then(|call| call.split_once('('))
-    else {
-        return Err("a density such as `normal(0, 1)` must follow the `~`".to_owned());
-    };
+    let (name, arguments) =
+        call.split_once('(').ok_or("a density such as `normal(0, 1)` must follow the `~`")?;
+    let arguments = arguments.strip_suffix(')').ok_or("the density must end in `)`")?;
     let name = name.trim().to_lowercase();
     let Some((_, expected)) = DENSITIES.iter().find(|(known, _)| *known == name) else {
         let advice = suggestion(&name, &DENSITIES.map(|(known, _)| known));
@@ -116,8 +120,12 @@ pub fn resolve(
     }
     if let Some(others) = priors.pop().flatten() {
         for prior in priors.iter_mut().skip(usize::from(has_intercept)) {
-            // A coefficient that has only bounds of its own still takes the common density.
             let own = prior.get_or_insert(others);
+            // A density of a coefficient's own replaces the common one, but common bounds without one hold for all.
+            if own.density.is_none() || others.density.is_none() {
+                own.bounds =
+                    [own.bounds[0].max(others.bounds[0]), own.bounds[1].min(others.bounds[1])];
+            }
             own.density = own.density.or(others.density);
         }
     }
@@ -171,6 +179,20 @@ mod tests {
     }
 
     #[test]
+    fn a_bound_cuts_the_common_prior() {
+        let bounds = |texts| {
+            resolved(texts).unwrap().into_iter().flatten().map(|own| own.bounds).collect::<Vec<_>>()
+        };
+        let positive = [0.0, f64::INFINITY];
+        assert_eq!(bounds(&[". ~ laplace(0, 1, lower = 0)", "a b <= 2"]), [positive, [0.0, 2.0]]);
+        assert_eq!(
+            bounds(&[". ~ laplace(0, 1, lower = 0)", "a b ~ normal(0, 1)"]),
+            [positive, UNBOUNDED]
+        );
+        assert_eq!(bounds(&[". >= 0", "a b ~ normal(0, 1)"]), [positive; 2]);
+    }
+
+    #[test]
     fn each_mistake_is_named() {
         for (texts, words) in [
             (
@@ -182,7 +204,10 @@ mod tests {
             (&["a b ~ normal"], "must follow"),
             (&["a b ~ norml(0, 1)"], r#"did you mean "normal"?"#),
             (&["a b ~ normal(0, 0,5)"], "(mean, sd)"),
-            (&["a b ~ normal(0, -1)"], "`scale` is -1.0"),
+            (&["a b ~ normal(0, -1)"], "`sd` is -1.0"),
+            (&["a b ~ normal(0, 1"], "must end in `)`"),
+            (&["0 <= a b <= 1"], "a statement of its own"),
+            (&["a b ~ uniform(0, inf)"], "two finite ends"),
             (&["a b ~ student_t(0, 0, 1)"], "`nu` is 0.0"),
             (&["a b >= NaN"], "not a number"),
             (&["a b >= 0", "a b > 1"], "twice"),

@@ -22,6 +22,8 @@ pub struct PriorInfluence {
     pub moved: Vec<usize>,
     /// The others that owe it a quarter of their precision.
     pub narrowed: Vec<usize>,
+    /// The coefficients whose own priors may be the cause.
+    pub uncentred: Vec<usize>,
 }
 
 /// What the prior does to each coefficient, and the posterior's standard deviations.
@@ -50,9 +52,9 @@ impl PriorInfluence {
         let (mut moved, mut narrowed): (Vec<_>, Vec<_>) =
             (0..sds.len()).partition(|&k| distances[k].abs() > NOTABLE_SHIFT * sds[k]);
         // A coefficient with a prior of its own is as the user meant it to be.
-        moved.retain(|&k| prior.sds[k].is_finite());
-        narrowed.retain(|&k| sds[k] > NOTABLE_SD_RATIO * prior.sds[k]);
-        Ok(PriorInfluence { moved, narrowed })
+        moved.retain(|&k| !prior.is_own(k));
+        narrowed.retain(|&k| !prior.is_own(k) && sds[k] > NOTABLE_SD_RATIO * prior.sds[k]);
+        Ok(PriorInfluence { moved, narrowed, uncentred: prior.uncentred.clone() })
     }
 }
 

@@ -180,7 +180,7 @@ fn fit(
 }
 
 fn report_influence(
-    influence: PriorInfluence,
+    mut influence: PriorInfluence,
     names: &[String],
     is_prior_given: bool,
     remarks: &mut Remarks,
@@ -190,6 +190,11 @@ fn report_influence(
         let names: Vec<_> = coefficients.into_iter().map(|k| &names[k]).collect();
         (!names.is_empty()).then(|| listed(&names))
     };
+    if let Some(causes) = named(influence.uncentred) {
+        remarks.warnings.extend(named(std::mem::take(&mut influence.moved)).map(|names| {
+            format!("the prior moves {names} by over half a standard deviation. A `--prior` on {causes} holds with the other columns at 0: widen it, or centre the columns")
+        }));
+    }
     if !is_prior_given {
         remarks
             .warnings

@@ -218,7 +218,8 @@ impl MethodRecord {
         }
     }
 
-    /// The rows of the draws that belong to each chain. Exact draws are one chain.
+    /// The rows of the draws that belong to each chain. Exact draws are one chain, and so are chains of unequal
+    /// lengths, which R and ArviZ could not read.
     pub fn rows_by_chain(&self, draws: usize) -> Vec<StepBy<Range<usize>>> {
         if let Some(NutsRecord { plan, .. }) = self.nuts {
             let length = plan.draws_per_chain;
@@ -226,7 +227,12 @@ impl MethodRecord {
                 .map(|chain| (chain * length..(chain + 1) * length).step_by(1))
                 .collect();
         }
-        let chains = self.chains.as_ref().map_or(1, |own| own.chains);
+        let chains = self
+            .chains
+            .as_ref()
+            .map(|own| own.chains)
+            .filter(|&chains| draws.is_multiple_of(chains))
+            .unwrap_or(1);
         (0..chains).map(|chain| (chain..draws).step_by(chains)).collect()
     }
 

@@ -129,7 +129,8 @@ fn method(fitted: &Fitted) -> Vec<String> {
     }));
     if let Some(chains) = &run.chains {
         lines.push(format!(
-            "{draws} draws with seed {seed}, from {} after {} steps of warm-up, on {}; {}.",
+            "{} with seed {seed}, from {} after {} steps of warm-up, on {}; {}.",
+            counted(*draws, "draw"),
             counted(chains.chains, "Markov chain"),
             chains.warmup,
             place(&chains.report),

@@ -50,6 +50,32 @@ fn a_prior_on_the_intercept_is_on_the_one_that_is_printed() {
 }
 
 #[test]
+fn a_prior_on_the_intercept_that_drags_a_slope_gets_a_warning() {
+    let row = |index: i32| {
+        format!("{},{}\n", 0.1 * f64::from(index) + f64::from(index % 3), 1980 + index)
+    };
+    let (_folder, file) = saved(&format!("y,year\n{}", String::from_iter((0..40).map(row))));
+    for (sd, is_warned) in [(10, true), (1000, false)] {
+        let result =
+            with_priors(&file, "y ~ year", "", &[&format!("(Intercept) ~ normal(0, {sd})")]);
+        assert_eq!(result["warnings"].to_string().contains(r#"moves \"year\""#), is_warned, "{sd}");
+    }
+}
+
+/// A penalty this strong holds every slope at 0, so the variance at the mode is that of the response.
+#[test]
+fn a_parameter_is_estimated_at_the_kinks_of_a_lasso() {
+    let (_folder, file) = saved("y,x,z\n1,1,0\n3,2,1\n2,3,1\n6,4,0\n");
+    let result = with_priors(&file, "y ~ x + z", "--prior-sd 1e4", &[". ~ laplace(0, 0.01)"]);
+    assert_near(
+        &[result["parameters"][0]["value"].as_f64().unwrap()],
+        &[3.5],
+        [1e-4],
+        "dispersion",
+    );
+}
+
+#[test]
 fn each_mistake_is_named() {
     for (statement, words) in [
         ("age ~ normal(0, 1)", "\"(Intercept)\", \"x\""),

@@ -175,7 +175,9 @@ pub(super) fn converge(rows: &Rows, frame: &mut Frame) -> bool {
     // Far out, a heavy tail has negative curvature, but its magnitude still gives a useful step length.
     let cautious = Curved(plain, f64::abs);
     let exact = Curved(plain, std::convert::identity);
-    (0..ROUNDS).any(|_| {
+    // A coefficient's own prior often has a kink or a bound, at which further rounds would only stall.
+    let rounds = if rows.model.prior_rows() > 0 { 1 } else { ROUNDS };
+    (0..rounds).any(|_| {
         descend(rows, &cautious, frame, CAUTIOUS_STEPS);
         let has_converged = descend(rows, &exact, frame, NEWTON_STEPS);
         if !has_converged && let Some(lower) = below_saddle(rows, &exact, frame) {

@@ -53,6 +53,14 @@ impl Density {
 
     /// The uniform distribution.
     pub fn uniform(lower: f64, upper: f64) -> Result<Self, Error> {
+        if let Some((name, end)) =
+            [("lower", lower), ("upper", upper)].into_iter().find(|(_, end)| !end.is_finite())
+        {
+            return Err(Error::invalid(
+                name,
+                format!("is {end}, but a uniform prior needs two finite ends"),
+            ));
+        }
         if !(lower < upper && SCALES.contains(&(0.5 * (upper - lower)))) {
             let problem =
                 format!("is {lower:?}, but must be below `upper`, {upper:?}, by 2e-100 to 2e100");
@@ -62,12 +70,14 @@ impl Density {
     }
 
     fn new(shape: DensityShape, location: f64, scale: f64) -> Result<Self, Error> {
+        let names =
+            if shape == DensityShape::Normal { ["mean", "sd"] } else { ["location", "scale"] };
         if !location.is_finite() {
-            return Err(Error::invalid("location", format!("is {location}, but must be finite")));
+            return Err(Error::invalid(names[0], format!("is {location}, but must be finite")));
         }
         if !SCALES.contains(&scale) {
             return Err(Error::invalid(
-                "scale",
+                names[1],
                 format!("is {scale:?}, but must be from 1e-100 to 1e100"),
             ));
         }

@@ -114,10 +114,14 @@ impl Sampler {
         };
         match run(offer, reason, &request, placement) {
             Err(error) if is_trial && let Some(reason) = choice::refusal_reason(&error) => {
+                let by_chains = ChainMethod.offer(&request, budget)?;
+                if by_chains.effort > budget {
+                    return Err(error);
+                }
                 request.budget = self.budget;
                 let mut placement = Placement::new(engine);
                 placement.admit(model)?;
-                run(ChainMethod.offer(&request, budget)?, reason, &request, placement)
+                run(by_chains, reason, &request, placement)
             }
             outcome => outcome,
         }

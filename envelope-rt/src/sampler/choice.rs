@@ -86,24 +86,30 @@ pub fn trial_budget(request: &DrawRequest, budget: f64) -> Result<u64, Error> {
 }
 
 fn automatic(request: &DrawRequest, budget: f64) -> Result<(Offer, String), Error> {
+    let by_chains = ChainMethod.offer(request, budget)?;
     let limit = exact_limit(request)?.min(budget);
     let reason = match require_log_concave(request.model)
         .and_then(|()| Cheapest.offer(request, limit))
     {
         Ok(offer) => {
             let work = offer.cost.evaluations();
-            let fits = work <= limit.min(budget - request.rows.evaluations() as f64);
-            if offer.start.is_some() && fits && offer.effort <= PATIENCE * limit {
-                return Ok((
-                    offer,
-                    format!("they take only about {} evaluations", Rounded(work.round())),
-                ));
+            let all = work + request.rows.evaluations() as f64;
+            let fits = work <= limit && all <= budget && offer.effort <= PATIENCE * limit;
+            // If neither method is within the budget, the refusal should name the cheaper.
+            if (offer.start.is_some() && fits)
+                || (budget < by_chains.effort && work < by_chains.effort)
+            {
+                let reason = format!(
+                    "that is the cheaper exact method, and takes only about {} evaluations",
+                    Rounded(all.round())
+                );
+                return Ok((offer, reason));
             }
             format!("exact draws would take about {} evaluations", Rounded(offer.effort.max(work)))
         }
         Err(error) => refusal_reason(&error).ok_or(error)?,
     };
-    Ok((ChainMethod.offer(request, budget)?, reason))
+    Ok((by_chains, reason))
 }
 
 /// Why chains take over, if this error of the exact methods is one that they do not share.

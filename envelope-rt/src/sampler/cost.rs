@@ -14,6 +14,8 @@ const FEW_SECONDS_SHARE: f64 = 0.04;
 const REPAIR_ROWS: f64 = 4e9;
 /// Beside its rows, an evaluation costs about as much as this many more.
 pub const OVERHEAD_ROWS: f64 = 100.0;
+/// Chains make at least this many draws, since fewer could not be diagnosed.
+pub const FEWEST_CHAIN_DRAWS: usize = 4000;
 /// The candidates of a row-wise envelope come in this many equal shares, which serve as its cells.
 pub const ROWWISE_CELLS: u64 = 256;
 
@@ -173,9 +175,10 @@ impl Budget {
         };
         let all = Rounded(self.all);
         if cost.method == Method::Chains {
-            let message = format!(
-                "{cost}, past the budget of {all}. Raise `Sampler::budget`,{gpu} or ask for fewer draws"
-            );
+            let fewer =
+                if cost.draws > FEWEST_CHAIN_DRAWS { ", or ask for fewer draws" } else { "" };
+            let message =
+                format!("{cost}, past the budget of {all}. Raise `Sampler::budget`{fewer}");
             return Error::new(ErrorKind::OverBudget, message).about("budget", None);
         }
         over_budget(format!(

@@ -160,7 +160,7 @@ fn a_result_that_is_slightly_wrong() {
 fn faults_under_the_row_wise_envelope() {
     survives("lost 4", BY_ROWS, "CL_OUT_OF_RESOURCES");
     for fault in ["gap screen", "skip examine", "gap locate"] {
-        survives(fault, BY_ROWS, "never written");
+        survives(fault, BY_ROWS, "gave a wrong result");
     }
     survives("rewrite 0xD2511F53UL => 0xD2511F55UL", BY_ROWS, "candidate");
 }
@@ -169,7 +169,7 @@ fn faults_under_the_row_wise_envelope() {
 fn faults_under_chains() {
     survives("lost 300", BY_CHAINS, "CL_OUT_OF_RESOURCES");
     for fault in ["skip proceed", "gap record"] {
-        survives(fault, BY_CHAINS, "never written");
+        survives(fault, BY_CHAINS, "gave a wrong result");
     }
     survives(
         "rewrite drawn - 0.5 * step => drawn - 0.6 * step",

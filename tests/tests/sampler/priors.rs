@@ -120,6 +120,28 @@ fn values_and_derivatives_include_the_density() {
     }
 }
 
+/// With orthogonal columns, the lasso's mode is the soft threshold of least squares.
+#[test]
+fn the_mode_of_a_lasso_is_exact() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..20 {
+        let x = design(40, 5, &mut random).qr().q();
+        let y = design(40, 2, &mut random).column(1).into_owned();
+        let rate = 2.0 * random.f64();
+        let plain = Prior::normal(DVector::zeros(5), DMatrix::identity(5, 5)).unwrap();
+        let laplace = Density::laplace(0.0, 1.0 / rate).unwrap();
+        let prior = (0..5).fold(plain, |prior, k| prior.coefficient(k, laplace).unwrap());
+        let expected = x.tr_mul(&y).map(|b| b.signum() * (b.abs() - rate).max(0.0));
+        let model =
+            Model::new(GaussianIdentity::new(1.0).unwrap(), Data::new(x, y), prior).unwrap();
+        let mode = Engine::cpu().mode(&model).unwrap();
+        assert!(
+            mode.has_converged() && (mode.point() - &expected).amax() < 1e-9,
+            "{mode:?} for {expected}"
+        );
+    }
+}
+
 #[test]
 fn priors_that_make_no_sense() {
     let kind = ErrorKind::InvalidInput;

@@ -43,8 +43,9 @@ pub fn minimise(rows: &Rows, start: &DVector<f64>) -> SearchEnd {
 impl<'a> Search<'a> {
     fn new(rows: &'a Rows, start: &DVector<f64>) -> Self {
         let observed = &rows.model.observed;
-        let mut states = vec![RowState::default(); rows.model.active_rows()];
-        states
+        let mut states =
+            vec![RowState { weight: 1.0, ..RowState::default() }; rows.model.active_rows()];
+        states[rows.model.prior_rows()..]
             .iter_mut()
             .zip(observed.active_rows())
             .for_each(|(state, row)| state.weight = observed.weights()[row]);

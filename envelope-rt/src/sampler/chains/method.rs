@@ -1,12 +1,12 @@
 //! Decides how many chains to run, and starts them.
 
 use super::evidence::FIRST_POINTS;
-use super::source::{Allowance, ChainSource, FEWEST_DRAWS};
+use super::source::{Allowance, ChainSource};
 use super::warm_up::warm_up;
 use crate::Error;
 use crate::engine::Placement;
 use crate::mode::{Peak, peaks};
-use crate::sampler::cost::Cost;
+use crate::sampler::cost::{Cost, FEWEST_CHAIN_DRAWS};
 use crate::sampler::method::{DrawRequest, Offer, SamplingMethod};
 
 const FEWEST_CHAINS: usize = 64;
@@ -27,7 +27,7 @@ pub struct ChainMethod;
 impl SamplingMethod for ChainMethod {
     /// The cost is that of a posterior near normal, since nothing short of the warm-up tells more.
     fn offer(&self, request: &DrawRequest, _: f64) -> Result<Offer, Error> {
-        let draws = request.draws.max(FEWEST_DRAWS);
+        let draws = request.draws.max(FEWEST_CHAIN_DRAWS);
         let chains = count_chains(draws, request.model.coefficients, request.has_gpu);
         let work = USUAL_STEPS * (draws + 2 * FIRST_POINTS) as f64
             + USUAL_WARM_UP * chains.max(256) as f64;

@@ -7,7 +7,7 @@ use crate::backend::Monitor;
 use crate::engine::Placement;
 use crate::mode::Rows;
 use crate::mode::refusals::out_of_memory;
-use crate::sampler::cost::{Budget, Cost};
+use crate::sampler::cost::{Budget, Cost, FEWEST_CHAIN_DRAWS};
 use crate::sampler::method::{DrawRequest, DrawSource};
 use crate::sampler::posterior::{Evidence, Posterior};
 use crate::{Error, Method, memory};
@@ -15,8 +15,7 @@ use nalgebra::DMatrix;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A run makes at least this many draws, and this many in each chain, since fewer could not be diagnosed.
-pub const FEWEST_DRAWS: usize = 4000;
+/// A shorter chain could not be diagnosed.
 const SHORTEST_CHAIN: usize = 32;
 /// A further run aims this far above the effective share that it needs.
 const MARGIN: f64 = 1.25;
@@ -246,7 +245,7 @@ impl DrawSource for ChainSource {
     fn draw(&mut self, draws: usize, start: u64) -> Result<Posterior, Error> {
         let allowance = Allowance::new(self.budget, &self.placement, &self.rows, start);
         let chains = self.warmed.ensemble.count();
-        let length = draws.max(FEWEST_DRAWS).div_ceil(chains).max(SHORTEST_CHAIN);
+        let length = draws.max(FEWEST_CHAIN_DRAWS).div_ceil(chains).max(SHORTEST_CHAIN);
         allowance
             .budget
             .allow(&Cost::of_chains(draws, allowance.spent() + self.work(length, 1.0)))?;
