@@ -10,7 +10,7 @@ pub const DIVERGENT_SHARE: f64 = 1e-3;
 /// At least this share of the draws should be effective.
 pub const EFFECTIVE_SHARE: f64 = 0.5;
 /// The chains are alike, so the diagnostics take only as many of them as hold about this many draws.
-const DIAGNOSED_DRAWS: usize = 1 << 15;
+const DIAGNOSED_DRAWS: usize = 1 << 14;
 const FEWEST_DIAGNOSED_CHAINS: usize = 64;
 
 /// How the Markov chains behind a [`Posterior`](crate::Posterior) ran, and whether they can be trusted.

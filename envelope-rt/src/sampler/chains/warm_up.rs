@@ -24,6 +24,8 @@ const JITTER: [f64; 2] = [0.8, 1.1];
 const MOST_STEPS: f64 = 256.0;
 /// Paths are lengthened by at most this factor for a direction that is wider than the frame.
 const LONGEST_STRETCH: f64 = 4.0;
+/// They are not lengthened by less than this, since too long a turn harms every other direction.
+const LEAST_STRETCH: f64 = 1.4;
 /// The paths are shortened while more than the second share end at a wall, and lengthened below the first.
 const WALL_SHARES: [f64; 2] = [0.4, 0.6];
 /// The shares of cautious transitions: at the start, for a posterior that needs many steps, and otherwise.
@@ -36,7 +38,11 @@ pub const SNAPSHOT_CHAINS: usize = 4096;
 const PATIENT_WINDOWS: usize = 6;
 const MOST_WINDOWS: usize = 12;
 /// Kept draws should be correlated by at most this much.
-const KEPT_CORRELATION: f64 = 0.25;
+const KEPT_CORRELATION: f64 = 0.3;
+/// Paths of one step that need more thinning than this are worse than paths of two.
+const ONE_STEP_THINNING: f64 = 1.15;
+/// The first window overstates the thinning about this much, because its chains are still leaving their starts.
+const FIRST_OVERSTATEMENT: f64 = 5.0;
 /// The warm-up puts at most this many transitions between its snapshots.
 const WIDEST_SPACING: f64 = 16.0;
 
@@ -153,8 +159,9 @@ pub fn warm_up(
         // The sample grows from window to window, and must be enough for a covariance.
         let sample = (1024.max(8 * width) as f64 * 1.4_f64.powi(window.max(1) as i32 - 1)) as usize;
         let snapshots = sample.div_ceil(chains).max(FEWEST_SNAPSHOTS);
-        let spacing = thinning.min(WIDEST_SPACING).round() as usize;
-        let moments = run_window(&mut ensemble, placement, &mut tuner, snapshots, spacing)?;
+        let [lead, spacing] = [1.0, if window == 1 { FIRST_OVERSTATEMENT } else { 1.0 }]
+            .map(|factor| (thinning / factor).clamp(1.0, WIDEST_SPACING).round() as usize);
+        let moments = run_window(&mut ensemble, placement, &mut tuner, snapshots, [lead, spacing])?;
         tuner.is_starting = false;
         thinning = (spacing as f64 * KEPT_CORRELATION.ln()
             / moments.correlation.clamp(1e-9, 0.999).ln())
@@ -172,7 +179,17 @@ pub fn warm_up(
         // Past some length, a further window would cost more than a better frame could save.
         let is_long = window >= PATIENT_WINDOWS && sample > request.draws;
         let is_last = window == MOST_WINDOWS || is_long || !has_time(next);
-        if is_last || (window > 1 && is_settled(&moments, rescaling.as_ref(), window)) {
+        let is_stretched =
+            moments.widest(&DMatrix::identity(width, width)) < LEAST_STRETCH * tuner.stretch;
+        if is_last
+            || (window > 1
+                && (is_stretched || window > 2)
+                && is_settled(&moments, rescaling.as_ref(), window))
+        {
+            if tuner.motion().steps == 1 && thinning > ONE_STEP_THINNING {
+                tuner.step = 0.5 * tuner.mean_angle();
+                thinning = (0.5 * thinning).max(1.0);
+            }
             ensemble.save(placement)?;
             return Ok(Warmed {
                 ensemble,
@@ -201,7 +218,10 @@ pub fn warm_up(
             .column_iter_mut()
             .zip(&shift)
             .for_each(|(mut column, shift)| column.add_scalar_mut(*shift));
-        tuner.stretch = moments.widest(&map).clamp(1.0, LONGEST_STRETCH);
+        // In the first window, the chains still lie far out towards their few starts.
+        let widest = moments.widest(&map);
+        tuner.stretch =
+            if window > 1 && widest > LEAST_STRETCH { widest.min(LONGEST_STRETCH) } else { 1.0 };
         let transitions = ensemble.transitions;
         // The old copy of the design is freed before the new one is made.
         drop(ensemble);
@@ -210,18 +230,18 @@ pub fn warm_up(
     }
 }
 
-/// Adapts the step throughout, and takes its snapshots in the second half.
+/// Adapts the step throughout, and takes its snapshots in the second half. Each half has its own spacing.
 fn run_window(
     ensemble: &mut Ensemble,
     placement: &mut Placement,
     tuner: &mut Tuner,
     snapshots: usize,
-    spacing: usize,
+    spacings: [usize; 2],
 ) -> Result<Moments, Error> {
     let mut taken = Vec::new();
     let mut events = Events::default();
     for index in 0..2 * snapshots {
-        for _ in 0..spacing {
+        for _ in 0..spacings[index / snapshots] {
             events = events + ensemble.skip(placement, tuner.motion(), 1)?;
             if events.usual >= BATCH {
                 tuner.adapt(std::mem::take(&mut events));
