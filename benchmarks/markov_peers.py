@@ -140,10 +140,8 @@ def run_tuned_hmc(model: Regression, chains: int) -> Chains:
     covariance = np.cov(b.reshape(-1, len(white.centre)).T)
     white = in_frame(model, b.mean(axis=(0, 1)), np.linalg.cholesky(covariance))
     run = hmc_in_step(white)
-    z = run(keys[2], jnp.array(np.linalg.solve(white.basis, (b[-1] - white.centre).T).T), 4, 0.0)[
-        -1
-    ]
-    z.block_until_ready()
+    z = jnp.array(np.linalg.solve(white.basis, (b[-1] - white.centre).T).T)
+    z = run(keys[2], z, 4, 0.0)[-1].block_until_ready()
     tried = []
     for steps in STEP_COUNTS:
         began = time.perf_counter()

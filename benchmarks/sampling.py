@@ -9,6 +9,7 @@ and chains by the worst of all means and squares on each side. All means must ag
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -76,15 +77,16 @@ def run_peer(model: Regression, draws: int, options: argparse.Namespace) -> tupl
 
 def compare(
     model: Regression, draws: int, ours: dict[str, Any], options: argparse.Namespace
-) -> None:
+) -> bool:
+    """Prints the peer's rate, and returns whether its means agree with ours."""
     peer, chains = run_peer(model, draws, options)
     effective = chains.effective(options.method == "chains")
     means, sds = np.array(ours["moments"]).T
     errors = sds * np.sqrt(1 / ours["effective"] + 1 / effective)
-    np.testing.assert_array_less(abs(chains.draws.mean(axis=(0, 1)) - means), 5 * errors)
     rate = effective / chains.seconds
     ratio = ours["rate"] / rate
     print(f"  {peer:8} {rate:11,.0f} per s ({chains.note}); Envelope is {ratio:.2f}x this")
+    return bool(np.all(abs(chains.draws.mean(axis=(0, 1)) - means) < 5 * errors))
 
 
 def main() -> None:
@@ -104,6 +106,7 @@ def main() -> None:
     kind = jax.devices()[0].device_kind
     print(f"NumPyro {numpyro.__version__} and JAX {jax.__version__} on {kind}")
     folders = [rust_side.ROOT / "tests/data/cases", *options.cases]
+    differing = []
     for name, draws in JOBS[options.device, options.method]:
         if options.only and name not in options.only:
             continue
@@ -113,8 +116,10 @@ def main() -> None:
             continue
         print(f"{name}, {model.x.shape[0]} x {model.x.shape[1]}, {draws:,} draws", flush=True)
         ours = run_envelope(model, draws, options)
-        if name not in WITHOUT_PEERS:
-            compare(model, draws, ours, options)
+        if name not in WITHOUT_PEERS and not compare(model, draws, ours, options):
+            differing.append(name)
+    if differing:
+        sys.exit(f"The means differ for {', '.join(differing)}")
 
 
 if __name__ == "__main__":
