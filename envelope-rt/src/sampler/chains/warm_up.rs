@@ -40,7 +40,7 @@ const MOST_WINDOWS: usize = 12;
 /// Kept draws should be correlated by at most this much.
 const KEPT_CORRELATION: f64 = 0.3;
 /// Paths of one step that need more thinning than this are worse than paths of two.
-const ONE_STEP_THINNING: f64 = 1.15;
+const ONE_STEP_THINNING: f64 = 1.05;
 /// The first window overstates the thinning about this much, because its chains are still leaving their starts.
 const FIRST_OVERSTATEMENT: f64 = 5.0;
 /// The warm-up puts at most this many transitions between its snapshots.
