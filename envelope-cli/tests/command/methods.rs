@@ -30,7 +30,7 @@ fn chains_agree_with_exact_draws() {
 
 #[test]
 fn without_a_method_every_model_gets_an_answer_with_the_same_keys() {
-    let exact = json(TRIAL, "count ~ x", "--family poisson");
+    let exact = json(TRIAL, "level ~ x", "--param dispersion=1");
     for (formula, options, reason) in [
         ("level ~ x", "--family student_t", "log_concave"),
         ("count ~ factor(x)", "--family poisson", "exact draws would take"),
