@@ -23,13 +23,7 @@ fn each_failure_has_its_code_and_names_its_cause() {
         (TRIAL, "time ~ x", "--family weibull", 3, "another with `--obs event=COLUMN`"),
         (TRIAL, "time ~ x", "--family weibull --obs event=n", 3, "column 7 (\"n\"): event is"),
         (TRIAL, "z ~ x", "--family poisson", 3, "line 2, column 3 (\"z\"): the response is"),
-        (
-            TRIAL,
-            "count ~ factor(x)",
-            "--family poisson --method exact",
-            4,
-            "too many for exact draws",
-        ),
+        (TRIAL, "count ~ factor(x)", "--family poisson --method exact", 4, "Use `--method chains`"),
         (TRIAL, "level ~ x", "--family student_t --method exact", 4, "`--method chains`"),
         (
             TRIAL,

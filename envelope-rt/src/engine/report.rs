@@ -97,7 +97,8 @@ impl Report {
 impl serde::Serialize for Report {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde::ser::SerializeStruct;
-        let mut fields = serializer.serialize_struct("Report", 15)?;
+        let mut fields =
+            serializer.serialize_struct("Report", if self.method.is_some() { 15 } else { 12 })?;
         fields.serialize_field("family", self.family.0)?;
         fields.serialize_field("link", self.family.1)?;
         fields.serialize_field("rows", &self.shape.0)?;
@@ -111,9 +112,11 @@ impl serde::Serialize for Report {
         fields.serialize_field("infinite_points", &self.infinite_points)?;
         fields
             .serialize_field("estimated_seconds", &self.estimate.map(|time| time.as_secs_f64()))?;
-        fields.serialize_field("method", &self.method)?;
-        fields.serialize_field("method_reason", &self.method_reason)?;
-        fields.serialize_field("shortfall", &self.shortfall)?;
+        if self.method.is_some() {
+            fields.serialize_field("method", &self.method)?;
+            fields.serialize_field("method_reason", &self.method_reason)?;
+            fields.serialize_field("shortfall", &self.shortfall)?;
+        }
         fields.end()
     }
 }

@@ -73,14 +73,14 @@ fn two_separate_modes_are_flagged_wherever_the_result_is_printed() {
 
 #[test]
 fn simulation_based_calibration() {
-    let statistic = calibration_statistic(300, 8, by_chains(15));
+    let statistic = calibration_statistic(600, 12.0, by_chains(15));
     assert!(statistic < KOLMOGOROV_LIMIT, "{statistic}");
 }
 
 #[test]
 fn simulation_based_calibration_fails_without_the_metropolis_step() {
     let wrong = Tuning { has_metropolis_step: false, ..Tuning::default() };
-    let statistic = calibration_statistic(300, 8, wrong.apply(by_chains(15).budget(100_000)));
+    let statistic = calibration_statistic(600, 12.0, wrong.apply(by_chains(15).budget(100_000)));
     assert!(statistic > KOLMOGOROV_LIMIT, "{statistic}");
 }
 

@@ -88,15 +88,14 @@ impl Margins {
 
 /// Simulation-based calibration, on logistic models with few rows. Coefficients from the prior should rank
 /// uniformly among the draws given their data, and so should their density. Returns the worst statistic.
-fn calibration_statistic(trials: u64, columns: usize, sampler: Sampler) -> f64 {
-    const SD: f64 = 3.0;
+fn calibration_statistic(trials: u64, sd: f64, sampler: Sampler) -> f64 {
     let mut random = fastrand::Rng::with_seed(1);
-    let x = design(4 * columns, columns, &mut random);
+    let x = design(8, 2, &mut random);
     let mut shares = [const { Vec::new() }; 3];
     for seed in 0..trials {
-        let truth = DVector::from_fn(columns, |_, _| SD * normal(&mut random));
+        let truth = DVector::from_fn(2, |_, _| sd * normal(&mut random));
         let y = outcomes(&(&x * &truth), &mut random);
-        let problem = Problem::bernoulli(x.clone(), y, SD);
+        let problem = Problem::bernoulli(x.clone(), y, sd);
         let posterior = sampler.clone().seed(seed).run(&Engine::cpu(), &problem.model).unwrap();
         let measures = |b: DVector<f64>| [b[0], b[1], problem.log_density(b.as_slice())];
         let drawn: Vec<_> = posterior.draws().row_iter().map(|b| measures(b.transpose())).collect();

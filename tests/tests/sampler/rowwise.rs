@@ -55,11 +55,11 @@ fn the_margins_see_a_missing_shell_or_tail_or_division() {
 #[test]
 fn simulation_based_calibration() {
     for tuning in [Tuning::default(), tiny()] {
-        let statistic = calibration_statistic(1000, 2, tuning.apply(by_rows(15)));
+        let statistic = calibration_statistic(1000, 3.0, tuning.apply(by_rows(15)));
         assert!(statistic < KOLMOGOROV_LIMIT, "{tuning:?}: {statistic}");
     }
     let wrong = Tuning { dropped_region: Some(1), ..tiny() };
-    let statistic = calibration_statistic(1000, 2, wrong.apply(by_rows(15)));
+    let statistic = calibration_statistic(1000, 3.0, wrong.apply(by_rows(15)));
     assert!(statistic > KOLMOGOROV_LIMIT, "{statistic}");
 }
 
