@@ -142,7 +142,7 @@ fn results_serialise_under_their_released_names() {
     let each = cost.candidates_per_draw();
     assert_eq!(
         json!(cost),
-        json!({"draws": 10, "tangents": [3], "candidates_per_draw": each, "evaluations": cost.evaluations()})
+        json!({"draws": 10, "tangents": [3], "candidates_per_draw": each, "evaluations": cost.evaluations(), "method": "grid"})
     );
     let diagnosis = json!(envelope_rt::diagnose());
     assert!(["findings", "advice", "working_devices"].iter().all(|key| diagnosis[key].is_array()));
