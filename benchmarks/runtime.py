@@ -27,14 +27,14 @@ LONG_JOBS = {
     "cpu": [
         Job("chunks", 297, 14, 20_000_000),
         Job("whole", 20_000, 10, 300_000),
-        Job("sample", 297, 14, 400_000),
-        Job("sample", 500, 20, 10_000),
+        Job("sample", 297, 14, 2_000_000),
+        Job("sample", 500, 20, 500_000),
     ],
     "gpu": [
         Job("chunks", 297, 14, 200_000_000),
         Job("whole", 200_000, 10, 6_000_000),
         Job("sample", 20_000, 14, 6_000_000),
-        Job("sample", 2_000, 27, 50_000),
+        Job("sample", 2_000, 27, 6_000_000),
     ],
 }
 USUAL_JOBS = {
@@ -51,6 +51,9 @@ def run(job: Job, device: str, binary: Path | None) -> dict[str, Any]:
 def report_pilot(device: str, binary: Path | None) -> None:
     for job in LONG_JOBS[device]:
         answer = run(job, device, binary)
+        if answer["estimate"] is None:
+            print(f"{job}: {answer['seconds']:.1f} s, which is too little work for a pilot")
+            continue
         error = answer["estimate"] / answer["seconds"] - 1
         silence = f"at most {answer['longest_silence']:.2f} s between calls of the hook"
         print(f"{job}: {answer['seconds']:.1f} s, estimate {error:+.0%}; {silence}", flush=True)
