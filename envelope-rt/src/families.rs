@@ -1,11 +1,12 @@
 //! The built-in families. Each is declared with the same macro as yours, and includes its constants.
+//! Each function is also a [shard](crate::shard), so a declaration of yours can call it.
 //!
 //! A family's CPU code is compiled in the crate that uses it, so a build does not pay for the others. The
 //! feature `precompiled-families` compiles them all once, in this crate. That is faster for a workspace
 //! with many binaries.
 
 use crate::nmath::{M_LN_2PI, dbeta, dgamma, dnbinom_mu, dnorm4, dpois, dt, lgammafn, pnorm5};
-use crate::{DispatchTable, dispatch_table};
+use crate::{DispatchTable, dispatch_table, shard};
 #[cfg(precompiled_families)]
 use envelope_macros::family;
 #[cfg(not(precompiled_families))]
@@ -31,6 +32,7 @@ pub const TABLE: DispatchTable = dispatch_table![
 
 /// The proportion `y` of successes in `wt` trials. Neither count need be whole.
 #[family(link = [logit, probit, cloglog, cauchit], log_concave = [logit, probit, cloglog], max_l2 = 512)]
+#[shard]
 pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
     let hits = wt * y;
     let misses = wt * (1.0 - y);
@@ -40,12 +42,14 @@ pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
 
 /// Counts.
 #[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
 pub fn poisson(#[obs(y >= 0.0 && y == y.floor())] y: f64, mu: f64) -> f64 {
     dpois(y, mu, true)
 }
 
 /// Positive amounts with variance `mu^2 * dispersion / wt`.
 #[family(link = [log, inverse], log_concave, max_l2 = 512)]
+#[shard]
 pub fn gamma(
     #[obs(y > 0.0)] y: f64,
     wt: f64,
@@ -58,12 +62,14 @@ pub fn gamma(
 
 /// Normal errors with variance `dispersion / wt`.
 #[family(link = identity, log_concave, max_l2 = 512)]
+#[shard]
 pub fn gaussian(y: f64, wt: f64, mu: f64, #[param(dispersion > 0.0)] dispersion: f64) -> f64 {
     dnorm4(y, mu, (dispersion / wt).sqrt(), true)
 }
 
 /// Counts with variance `mu + mu^2 / theta`.
 #[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
 pub fn negative_binomial(
     #[obs(y >= 0.0 && y == y.floor())] y: f64,
     mu: f64,
@@ -74,6 +80,7 @@ pub fn negative_binomial(
 
 /// Positive amounts with variance `mu^3 * dispersion / wt`.
 #[family(link = log, max_l2 = 512)]
+#[shard]
 pub fn inverse_gaussian(
     #[obs(y > 0.0)] y: f64,
     wt: f64,
@@ -86,12 +93,14 @@ pub fn inverse_gaussian(
 
 /// Proportions with variance `mu * (1 - mu) / (1 + phi)`.
 #[family(link = logit, max_l2 = 512)]
+#[shard]
 pub fn beta(#[obs(y > 0.0 && y < 1.0)] y: f64, mu: f64, #[param(phi > 0.0)] phi: f64) -> f64 {
     dbeta(y, mu * phi, (1.0 - mu) * phi, true)
 }
 
 /// Heavy-tailed errors with `nu` degrees of freedom and scale `sigma`.
 #[family(link = identity, max_l2 = 512)]
+#[shard]
 pub fn student_t(
     y: f64,
     mu: f64,
@@ -103,6 +112,7 @@ pub fn student_t(
 
 /// Survival times with scale `mu`. The column `event` is 1 if observed and 0 if right-censored.
 #[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
 pub fn weibull(
     #[obs(y > 0.0)] y: f64,
     #[obs(event == 0.0 || event == 1.0)] event: f64,
@@ -115,6 +125,7 @@ pub fn weibull(
 
 /// Normal errors. Where the column `censored` is 1, the response is only known to be at most `y`.
 #[family(link = identity, log_concave, max_l2 = 512)]
+#[shard]
 pub fn tobit(
     y: f64,
     #[obs(censored == 0.0 || censored == 1.0)] censored: f64,

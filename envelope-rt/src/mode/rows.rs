@@ -25,19 +25,20 @@ pub struct Rows {
     pub prior_mean: DVector<f64>,
     /// The upper triangular `R` whose `R'R` is the prior's precision.
     pub prior_root: DMatrix<f64>,
+    /// A point that the user expects to be near the mode.
+    pub guess: Option<DVector<f64>>,
     edges: OnceLock<Result<Vec<Edge>, Error>>,
     pub monitor: Arc<Monitor>,
 }
 
 impl Rows {
     pub fn new(engine: &Engine, model: &Model) -> Result<Self, Error> {
-        let coefficients = model.coefficients;
-        let (mean, precision) = model.prior.split_at(coefficients);
-        let factor = DMatrix::from_column_slice(coefficients, coefficients, precision).cholesky();
+        let factor = model.prior_precision().cholesky();
         let factor =
             factor.ok_or_else(|| Error::invalid("precision", "is not positive definite"))?;
         Ok(Rows {
-            prior_mean: DVector::from_column_slice(mean),
+            prior_mean: model.prior_mean(),
+            guess: None,
             prior_root: factor.l().transpose(),
             edges: OnceLock::new(),
             monitor: Arc::new(engine.monitor()),

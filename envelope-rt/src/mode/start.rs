@@ -39,13 +39,15 @@ impl Terms for TowardsZero {
     }
 }
 
-/// The better of the prior's mean and the point nearest to eta = 0, if `f` is finite at either.
+/// The best of the user's guess, the prior's mean and the point nearest to eta = 0, if `f` is finite at any.
 pub fn start(rows: &Rows) -> Option<Frame> {
     let prior = at_prior_mean(rows);
     let mut tame = prior.clone();
     descend(rows, &TowardsZero, &mut tame, 1);
-    let valued = [tame, prior].map(|frame| (value_at(rows, &frame.centre), frame));
-    let finite = valued.into_iter().filter(|(value, _)| value.is_finite());
+    let guess = rows.guess.clone().map(|centre| Frame { centre, ..tame.clone() });
+    let frames = [tame, prior].into_iter().chain(guess);
+    let valued = frames.map(|frame| (value_at(rows, &frame.centre), frame));
+    let finite = valued.filter(|(value, _)| value.is_finite());
     finite.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, frame)| frame)
 }
 

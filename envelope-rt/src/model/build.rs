@@ -41,6 +41,8 @@ pub struct Model {
     pub(crate) coefficients: usize,
     /// The priors of single coefficients, padded to whole panels, and then the rows that have any weight.
     pub(crate) records: Records,
+    /// The design and the offsets of the rows of weight 0, which a change of weights may bring back.
+    pub(crate) idle: Records,
     /// The most numbers in a record of this model or of its derivatives, which share its design on a device.
     pub(crate) widest_record: usize,
     pub(crate) constants: ModelConstants,
@@ -95,7 +97,7 @@ impl Model {
         model.hoisted()
     }
 
-    fn hoisted(mut self) -> Result<Self, Error> {
+    pub(super) fn hoisted(mut self) -> Result<Self, Error> {
         self.hoist(self.params.clone(), self.observed.clone()).map(|()| self)
     }
 
@@ -123,32 +125,57 @@ impl Model {
         }
         let observed = Arc::new(data.observed(family, params)?);
         let singles = Arc::new(prior.rows());
-        let leading = singles.rows.len().next_multiple_of(PANEL_ROWS);
-        let least_width = singles.width();
-        let rows = leading + observed.active_rows().count();
-        let mut records =
-            Records::zeros(rows, coefficients, family.code.row_width.max(least_width))?;
-        for (k, column) in data.x.column_iter().enumerate() {
-            let own = singles.column(0.0, |&(index, ..)| f64::from(index == k));
-            records.set_column(k, own.chain(observed.active_rows().map(|row| column[row])));
-        }
-        let own = singles.column(0.0, |&(_, location, _)| -location);
-        records.set_column(
-            coefficients,
-            own.chain(observed.active_rows().map(|row| data.offset[row])),
-        );
-        Ok(Model {
+        let none = Records::zeros(0, coefficients, 0)?;
+        let mut model = Model {
             family,
             coefficients,
-            records,
-            widest_record: coefficients + 1 + family.widest_row().max(least_width),
+            records: none.clone(),
+            idle: none,
+            widest_record: coefficients + 1 + family.widest_row().max(singles.width()),
             constants: ModelConstants::default(),
             prior: prior.pack(),
             singles,
             params: params.to_vec(),
             observed,
             copies: ModelCopies::default(),
-        })
+        };
+        let rows = model.rows();
+        model.pack(|k| match k < coefficients {
+            true => &data.x.as_slice()[k * rows..][..rows],
+            false => data.offset.as_slice(),
+        })?;
+        Ok(model)
+    }
+
+    /// Makes new records, without hoisted values, from each column of the design and then the offsets.
+    pub(super) fn pack<C: AsRef<[f64]>>(
+        &mut self,
+        column: impl Fn(usize) -> C,
+    ) -> Result<(), Error> {
+        let active = self.observed.active_rows().count();
+        let row_width = self.family.code.row_width.max(self.singles.width());
+        self.records = Records::zeros(self.prior_rows() + active, self.coefficients, row_width)?;
+        self.idle = Records::zeros(self.rows() - active, self.coefficients, 0)?;
+        (0..=self.coefficients).for_each(|k| self.pack_column(k, column(k).as_ref()));
+        Ok(())
+    }
+
+    pub(super) fn pack_column(&mut self, k: usize, values: &[f64]) {
+        let is_offset = k == self.coefficients;
+        let own = self.singles.column(0.0, |&(index, location, _)| match is_offset {
+            true => -location,
+            false => f64::from(index == k),
+        });
+        let rows = |is_active: bool| {
+            let weighted = values.iter().zip(self.observed.weights());
+            weighted
+                .filter(move |(_, weight)| (**weight > 0.0) == is_active)
+                .map(|(value, _)| *value)
+        };
+        self.records.set_column(k, own.chain(rows(true)));
+        if self.idle.rows > 0 {
+            self.idle.set_column(k, rows(false));
+        }
     }
 
     /// Takes these parameters and observations, and computes what depends on them alone.

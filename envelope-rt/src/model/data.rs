@@ -92,10 +92,6 @@ impl Data {
             }
             require_finite(name, values.as_slice(), rows)?;
         }
-        if let Some(row) = self.weights.iter().position(|&weight| weight < 0.0) {
-            let problem = format!("is {:?}, but must not be negative", self.weights[row]);
-            return Err(Error::invalid_row("weights", row, problem));
-        }
         let observed =
             Observed(columns.iter().map(|(_, values)| values.as_slice().to_vec()).collect());
         observed.check(family, params).map(|()| observed)
@@ -111,6 +107,9 @@ impl Data {
     }
 }
 
+pub(super) const Y: usize = 0;
+pub(super) const WEIGHTS: usize = 1;
+
 /// `y`, the weights, then the family's further columns.
 pub(crate) struct Observed(Vec<Vec<f64>>);
 
@@ -120,19 +119,28 @@ impl Observed {
     }
 
     pub fn y(&self) -> &[f64] {
-        &self.0[0]
+        self.column(Y)
     }
 
     pub fn weights(&self) -> &[f64] {
-        &self.0[1]
+        self.column(WEIGHTS)
     }
 
-    pub fn with_response(&self, y: &[f64]) -> Observed {
-        Observed([y.to_vec()].into_iter().chain(self.0[1..].iter().cloned()).collect())
+    pub fn column(&self, index: usize) -> &[f64] {
+        &self.0[index]
     }
 
-    /// Checks the family's conditions on every row.
+    pub fn with_column(&self, index: usize, values: &[f64]) -> Observed {
+        let column = |k| if k == index { values } else { self.column(k) }.to_vec();
+        Observed((0..self.0.len()).map(column).collect())
+    }
+
+    /// Checks the weights, and the family's conditions on every row.
     pub fn check(&self, family: &Definition, params: &[f64]) -> Result<(), Error> {
+        if let Some(row) = self.weights().iter().position(|&weight| weight < 0.0) {
+            let problem = format!("is {:?}, but must not be negative", self.weights()[row]);
+            return Err(Error::invalid_row("weights", row, problem));
+        }
         let mut values = Vec::new();
         for row in 0..self.rows() {
             self.read(row, &mut values);

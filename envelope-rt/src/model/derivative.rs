@@ -28,6 +28,7 @@ impl Model {
             family,
             coefficients,
             records,
+            idle: self.idle.clone(),
             widest_record: self.widest_record,
             constants: ModelConstants::default(),
             prior: vec![0.0; self.prior.len()],

@@ -7,6 +7,7 @@ mod copies;
 mod data;
 mod density;
 mod derivative;
+mod parts;
 mod prior;
 mod records;
 mod table;

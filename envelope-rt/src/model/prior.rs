@@ -170,14 +170,7 @@ impl Prior {
                 format!("is {index}, but the prior has {width} coefficients"),
             ));
         }
-        if let Some(other) =
-            (0..width).find(|&other| other != index && self.precision[(index, other)] != 0.0)
-        {
-            let problem = format!(
-                "ties coefficient {index} to {other}, so it cannot have a prior of its own"
-            );
-            return Err(Error::invalid("precision", problem));
-        }
+        self.check_untied(index)?;
         match self.singles.get(&index) {
             Some(known) => Ok(*known),
             None => Ok((
@@ -185,6 +178,14 @@ impl Prior {
                 UNBOUNDED,
             )),
         }
+    }
+
+    pub(super) fn check_untied(&self, index: usize) -> Result<(), Error> {
+        let is_tied = |&other: &usize| other != index && self.precision[(index, other)] != 0.0;
+        let Some(other) = (0..self.width()).find(is_tied) else { return Ok(()) };
+        let problem =
+            format!("ties coefficient {index} to {other}, so it cannot have a prior of its own");
+        Err(Error::invalid("precision", problem))
     }
 
     fn with_single(

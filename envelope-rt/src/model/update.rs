@@ -1,24 +1,40 @@
 //! Changes to one part of a model, which leave the rest where it is on any device.
 
 use super::Model;
-use crate::Error;
+use super::data::{WEIGHTS, Y};
 use crate::error::require_finite;
-use nalgebra::DVector;
+use crate::{Error, Prior};
+use nalgebra::{DMatrix, DVector};
 use std::sync::Arc;
 
 impl Model {
     /// Changes one of the family's parameters.
     ///
-    /// This and the other changes send a device only what depends on them, and never the design. They
-    /// leave clones of the model alone, and on an error they change nothing.
+    /// This and the other changes send a device only what depends on them. They leave clones of the model
+    /// alone, and on an error they change nothing.
     ///
     /// # Errors
     ///
     /// Returns an error if the family has no such parameter, or the value does not suit it or the data.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), Error> {
+        self.set_parameters(&[(name, value)])
+    }
+
+    /// Changes several parameters at once. That takes as long as changing one, and only the final values
+    /// need to meet the family's conditions.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`set_parameter`](Self::set_parameter) does, and also if a name is given twice.
+    pub fn set_parameters(&mut self, values: &[(&str, f64)]) -> Result<(), Error> {
         let family = self.family;
         let mut params = self.params.clone();
-        params[family.position(name)?] = value;
+        for (index, &(name, value)) in values.iter().enumerate() {
+            params[family.position(name)?] = value;
+            if values[..index].iter().any(|&(earlier, _)| earlier == name) {
+                return Err(Error::invalid(name, "is given twice"));
+            }
+        }
         family.check_params(&params)?;
         self.observed.check(family, &params)?;
         self.hoist(params, self.observed.clone())
@@ -30,10 +46,44 @@ impl Model {
     ///
     /// Returns an error if `y` has the wrong length, or a row is outside the family's support.
     pub fn set_response(&mut self, y: &DVector<f64>) -> Result<(), Error> {
-        self.check_column("y", y)?;
-        let observed = self.observed.with_response(y.as_slice());
+        self.set_observed(Y, "y", y)
+    }
+
+    /// Changes the weights. If that changes which of them are 0, a device needs the design again.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`set_response`](Self::set_response) does, and also if a weight is negative.
+    pub fn set_weights(&mut self, weights: &DVector<f64>) -> Result<(), Error> {
+        self.set_observed(WEIGHTS, "weights", weights)
+    }
+
+    /// Changes a column that was given to [`Data::column`](crate::Data::column).
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`set_response`](Self::set_response) does, and also if the family has no such column.
+    pub fn set_column(&mut self, name: &str, values: &DVector<f64>) -> Result<(), Error> {
+        self.set_observed(self.column_position(name)?, name, values)
+    }
+
+    fn set_observed(
+        &mut self,
+        index: usize,
+        name: &str,
+        values: &DVector<f64>,
+    ) -> Result<(), Error> {
+        self.check_column(name, values)?;
+        let observed = Arc::new(self.observed.with_column(index, values.as_slice()));
         observed.check(self.family, &self.params)?;
-        self.hoist(self.params.clone(), Arc::new(observed))
+        if index != WEIGHTS || observed.active_rows().eq(self.observed.active_rows()) {
+            return self.hoist(self.params.clone(), observed);
+        }
+        let mut repacked = self.detached();
+        repacked.observed = observed;
+        repacked.pack(|k| self.design_column(k))?;
+        *self = repacked.hoisted()?;
+        Ok(())
     }
 
     /// Changes what is added to each row's linear predictor.
@@ -44,9 +94,8 @@ impl Model {
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
         self.records.unshare()?;
-        let own = self.singles.column(0.0, |&(_, location, _)| -location);
-        let offsets = own.chain(self.observed.active_rows().map(|row| offset[row]));
-        self.records.set_column(self.coefficients, offsets);
+        self.idle.unshare()?;
+        self.pack_column(self.coefficients, offset.as_slice());
         self.copies.offsets = Default::default();
         self.copies.spans = Default::default();
         Ok(())
@@ -70,6 +119,29 @@ impl Model {
         self.prior[..self.coefficients].copy_from_slice(mean.as_slice());
         self.singles.rows.iter().for_each(|&(index, location, _)| self.prior[index] = location);
         self.copies.mean = Default::default();
+        Ok(())
+    }
+
+    /// Changes the prior's precision. A coefficient with bounds, or with a density that is not normal, keeps
+    /// its prior.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Prior::normal`] does, and also if the precision ties such a coefficient to another.
+    pub fn set_prior_precision(&mut self, precision: &DMatrix<f64>) -> Result<(), Error> {
+        let width = self.coefficients;
+        if precision.shape() != (width, width) {
+            let (rows, columns) = precision.shape();
+            let problem = format!("is {rows} x {columns}, but the model has {width} coefficients");
+            return Err(Error::invalid("precision", problem));
+        }
+        let mut precision = precision.clone();
+        let old = self.prior_precision();
+        self.singles.rows.iter().for_each(|&(k, ..)| precision[(k, k)] = old[(k, k)]);
+        let prior = Prior::normal(self.prior_mean(), precision)?;
+        self.singles.rows.iter().try_for_each(|&(index, ..)| prior.check_untied(index))?;
+        self.prior = prior.pack();
+        self.copies.precision = Default::default();
         Ok(())
     }
 

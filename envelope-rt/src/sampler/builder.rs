@@ -40,6 +40,7 @@ pub struct Sampler {
     tangents: TangentSetting,
     budget: Option<u64>,
     dispersion: Option<DispersionPrior>,
+    guess: Option<Vec<f64>>,
     tuning: Tuning,
 }
 
@@ -55,6 +56,7 @@ impl Sampler {
             tangents,
             budget: None,
             dispersion: None,
+            guess: None,
             tuning,
         }
     }
@@ -93,6 +95,12 @@ impl Sampler {
     /// with its coefficients. The dispersion that the model was built with is then ignored.
     pub fn unknown_dispersion(self, prior: DispersionPrior) -> Self {
         Sampler { dispersion: Some(prior), ..self }
+    }
+
+    /// Starts the search for the mode from this point, such as a Gibbs sampler's last draw. The point is ignored if
+    /// the usual start is better. It changes the time of the set-up, and not the draws' distribution.
+    pub fn mode_near(self, start: &[f64]) -> Self {
+        Sampler { guess: Some(start.to_vec()), ..self }
     }
 
     /// Builds the envelope, and makes the draws.
@@ -214,10 +222,15 @@ impl Sampler {
         }
         let choice = Choice::new(self.method, &self.tangents, self.dispersion, model)?;
         envelope::check_some(self.draws)?;
+        let mut rows = Rows::new(engine, model)?;
+        if let Some(guess) = &self.guess {
+            model.check_point("start", guess)?;
+            rows.guess = Some(guess.clone().into());
+        }
         let request = DrawRequest {
             engine,
             model,
-            rows: Arc::new(Rows::new(engine, model)?),
+            rows: Arc::new(rows),
             draws: self.draws,
             seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
             budget: self.budget,

@@ -1,16 +1,106 @@
 //! A model that is changed in place equals one that is built afresh.
 
-use envelope_rt::families::NegativeBinomialLog;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Engine, Model, Prior};
+use envelope_rt::{Data, Density, Engine, Model, Prior, families, family};
 use envelope_tests::{back_ends, vector};
 
-fn build(theta: f64, y: &DVector<f64>, offset: &DVector<f64>, mean: &DVector<f64>) -> Model {
-    let data = Data::new(super::scattered(4), y.clone())
-        .offset(offset.clone())
-        .weights(vector(&[1.0, 0.0, 2.0, 1.0]));
-    let prior = Prior::normal(mean.clone(), DMatrix::identity(2, 2)).unwrap();
-    Model::new(NegativeBinomialLog::new(theta).unwrap(), data, prior).unwrap()
+/// Counts with a known exposure and an unknown background. The two parameters constrain each other.
+#[family(link = log)]
+fn counts(
+    #[obs(y >= 0.0 && y == y.floor())] y: f64,
+    #[obs(exposure > 0.0)] exposure: f64,
+    mu: f64,
+    #[param(theta > 0.0)] theta: f64,
+    #[param(background < theta)] background: f64,
+) -> f64 {
+    families::negative_binomial(y, exposure * mu + background, theta)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Parts {
+    parameters: [f64; 2],
+    y: DVector<f64>,
+    weights: DVector<f64>,
+    exposure: DVector<f64>,
+    offset: DVector<f64>,
+    mean: DVector<f64>,
+    precision: DMatrix<f64>,
+}
+
+impl Parts {
+    fn new() -> Parts {
+        Parts {
+            parameters: [1.0, 0.5],
+            y: DVector::repeat(4, 2.0),
+            weights: vector(&[1.0, 0.0, 2.0, 1.0]),
+            exposure: DVector::repeat(4, 1.0),
+            offset: DVector::zeros(4),
+            mean: DVector::zeros(2),
+            precision: DMatrix::identity(2, 2),
+        }
+    }
+
+    fn of(model: &Model) -> Parts {
+        Parts {
+            parameters: ["theta", "background"].map(|name| model.parameter(name).unwrap()),
+            y: model.response(),
+            weights: model.weights(),
+            exposure: model.column("exposure").unwrap(),
+            offset: model.offset(),
+            mean: model.prior_mean(),
+            precision: model.prior_precision(),
+        }
+    }
+
+    fn build(&self, has_lasso: bool) -> Model {
+        let Parts {
+            parameters: [theta, background],
+            y,
+            weights,
+            exposure,
+            offset,
+            mean,
+            precision,
+        } = self.clone();
+        let data = Data::new(super::scattered(4), y).offset(offset).weights(weights);
+        let mut prior = Prior::normal(mean, precision).unwrap();
+        if has_lasso {
+            prior = prior.coefficient(1, Density::laplace(0.5, 2.0).unwrap()).unwrap();
+        }
+        let family = CountsLog::new(theta, background).unwrap();
+        Model::new(family, data.column("exposure", exposure), prior).unwrap()
+    }
+
+    /// Changes one part at random, both here and in the model.
+    fn change(&mut self, model: &mut Model, has_lasso: bool, random: &mut fastrand::Rng) {
+        let choice = random.u8(..8);
+        let mut counts = |length| DVector::from_fn(length, |_, _| f64::from(random.u8(..3)));
+        match choice {
+            0 => {
+                let theta = 0.5 + counts(1)[0];
+                self.parameters = [theta, 0.9 * theta];
+                model.set_parameters(&[("background", 0.9 * theta), ("theta", theta)])
+            }
+            1 => model.set_response(assign(&mut self.y, counts(4))),
+            2 => model.set_offset(assign(&mut self.offset, counts(4))),
+            3 => model.set_prior_mean(assign(&mut self.mean, counts(2))),
+            4 => {
+                model.set_column("exposure", assign(&mut self.exposure, counts(4).add_scalar(0.5)))
+            }
+            5 => {
+                let tie = if has_lasso { 0.0 } else { 0.25 };
+                let precision = DMatrix::from_diagonal(&counts(2).add_scalar(1.0)).add_scalar(tie);
+                model.set_prior_precision(assign(&mut self.precision, precision))
+            }
+            _ => model.set_weights(assign(&mut self.weights, counts(4))),
+        }
+        .unwrap();
+    }
+}
+
+fn assign<T>(place: &mut T, value: T) -> &T {
+    *place = value;
+    place
 }
 
 fn results(engine: &Engine, model: &Model) -> (DVector<f64>, DMatrix<f64>) {
@@ -21,54 +111,50 @@ fn results(engine: &Engine, model: &Model) -> (DVector<f64>, DMatrix<f64>) {
 #[test]
 fn random_changes_reach_every_back_end_and_leave_clones_alone() {
     let mut random = fastrand::Rng::with_seed(1);
-    for engine in back_ends() {
-        let mut theta = 1.0;
-        let mut y = DVector::zeros(4);
-        let mut offset = DVector::zeros(4);
-        let mut mean = DVector::zeros(2);
-        let mut model = build(theta, &y, &offset, &mean);
-        for _ in 0..40 {
+    for (engine, has_lasso) in
+        back_ends().iter().flat_map(|engine| [(engine, false), (engine, true)])
+    {
+        let mut parts = Parts::new();
+        let mut model = parts.build(has_lasso);
+        for _ in 0..60 {
             let clone = model.clone();
-            let before = results(&engine, &model);
-            let choice = random.u8(..4);
-            let mut counts = |length| DVector::from_fn(length, |_, _| f64::from(random.u8(..5)));
-            match choice {
-                0 => theta = 0.5 + counts(1)[0],
-                1 => y = counts(4),
-                2 => offset = counts(4),
-                _ => mean = counts(2),
-            }
-            match choice {
-                0 => model.set_parameter("theta", theta),
-                1 => model.set_response(&y),
-                2 => model.set_offset(&offset),
-                _ => model.set_prior_mean(&mean),
-            }
-            .unwrap();
+            let before = (results(engine, &model), Parts::of(&model));
+            parts.change(&mut model, has_lasso, &mut random);
+            let fresh = parts.build(has_lasso);
+            assert_eq!(results(engine, &model), results(engine, &fresh));
             assert_eq!(
-                results(&engine, &model),
-                results(&engine, &build(theta, &y, &offset, &mean))
+                Parts::of(&model),
+                if has_lasso { Parts::of(&fresh) } else { parts.clone() }
             );
-            assert_eq!(results(&engine, &clone), before);
+            assert_eq!((results(engine, &clone), Parts::of(&clone)), before);
         }
     }
 }
 
 #[test]
 fn a_bad_change_names_its_cause_and_changes_nothing() {
-    let mut model = build(1.0, &DVector::repeat(4, 2.0), &DVector::zeros(4), &DVector::zeros(2));
-    let before = results(&Engine::cpu(), &model);
+    let mut model = Parts::new().build(true);
+    let before = (results(&Engine::cpu(), &model), Parts::of(&model));
+    let tied = DMatrix::from_row_slice(2, 2, &[1.0, 1e-9, 1e-9, 1.0]);
     let errors = [
         (model.set_parameter("size", 1.0), "size", None),
         (model.set_parameter("theta", -1.0), "theta", None),
+        (model.set_parameters(&[("theta", 3.0), ("background", 4.0)]), "background", None),
+        (model.set_parameters(&[("theta", 3.0), ("theta", 4.0)]), "theta", None),
         (model.set_response(&vector(&[1.0, 1.0, 1.5, 1.0])), "y", Some(2)),
         (model.set_response(&vector(&[1.0])), "y", None),
+        (model.set_weights(&vector(&[0.0, 1.0, -1.0, 1.0])), "weights", Some(2)),
+        (model.set_column("exposure", &vector(&[1.0, 1.0, 1.0, 0.0])), "exposure", Some(3)),
+        (model.set_column("y", &DVector::zeros(4)), "y", None),
         (model.set_offset(&vector(&[1.0, f64::NAN, 1.0, 1.0])), "offset", Some(1)),
         (model.set_prior_mean(&vector(&[1.0])), "mean", None),
+        (model.set_prior_precision(&DMatrix::identity(3, 3)), "precision", None),
+        (model.set_prior_precision(&-DMatrix::identity(2, 2)), "precision", Some(0)),
+        (model.set_prior_precision(&tied), "precision", None),
     ];
     for (outcome, argument, row) in errors {
         let error = outcome.unwrap_err();
         assert_eq!((error.argument(), error.row()), (Some(argument), row), "{error}");
     }
-    assert_eq!(results(&Engine::cpu(), &model), before);
+    assert_eq!((results(&Engine::cpu(), &model), Parts::of(&model)), before);
 }

@@ -41,6 +41,24 @@ fn without_a_seed_each_run_is_new_and_tells_its_own() {
     );
 }
 
+#[test]
+fn a_start_near_the_mode_saves_steps_and_a_poor_one_does_no_harm() {
+    let counts = vector(&[4e5, 9e5, 7e5]);
+    let model = Problem::poisson(DMatrix::repeat(3, 1, 1.0), counts, 100.0).model;
+    let sampler = Sampler::new(1).seed(1);
+    let run = |start: &[f64]| sampler.clone().mode_near(start).run(&Engine::cpu(), &model);
+    let usual = sampler.run(&Engine::cpu(), &model).unwrap();
+    let warm = run(usual.draws().as_slice()).unwrap();
+    assert!(warm.evaluations() < usual.evaluations());
+    assert!((warm.mode() - usual.mode()).amax() < 1e-9);
+    for poor in [600.0, 1e300, -1e6] {
+        assert_eq!(run(&[poor]).unwrap().draws(), usual.draws());
+    }
+    for bad in [&[1.0, 2.0][..], &[f64::NAN]] {
+        assert_eq!(run(bad).unwrap_err().argument(), Some("start"));
+    }
+}
+
 fn sorted_rows(parts: &[DMatrix<f64>]) -> Vec<Vec<u64>> {
     let rows = parts.iter().flat_map(|part| part.row_iter());
     let mut rows: Vec<Vec<u64>> =

@@ -1,0 +1,72 @@
+//! Reads back the parts of a model that can be changed.
+
+use super::Model;
+use super::data::WEIGHTS;
+use crate::Error;
+use nalgebra::{DMatrix, DVector};
+
+impl Model {
+    /// The value of one of the family's parameters.
+    ///
+    /// # Errors
+    ///
+    /// Returns an error if the family has no such parameter.
+    pub fn parameter(&self, name: &str) -> Result<f64, Error> {
+        Ok(self.params[self.family.position(name)?])
+    }
+
+    /// A copy of the response.
+    pub fn response(&self) -> DVector<f64> {
+        DVector::from_column_slice(self.observed.y())
+    }
+
+    /// A copy of the weights.
+    pub fn weights(&self) -> DVector<f64> {
+        DVector::from_column_slice(self.observed.weights())
+    }
+
+    /// A copy of a column that was given to [`Data::column`](crate::Data::column).
+    ///
+    /// # Errors
+    ///
+    /// Returns an error if the family has no such column.
+    pub fn column(&self, name: &str) -> Result<DVector<f64>, Error> {
+        Ok(DVector::from_column_slice(self.observed.column(self.column_position(name)?)))
+    }
+
+    /// A copy of what is added to each row's linear predictor.
+    pub fn offset(&self) -> DVector<f64> {
+        self.design_column(self.coefficients).into()
+    }
+
+    /// The prior's mean. A coefficient with a density of its own has that density's location here.
+    pub fn prior_mean(&self) -> DVector<f64> {
+        DVector::from_column_slice(&self.prior[..self.coefficients])
+    }
+
+    /// The precision of the prior's normal part. It is close to 0 for a coefficient whose density is not normal.
+    pub fn prior_precision(&self) -> DMatrix<f64> {
+        let width = self.coefficients;
+        DMatrix::from_column_slice(width, width, &self.prior[width..])
+    }
+
+    /// One column of the design for all rows. The offsets follow the last one.
+    pub(super) fn design_column(&self, k: usize) -> Vec<f64> {
+        let mut active = (self.prior_rows()..).map(|row| self.records.get(row, k));
+        let mut idle = (0..).map(|row| self.idle.get(row, k));
+        let next = |&weight: &f64| if weight > 0.0 { active.next() } else { idle.next() };
+        self.observed.weights().iter().filter_map(next).collect()
+    }
+
+    pub(super) fn column_position(&self, name: &str) -> Result<usize, Error> {
+        let first = WEIGHTS + 1;
+        let names = Vec::from_iter(self.family.observed[first..].iter().map(|column| column.name));
+        names.iter().position(|&known| known == name).map(|index| first + index).ok_or_else(|| {
+            let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            let family = self.family.facts.name;
+            let problem =
+                format!("is not a further column of the family {family}, which has {known}");
+            Error::invalid(name, problem)
+        })
+    }
+}
