@@ -23,7 +23,7 @@ impl SamplingMethod for Cheapest {
             })
         };
         let mut by_rows = None;
-        if in_theory > 2.0 * SET_UP {
+        if in_theory > SET_UP {
             let offer = offer_rows(in_theory.min(ceiling))?;
             if offer.start.is_some() && offer.effort <= in_theory {
                 return Ok(offer);
