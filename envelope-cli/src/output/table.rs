@@ -94,6 +94,10 @@ pub fn rounding(quantity: &Quantity) -> impl Fn(f64) -> String + use<> {
     let size = magnitude(quantity.q025.abs().max(quantity.q975.abs()));
     let last = if quantity.sd > 0.0 { magnitude(quantity.sd).min(size) } else { size } - 2.0;
     move |x| match (-4.0..9.0).contains(&size) && last >= -15.0 {
+        // A mode on a kink is 0 to within rounding, and should show no sign.
+        true if x.abs() < 0.5 * 10_f64.powf(last.min(0.0)) => {
+            format!("{:.*}", (-last).max(0.0) as usize, 0.0)
+        }
         true => format!("{x:.*}", (-last).max(0.0) as usize),
         false => format!("{x:.*e}", (magnitude(x.abs()) - last).clamp(2.0, 15.0) as usize),
     }
