@@ -5,7 +5,7 @@ derivatives are central differences at a precision where neither rounding nor th
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Case:
     conditions: tuple[str, str, str] = ("", "", "")
     # Whether rustc compiles it too. All are interpreted.
     is_compiled: bool = False
+    etas: list[float] = field(default_factory=lambda: ETAS)
 
 
 def normal(x: Number) -> tuple[Number, Number]:
@@ -385,7 +386,7 @@ def lines(case: Case) -> Iterator[str]:
     yield f"{use} {case.name} {case.link} {function}"
     for row in case.rows:
         exact_y, exact_z, exact_a = (mp.mpf(number) for number in row)
-        for eta in ETAS:
+        for eta in case.etas:
             below, here, above = (
                 -case.reference(exact_y, exact_z, exact_a, eta + step)
                 for step in (-STEP, mp.zero, STEP)

@@ -15,6 +15,7 @@ mod launchers;
 mod library;
 mod lookup;
 mod op;
+mod partial;
 mod plan;
 mod program;
 mod scan;

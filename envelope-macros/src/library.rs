@@ -9,7 +9,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-/// A built-in's name, or an author's shard's name followed by `#` and a hash of where it stands.
+/// A built-in's name, or an author's shard's name followed by `#` and a hash of where it stands. A derived
+/// shard counts as an author's, since rustc has not compiled it either.
 pub type ShardId = Rc<str>;
 
 pub fn is_authors(id: &str) -> bool {

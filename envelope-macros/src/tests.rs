@@ -95,3 +95,20 @@ fn textbook_forms_keep_their_tails() {
     }
     assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures.join("\n"));
 }
+
+#[test]
+fn a_difference_of_nested_choices_compiles() {
+    let library = Library::default();
+    let tail = |count: &str| {
+        let known = format!(
+            "if {count} > 9.0 {{ (-y).exp() }} else {{ pnorm5({count}, eta, 1.0, true, false) }}"
+        );
+        format!("(if {count}.is_nan() || eta > 50.0 {{ f64::NAN }} else {known})")
+    };
+    let body = format!("({} - {}).ln()", tail("(y + 1.0)"), tail("y"));
+    let text = format!("fn f(y: f64, eta: f64) -> f64 {{ {body} }}");
+    let plan = Parsed::new(&library, "identity", &text).plan();
+    let mut scan = Scan::new(&plan, 2);
+    let value = scan.load(&[0.0, 1.0]) + scan.value_and_slope(0.0).0;
+    assert!((value + 0.3413447460685429_f64.ln()).abs() < 1e-14);
+}

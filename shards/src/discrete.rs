@@ -3,7 +3,7 @@
 use crate::*;
 
 /// R allows a count this much relative error.
-const COUNT_TOLERANCE: f64 = 1e-7;
+pub const COUNT_TOLERANCE: f64 = 1e-7;
 
 /// Whether `x` is within 1e-7, relatively, of a whole number, as a product like `wt * y` may be.
 pub fn is_count(x: f64) -> bool {

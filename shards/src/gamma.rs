@@ -7,6 +7,12 @@ use std::f64::consts::PI;
 pub const STIRLING_FROM: f64 = 8.0;
 /// `Γ(23) = 22!` is the last factorial that a double holds exactly.
 const LAST_EXACT_GAMMA: i32 = 23;
+/// This many steps of 1 take any positive number past [`STIRLING_FROM`].
+const RECURRENCE_STEPS: i32 = 8;
+/// The first node of Gauss's rule with two points, on the interval from 0 to 1.
+const GAUSS_NODE: f64 = 0.2113248654051871;
+/// Across a step below this, that rule gives the rise of [`stirlerr`] better than a subtraction.
+const QUADRATURE_BELOW: f64 = 0.02;
 
 /// The variable of the tables for 1 <= x <= 8. It sends the pole at 0, and infinity, to ∓1.
 #[inline]
@@ -51,6 +57,25 @@ pub fn lgamma1p(x: f64) -> f64 {
     } else {
         lgamma_positive(x + 1.0)
     }
+}
+
+/// `ln Γ(x + step) - ln Γ(x)` for `x > 0` and `step < 1`, with an error in proportion to `step`.
+pub fn lgamma_rise(x: f64, step: f64) -> f64 {
+    let mut far = x;
+    let mut recurrence = 0.0;
+    for _ in 0..RECURRENCE_STEPS {
+        if far < STIRLING_FROM {
+            recurrence += log1p(step / far);
+            far += 1.0;
+        }
+    }
+    let (left, right) = (far + GAUSS_NODE * step, far + (1.0 - GAUSS_NODE) * step);
+    let corrections = if step < QUADRATURE_BELOW {
+        0.5 * step * (stirlerr_elasticity_far(left) / left + stirlerr_elasticity_far(right) / right)
+    } else {
+        stirlerr_far(far + step) - stirlerr_far(far)
+    };
+    (far - 0.5) * log1p(step / far) + step * ((far + step).ln() - 1.0) + corrections - recurrence
 }
 
 /// `ln |Γ(x)|` for `x < 0`.

@@ -10,7 +10,7 @@ const TEMME_WIDTH: f64 = 0.25;
 /// The series and the fraction need only half as many terms as this.
 const MOST_TERMS: i32 = 2000;
 /// A term below this share of its sum changes nothing.
-const NEGLIGIBLE_TERM: f64 = 1e-18;
+pub const NEGLIGIBLE_TERM: f64 = 1e-18;
 /// For `x < 1`, the terms from this one on are below 1/22!, which is negligible.
 const NEAR_ZERO_TERMS: i32 = 22;
 
@@ -49,13 +49,17 @@ pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64, f64) {
     let mut ratio = 1.0 / denominator;
     let mut correction = (a - 1.0) * ratio;
     let mut corrections = correction;
+    let mut bound = ((a - 1.0).abs() + 1.0) * ratio;
     for k in 2..MOST_TERMS {
         denominator += 2.0;
         let numerator = k as f64 * (a - k as f64) * ratio;
+        // At a whole `a` the corrections become 0, but their derivatives in `a` do not.
+        bound *= numerator.abs() + k as f64 * ratio;
         ratio = 1.0 / (denominator + numerator);
         correction *= -numerator * ratio;
         corrections += correction;
-        if correction.abs() < NEGLIGIBLE_TERM * (x - a + 1.0) {
+        bound *= ratio;
+        if bound < NEGLIGIBLE_TERM * (x - a + 1.0) {
             break;
         }
     }
@@ -63,11 +67,18 @@ pub fn upper_gamma_fraction(x: f64, a: f64) -> (f64, f64, f64) {
     (log_poisson_term(a, x) + ln_ratio(a, fraction), fraction, 1.0 + corrections)
 }
 
+/// `-2 log1pmx(z) / z^2` for `z` from -1/2 to 1, which is smooth through 0.
+pub fn deviance_per_square(z: f64) -> f64 {
+    let w = 1.0 / (2.0 + z);
+    let s = z * w;
+    2.0 * w * (1.0 - s * w * polynomial(s * s, &WIDE_LN_SERIES))
+}
+
 /// The smaller tail for a large `a` and `x` within a quarter of it, by Temme's uniform expansion.
 pub fn gamma_tail_temme(x: f64, a: f64) -> (f64, f64) {
     let z = (x - a) / a;
     let half_square = -a * log1pmx(z);
-    let t = (2.0 * half_square).sqrt();
+    let t = (a * deviance_per_square(z)).sqrt() * if x < a { -z } else { z };
     let later_terms = (polynomial(z, &TEMME_1) + polynomial(z, &TEMME_2) / a) / a;
     let series = (polynomial(z, &TEMME_0) + later_terms) / a.sqrt();
     let mills = 1.0 / (t + hazard_excess(t)) + if x < a { -series } else { series };
@@ -102,7 +113,8 @@ pub fn gamma_tail_parts(x: f64, ln_x: f64, a: f64, lower: bool) -> (f64, f64, f6
     let (ln_tail, size) = if lower == is_lower_first {
         (ln_tail, size)
     } else {
-        (log1mexp(-ln_tail), size / expm1(-ln_tail))
+        let ln_other = log1mexp(-ln_tail);
+        (ln_other, size * (ln_tail - ln_other).exp())
     };
     let slope = if lower { size } else { -size };
     (ln_tail, slope, times_unless_zero(slope, a - x - slope))
@@ -115,7 +127,10 @@ pub fn is_outside_support(ln_x: f64) -> bool {
 }
 
 /// The logarithm of either tail at unit scale, given `ln x` too.
-#[cfg_attr(envelope, shard(derivative(x = 0.0, ln_x = gamma_tail_elasticity(x, ln_x, shape, lower))))]
+#[cfg_attr(envelope, shard(
+    derivative(x = 0.0, ln_x = gamma_tail_elasticity(x, ln_x, shape, lower)),
+    derives_rest,
+))]
 pub fn gamma_tail_by_log(x: f64, ln_x: f64, shape: f64, lower: bool) -> f64 {
     gamma_tail_parts(x, ln_x, shape, lower).0
 }
@@ -123,6 +138,7 @@ pub fn gamma_tail_by_log(x: f64, ln_x: f64, shape: f64, lower: bool) -> f64 {
 /// The derivative of [`gamma_tail_by_log`] in `ln x`.
 #[cfg_attr(envelope, shard(
     derivative(x = 0.0, ln_x = gamma_tail_second_elasticity(x, ln_x, shape, lower)),
+    derives_rest,
     negligible = is_outside_support(ln_x),
 ))]
 pub fn gamma_tail_elasticity(x: f64, ln_x: f64, shape: f64, lower: bool) -> f64 {
@@ -149,7 +165,7 @@ pub fn gamma_tail(x: f64, shape: f64, lower: bool) -> f64 {
     log_gamma_tail(x, shape, lower).exp()
 }
 
-/// The gamma distribution function. It has no derivative in `shape`.
+/// The gamma distribution function.
 ///
 /// A power series below the mean, Legendre's continued fraction above it, and Temme's uniform
 /// expansion near the mean when `shape` is 10,000 or more. All work on the log scale.

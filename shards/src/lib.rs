@@ -8,6 +8,7 @@
 //! shards have more ways to instruct the compiler:
 //!
 //! - `formula = ..` is a log-scale form to see through in place of the accurate body.
+//! - `derives_rest` has it differentiate the body's own steps, for the arguments whose derivative is not stated.
 //! - `monotone` lets it bound the result from the bounds of the one argument.
 //! - `negligible = ..` says where the result is so small that its product with any slope counts as 0,
 //!   even with one that has overflowed.
@@ -30,10 +31,13 @@ pub use order::load_order;
 /// The shards that authors may call, as `envelope_rt::nmath` or from a kernel of their own.
 #[rustfmt::skip]
 pub const NMATH: &[&str] = &[
-    "log1p", "expm1", "log1pmx", "log1pexp", "log1mexp", "logspace_add",
+    "log1p", "expm1", "log1pmx", "log1pexp", "log1mexp", "logspace_add", "logspace_sub",
     "lgammafn", "gammafn", "digamma", "trigamma", "stirlerr", "lbeta", "lchoose", "bd0",
+    "bessel_i", "bessel_k",
     "dnorm4", "pnorm5", "pnorm_both", "qnorm5",
-    "dbinom_raw", "dbinom", "dpois_raw", "dpois", "dnbinom_mu", "dgamma", "pgamma", "dbeta", "dt",
+    "dbinom_raw", "dbinom", "pbinom", "dpois_raw", "dpois", "ppois", "dnbinom_mu", "pnbinom_mu",
+    "dgamma", "pgamma", "dbeta", "pbeta", "dt", "pt",
+    "dlogis", "plogis", "dlnorm", "plnorm", "dweibull", "pweibull",
     "chebyshev_eval",
     "M_LN_2PI", "M_LN_SQRT_2PI", "M_1_SQRT_2PI", "M_LN_PI", "DBL_EPSILON", "DBL_MIN", "DBL_MAX",
 ];
@@ -51,6 +55,7 @@ macro_rules! shard_files {
 }
 
 shard_files! {
-    beta coefficients constants continuous differences discrete elementary gamma incomplete_gamma links
-    log_scale methods normal polygamma quick saddle_point truncated
+    bessel beta coefficients constants continuous cumulative_counts differences discrete elementary gamma
+    incomplete_beta incomplete_gamma lifetimes links log_scale methods normal polygamma quick saddle_point
+    student truncated
 }

@@ -73,6 +73,13 @@ pub fn logspace_add(lx: f64, ly: f64) -> f64 {
     (if lx > ly { lx } else { ly }) + log1pexp(-(lx - ly).abs())
 }
 
+/// `ln(e^lx - e^ly)`.
+///
+/// Adds [`log1mexp`] of their distance to the first argument.
+pub fn logspace_sub(lx: f64, ly: f64) -> f64 {
+    lx + log1mexp(lx - ly)
+}
+
 /// `lx - ly`, and 0 between the logarithms of two zeros.
 #[inline]
 pub fn log_odds(lx: f64, ly: f64) -> f64 {

@@ -29,6 +29,20 @@ static double call(const uint function, const double a, const double b, const do
     case 23: return dnbinom_mu(a, b, c, d == 1.0);
     case 24: return dbeta(a, b, c, d == 1.0);
     case 25: return dt(a, b, c == 1.0);
+    case 26: return logspace_sub(a, b);
+    case 27: return bessel_i(a, b, c == 1.0);
+    case 28: return bessel_k(a, b, c == 1.0);
+    case 29: return pbinom(a, b, c, d == 1.0, e == 1.0);
+    case 30: return ppois(a, b, c == 1.0, d == 1.0);
+    case 31: return pnbinom_mu(a, b, c, d == 1.0, e == 1.0);
+    case 32: return pbeta(a, b, c, d == 1.0, e == 1.0);
+    case 33: return pt(a, b, c == 1.0, d == 1.0);
+    case 34: return dlogis(a, b, c, d == 1.0);
+    case 35: return plogis(a, b, c, d == 1.0, e == 1.0);
+    case 36: return dlnorm(a, b, c, d == 1.0);
+    case 37: return plnorm(a, b, c, d == 1.0, e == 1.0);
+    case 38: return dweibull(a, b, c, d == 1.0);
+    case 39: return pweibull(a, b, c, d == 1.0, e == 1.0);
     }
     const double series[] = {1.0, 2.0, 3.0};
     return chebyshev_eval(a, series, 3) + pnorm_both(b, false).y + M_LN_PI + DBL_EPSILON;

@@ -36,6 +36,8 @@ with_eta_in! {
     negative_binomial: dnbinom_mu(y, a, p, true) + dnbinom_mu(y, 2.0, a, false) + dnbinom_mu(y, f64::INFINITY, a, true);
     gamma_density: dgamma(p, a, p + y, true) + dgamma(y + 1.0, p, a, false);
     gamma_tails: pgamma(a, y + 0.5, p, true, false) + pgamma(a, y + 0.5, 2.0, false, true) + pgamma(2e4 + 20.0 * a, 2e4, 1.0, true, true);
+    lifetimes: dlogis(z, p, a, true) + dlnorm(a, z, p + 1.0, true) + dweibull(a, p, y + a, true) + logspace_sub(a + 1.0, p);
+    bessel: bessel_i(a, -1.0 - p, true) + bessel_i(p, y, false) + bessel_k(a, z, false).ln();
     beta: dbeta(p, a, a * p, true) + dbeta(0.3, y + 1.0, a, false);
     student: dt(z, a, true) + dt(z - y, 4.0, false) + dt(z, f64::INFINITY, true);
 }

@@ -86,10 +86,26 @@ subjects! {
     dnbinom_mu(a, b, c, d == 1.0),
     dbeta(a, b, c, d == 1.0),
     dt(a, b, c == 1.0),
+    logspace_sub(a, b),
+    bessel_i(a, b, c == 1.0),
+    bessel_k(a, b, c == 1.0),
+    pbinom(a, b, c, d == 1.0, e == 1.0),
+    ppois(a, b, c == 1.0, d == 1.0),
+    pnbinom_mu(a, b, c, d == 1.0, e == 1.0),
+    pbeta(a, b, c, d == 1.0, e == 1.0),
+    pt(a, b, c == 1.0, d == 1.0),
+    dlogis(a, b, c, d == 1.0),
+    plogis(a, b, c, d == 1.0, e == 1.0),
+    dlnorm(a, b, c, d == 1.0),
+    plnorm(a, b, c, d == 1.0, e == 1.0),
+    dweibull(a, b, c, d == 1.0),
+    pweibull(a, b, c, d == 1.0, e == 1.0),
 }
 
 fn check_table(compute: impl Fn(&Subject, [f64; 5]) -> f64) -> Vec<String> {
-    let rows = csv::read("data/nmath.csv");
+    let rows = Vec::from_iter(
+        ["data/nmath.csv", "data/distributions.csv"].map(csv::read).into_iter().flatten(),
+    );
     assert!(
         SUBJECTS.iter().all(|subject| rows.iter().any(|row| row.text("function") == subject.name))
     );

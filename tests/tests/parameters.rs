@@ -275,8 +275,26 @@ fn censored(
 }
 
 #[test]
+fn a_series_is_differentiated_in_its_shape_even_where_it_ends_early() {
+    for shape in [0.3, 1.0, 2.0, 7.5] {
+        let model = likelihood(CensoredLog::new(shape, 1.5).unwrap(), responses(&[0.1, 1.0, 9.0]));
+        assert_as_differences(&model, "shape", shape, &etas(&[0.2]));
+    }
+}
+
+#[shard(derivative(x = -rate))]
+fn decay(x: f64, rate: f64) -> f64 {
+    -rate * x
+}
+
+#[family(link = log)]
+fn decaying(y: f64, mu: f64, #[param] shape: f64, #[param] rate: f64) -> f64 {
+    decay(rate * y * mu, shape)
+}
+
+#[test]
 fn what_has_no_derivative_is_refused_by_name() {
-    let model = likelihood(CensoredLog::new(2.0, 1.5).unwrap(), responses(&[1.0]));
+    let model = likelihood(DecayingLog::new(2.0, 1.5).unwrap(), responses(&[1.0]));
     let point = etas(&[0.2]);
     assert_as_differences(&model, "rate", 1.5, &point);
     let limits = [
@@ -287,7 +305,7 @@ fn what_has_no_derivative_is_refused_by_name() {
     for engine in back_ends() {
         let error = engine.parameter_derivatives(&model, &["rate", "shape"], &point).unwrap_err();
         assert!(
-            error.kind() == ErrorKind::Undefined && error.to_string().contains("`pgamma`"),
+            error.kind() == ErrorKind::Undefined && error.to_string().contains("`decay`"),
             "{error}"
         );
         assert_eq!(error.argument(), Some("shape"));

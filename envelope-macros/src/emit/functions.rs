@@ -16,7 +16,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-/// StraightLine-line code evaluates every branch. Past this many operations, real branches on one lane
+/// Straight-line code evaluates every branch. Past this many operations, real branches on one lane
 /// at a time run about as fast and compile far faster.
 const MOST_OPERATIONS: usize = 400;
 
@@ -112,7 +112,10 @@ impl<'a> Functions<'a> {
     fn straighten(&self, shard: &Shard) -> Option<StraightLine<'a>> {
         let routine = &shard.routine;
         let is_compound = |ty: &Type| matches!(ty, Type::Table | Type::Tuple(_));
-        if routine.parameters.iter().chain([&routine.returns]).any(is_compound) {
+        // A shard that is differentiated by its own steps has loops, which it would take long to try to unroll.
+        if shard.stated.derives_rest
+            || routine.parameters.iter().chain([&routine.returns]).any(is_compound)
+        {
             return None;
         }
         let mut graph =

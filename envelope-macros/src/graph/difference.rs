@@ -9,6 +9,10 @@ use std::f64::consts::LN_2;
 /// Nearer to that pole, a curvature computed from the logarithm would keep fewer than eight digits.
 const LEAST_CLEAR_SHARE: f64 = -18.0;
 
+/// The complement of a choice may itself be a new difference, and so on without end. A difference inside this many
+/// others is computed as written.
+const MOST_NESTED: usize = 3;
+
 /// `factor * (plus - minus)`.
 #[derive(Clone, Copy)]
 pub(super) struct Difference {
@@ -21,6 +25,9 @@ impl Graph<'_> {
     /// The two terms as a difference, with the condition that its three parts are not negative. The
     /// difference itself may be negative: its logarithm is then NaN, as it is when written plainly.
     pub(super) fn difference(&mut self, plus: Term, minus: Term) -> Option<(Id, Difference)> {
+        if self.open_differences >= MOST_NESTED {
+            return None;
+        }
         let excess = self.cancelled_sum(plus.coefficient, minus.coefficient);
         let difference = if self.looks_negative(plus.coefficient) {
             return None;
@@ -62,10 +69,14 @@ impl Graph<'_> {
             let ln = self.ln_of_excess(first, second);
             return self.select(condition, undefined, ln);
         }
+        self.open_differences += 1;
         let complements = self.complement(minus).zip(self.complement(plus));
-        self.ln_between(plus, minus)
+        let ln = self
+            .ln_between(plus, minus)
             .or_else(|| complements.and_then(|(plus, minus)| self.ln_between(plus, minus)))
-            .unwrap_or_else(|| self.ln_in_smaller_tail(plus, minus, complements))
+            .unwrap_or_else(|| self.ln_in_smaller_tail(plus, minus, complements));
+        self.open_differences -= 1;
+        ln
     }
 
     /// The condition that the difference is positive, and not about to pass through 0.

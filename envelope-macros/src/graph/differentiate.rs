@@ -2,6 +2,7 @@
 
 use super::{Graph, Id, Node, Property};
 use crate::op::Op;
+use crate::partial;
 
 impl Graph<'_> {
     pub fn derivative(&mut self, x: Id) -> Id {
@@ -167,9 +168,21 @@ impl Graph<'_> {
                 self.select(is_negative, down, up)
             }
             _ => self
-                .stated(x, |stated| stated.derivatives.as_ref()?[index].as_ref())
+                .stated(x, |stated| stated.derivative(index))
+                .or_else(|| self.derived(x, index))
                 .unwrap_or_else(|| self.missing_derivative(x, index)),
         }
+    }
+
+    /// A call's derivative in one argument, from the steps of the shard's body.
+    fn derived(&mut self, x: Id, index: usize) -> Option<Id> {
+        let Node::Call(id, arguments) = self.node(x).clone() else { return None };
+        self.library.get(&id).filter(|shard| shard.stated.derives_rest)?;
+        let derived = partial::partial(self.library, &id, index)?;
+        Some(match partial::is_zero(self.library, &derived) {
+            true => self.number(0.0),
+            false => self.at_site_of(x, |graph| graph.intern(Node::Call(derived, arguments))),
+        })
     }
 
     fn missing_derivative(&mut self, x: Id, index: usize) -> Id {

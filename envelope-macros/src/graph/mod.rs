@@ -125,6 +125,8 @@ pub struct Graph<'a> {
     site: CallSite,
     depth: usize,
     iterations: usize,
+    /// The differences whose logarithms are being worked out.
+    open_differences: usize,
     memo: HashMap<(Property, Id), Option<Id>>,
     /// The conditions on the row that the author's code has branched on.
     row_conditions: Vec<Id>,
@@ -169,6 +171,7 @@ impl<'a> Graph<'a> {
             site,
             depth: 0,
             iterations: 0,
+            open_differences: 0,
             memo: HashMap::new(),
             row_conditions: Vec::new(),
             assumed: Vec::new(),

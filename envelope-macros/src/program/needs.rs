@@ -47,14 +47,13 @@ fn providers<'a>(files: &'a [Source], problems: &mut Vec<String>) -> BTreeMap<&'
     let mut providers = BTreeMap::new();
     for (index, file) in files.iter().enumerate() {
         for name in &file.tags.provides {
-            let earlier = providers
-                .insert(name.as_str(), index)
-                .map(|other| format!("`{}`", files[other].name));
-            if let Some(other) =
-                earlier.or_else(|| NMATH.contains(&name.as_str()).then(|| "nmath".to_owned()))
-            {
-                problems
-                    .push(format!("`{name}` is provided twice: by {other} and by `{}`", file.name));
+            // A file may provide one of nmath's names, so that nmath can grow without breaking any library.
+            if let Some(other) = providers.insert(name.as_str(), index) {
+                let other = &files[other].name;
+                problems.push(format!(
+                    "`{name}` is provided twice: by `{other}` and by `{}`",
+                    file.name
+                ));
             } else if !file.mentions(name) {
                 problems.push(format!(
                     "`{}` says that it provides `{name}`, but its code has no such name",

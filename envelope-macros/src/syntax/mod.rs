@@ -107,6 +107,7 @@ pub enum Callee {
 }
 
 /// A parsed function or constant.
+#[derive(Clone)]
 pub struct Routine {
     pub name: String,
     pub built_in: bool,

@@ -4,6 +4,7 @@ use super::body::Parser;
 use super::{Expr, Routine, Type};
 use crate::diagnostics::Diagnostics;
 use proc_macro2::TokenStream;
+use std::rc::Rc;
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::parse::Parser as _;
@@ -15,6 +16,10 @@ const OPTIONS: &str = "`derivative`, `ln`, `complement`, `domain` and `crate`";
 pub struct Stated {
     /// One entry per parameter. A shard that has this is never looked into.
     pub derivatives: Option<Vec<Option<Expr>>>,
+    /// Whether a derivative that is not stated may be derived from the body's own steps.
+    pub derives_rest: bool,
+    /// For a shard that was derived in that way: from which shard, and in which argument.
+    pub origin: Option<(Rc<str>, usize)>,
     pub ln: Option<Expr>,
     pub complement: Option<Expr>,
     pub domain: Option<Expr>,
@@ -23,6 +28,12 @@ pub struct Stated {
     pub negligible: Option<Expr>,
     pub monotone: bool,
     pub inline: bool,
+}
+
+impl Stated {
+    pub fn derivative(&self, index: usize) -> Option<&Expr> {
+        self.derivatives.as_ref()?[index].as_ref()
+    }
 }
 
 pub struct ShardSource {
@@ -122,6 +133,7 @@ impl OptionReader<'_, '_> {
             "negligible" if self.parser.built_in => {
                 self.stated.negligible = Some(self.value(&option)?);
             }
+            "derives_rest" if self.parser.built_in => self.stated.derives_rest = true,
             "monotone" if self.parser.built_in => self.stated.monotone = true,
             _ => return Err(option.error(format!("unknown option `{name}`: there are {OPTIONS}"))),
         }

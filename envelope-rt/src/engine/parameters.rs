@@ -26,7 +26,7 @@ impl Engine {
     ///
     /// Fails as [`evaluate`](Self::evaluate) does, and also if the family has no such parameter. It returns
     /// [`ErrorKind::Undefined`] if the parameter reaches an argument that has no derivative, such as
-    /// `pgamma`'s shape, or if a derivative is undefined where `f` is finite.
+    /// `lchoose`'s `k`, or if a derivative is undefined where `f` is finite.
     pub fn parameter_derivatives<'a>(
         &self,
         model: &Model,

@@ -1,4 +1,5 @@
-//! Textbook likelihoods far into their tails, with values from mpmath. `scripts/tails.py` writes the table.
+//! Textbook likelihoods far into their tails, with values from mpmath. `tails.py` and `distributions.py` in
+//! `scripts/` write the tables.
 
 /// For the value, the slope and the curvature, relative to 1 plus their size.
 const TOLERANCES: [f64; 3] = [1e-10, 1e-8, 1e-5];
@@ -44,7 +45,8 @@ impl Case {
 pub fn cases() -> Vec<Case> {
     let compiles_all = std::env::var_os("ENVELOPE_ALL_TAILS").is_some();
     let mut cases: Vec<Case> = Vec::new();
-    for line in include_str!("../tails.txt").lines() {
+    for line in concat!(include_str!("../tails.txt"), include_str!("../distributions.txt")).lines()
+    {
         let numbers: Result<Vec<f64>, _> = line.split(' ').map(str::parse).collect();
         if let Ok(&[y, z, a, eta, value, slope, curvature]) = numbers.as_deref() {
             let case = cases.last_mut().expect("a case comes before its points");

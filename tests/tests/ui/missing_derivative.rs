@@ -1,4 +1,4 @@
-use envelope_rt::nmath::{lchoose, pgamma};
+use envelope_rt::nmath::lchoose;
 use envelope_rt::{family, shard};
 
 #[shard(derivative(x = scale))]
@@ -8,7 +8,7 @@ fn scaled(x: f64, scale: f64) -> f64 {
 
 #[family(link = log)]
 fn not_offered(y: f64, mu: f64) -> f64 {
-    pgamma(y, mu, 1.0, true, true) + lchoose(y, mu) + scaled(y, mu)
+    lchoose(y, mu) + scaled(y, mu)
 }
 
 #[shard]
