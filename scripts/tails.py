@@ -227,6 +227,7 @@ def guessing() -> Iterator[Case]:
     }
     uses = {
         "branch": "if y == 1.0 { p.ln() } else { (-p).ln_1p() }",
+        "logarithm": "if y == 1.0 { p.ln() } else { (1.0 - p.ln().exp()).ln() }",
         "density": "dbinom(y, 1.0, p, true)",
         "product": "(p.powf(y) * (1.0 - p).powf(1.0 - y)).ln()",
     }

@@ -22,6 +22,7 @@ impl Graph<'_> {
                 let ln = self.ln(x);
                 Some(self.built_in("log_cloglog", &[ln]))
             }
+            ("log1mexp", &[x]) => self.ln_of_mixture_complement(x),
             ("depends_on_eta", _) => Some(self.flag(true)),
             ("f64_powf", &[base, power]) => self.stable_power(base, power),
             // A plain product gives 0 too, if the other factor is proved finite.
@@ -70,6 +71,19 @@ impl Graph<'_> {
         })
     }
 
+    /// `ln(1 - e^-x)` as `ln(1 - p)`, where `x` is minus the logarithm of a sum `p`. That logarithm has few digits
+    /// near 0. The two agree wherever `p` is not negative.
+    fn ln_of_mixture_complement(&mut self, x: Id) -> Option<Id> {
+        let ln = self.neg(x);
+        let sum = (*self.memo.get(&(Property::Antilog, ln))?)?;
+        let condition = self.log_scale_in_rows(sum)?;
+        let one = self.number(1.0);
+        let rest = self.sub(one, sum);
+        let stable = self.ln(rest);
+        let plain = self.intern(Node::Call("log1mexp".into(), vec![x]));
+        Some(self.select(condition, stable, plain))
+    }
+
     /// `ln a + ln b`. One factor must not be negative. If the other one is, both forms give NaN.
     fn ln_of_product(&mut self, a: Id, b: Id) -> Id {
         // A reciprocal may overflow where its logarithm does not.
@@ -113,7 +127,11 @@ impl Graph<'_> {
                 let no = self.ln(parts[2]);
                 Some(self.select(parts[0], yes, no))
             }
-            Node::Op(Op::Add, _) => Some(self.ln_of_sum(x)),
+            Node::Op(Op::Add, _) => {
+                let ln = self.ln_of_sum(x);
+                self.memo.insert((Property::Antilog, ln), Some(x));
+                Some(ln)
+            }
             _ => None,
         }
     }

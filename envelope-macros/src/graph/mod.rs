@@ -152,6 +152,8 @@ pub enum Mode {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Property {
     Ln,
+    /// The sum whose logarithm this is.
+    Antilog,
     Complement,
     LogScale,
     Factors,
