@@ -48,12 +48,38 @@ pub struct PriorRows {
     /// What the logarithm of the whole prior's normalising constant has over that of its normal part.
     pub log_scale: f64,
     pub has_heavy_tail: bool,
+    /// Each row's density and bounds.
+    sources: Vec<(Density, [f64; 2])>,
 }
 
 impl PriorRows {
     /// The hoisted values that a record needs room for on their account.
     pub fn width(&self) -> usize {
         if self.rows.is_empty() { 0 } else { PRIOR_ROW_WIDTH }
+    }
+
+    /// The prior that has these rows and a new normal part. A bounded normal takes its mean and precision from
+    /// that, and any other density must be left as it is.
+    pub fn with_normal(&self, mean: DVector<f64>, precision: DMatrix<f64>) -> Result<Prior, Error> {
+        for (&(index, location, row), (density, _)) in self.rows.iter().zip(&self.sources) {
+            check_untied(&precision, index)?;
+            let changes = [
+                ("mean", mean[index], location),
+                ("precision", precision[(index, index)], row.offset),
+            ];
+            let changed = changes.into_iter().find(|(_, new, old)| new != old);
+            if let Some((name, _, old)) = changed.filter(|_| !density.is_normal()) {
+                let problem =
+                    format!("must stay {old:?}, since that coefficient's prior is {density}");
+                return Err(Error::invalid_row(name, index, problem));
+            }
+        }
+        let mut prior = Prior::normal(mean, precision)?;
+        for (&(index, ..), &(old, bounds)) in self.rows.iter().zip(&self.sources) {
+            let density = if old.is_normal() { prior.single(index)?.0 } else { old };
+            prior = prior.with_single(index, density, bounds)?;
+        }
+        Ok(prior)
     }
 
     /// One number for each row, padded to whole panels.
@@ -170,7 +196,7 @@ impl Prior {
                 format!("is {index}, but the prior has {width} coefficients"),
             ));
         }
-        self.check_untied(index)?;
+        check_untied(&self.precision, index)?;
         match self.singles.get(&index) {
             Some(known) => Ok(*known),
             None => Ok((
@@ -178,14 +204,6 @@ impl Prior {
                 UNBOUNDED,
             )),
         }
-    }
-
-    pub(super) fn check_untied(&self, index: usize) -> Result<(), Error> {
-        let is_tied = |&other: &usize| other != index && self.precision[(index, other)] != 0.0;
-        let Some(other) = (0..self.width()).find(is_tied) else { return Ok(()) };
-        let problem =
-            format!("ties coefficient {index} to {other}, so it cannot have a prior of its own");
-        Err(Error::invalid("precision", problem))
     }
 
     fn with_single(
@@ -211,6 +229,7 @@ impl Prior {
             let precision = self.precision[(index, index)];
             let offset = if density.is_normal() { 0.0 } else { precision };
             all.rows.push((index, density.location(), PriorRow { offset, ..density.row(bounds) }));
+            all.sources.push((density, bounds));
             all.log_scale += density.log_height(bounds) - (0.5 * precision.ln() - M_LN_SQRT_2PI);
             all.has_heavy_tail |= !density.is_log_concave();
         }
@@ -224,4 +243,12 @@ impl Prior {
     pub(crate) fn pack(&self) -> Vec<f64> {
         [self.mean.as_slice(), self.precision.as_slice()].concat()
     }
+}
+
+fn check_untied(precision: &DMatrix<f64>, index: usize) -> Result<(), Error> {
+    let is_tied = |&other: &usize| other != index && precision[(index, other)] != 0.0;
+    let Some(other) = (0..precision.ncols()).find(is_tied) else { return Ok(()) };
+    let problem =
+        format!("ties coefficient {index} to {other}, so it cannot have a prior of its own");
+    Err(Error::invalid("precision", problem))
 }

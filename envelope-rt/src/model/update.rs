@@ -2,8 +2,8 @@
 
 use super::Model;
 use super::data::{WEIGHTS, Y};
+use crate::Error;
 use crate::error::require_finite;
-use crate::{Error, Prior};
 use nalgebra::{DMatrix, DVector};
 use std::sync::Arc;
 
@@ -101,11 +101,12 @@ impl Model {
         Ok(())
     }
 
-    /// Changes the prior's mean. A coefficient with bounds, or with a density that is not normal, keeps its prior.
+    /// Changes the prior's mean. A coefficient keeps its bounds.
     ///
     /// # Errors
     ///
-    /// Returns an error if `mean` has the wrong length, or is not finite.
+    /// Returns an error if `mean` has the wrong length or is not finite, or if it changes the entry of a
+    /// coefficient whose density is not normal.
     pub fn set_prior_mean(&mut self, mean: &DVector<f64>) -> Result<(), Error> {
         if mean.len() != self.coefficients {
             let problem = format!(
@@ -116,18 +117,20 @@ impl Model {
             return Err(Error::invalid("mean", problem));
         }
         require_finite("mean", mean.as_slice(), self.coefficients)?;
+        if !self.singles.rows.is_empty() {
+            return self.set_normal_part(mean.clone(), self.prior_precision());
+        }
         self.prior[..self.coefficients].copy_from_slice(mean.as_slice());
-        self.singles.rows.iter().for_each(|&(index, location, _)| self.prior[index] = location);
         self.copies.mean = Default::default();
         Ok(())
     }
 
-    /// Changes the prior's precision. A coefficient with bounds, or with a density that is not normal, keeps
-    /// its prior.
+    /// Changes the prior's precision. A coefficient keeps its bounds.
     ///
     /// # Errors
     ///
-    /// Fails as [`Prior::normal`] does, and also if the precision ties such a coefficient to another.
+    /// Fails as [`Prior::normal`](crate::Prior::normal) does. It also fails if the precision ties a coefficient
+    /// with bounds to another, or changes an entry of a coefficient whose density is not normal.
     pub fn set_prior_precision(&mut self, precision: &DMatrix<f64>) -> Result<(), Error> {
         let width = self.coefficients;
         if precision.shape() != (width, width) {
@@ -135,11 +138,22 @@ impl Model {
             let problem = format!("is {rows} x {columns}, but the model has {width} coefficients");
             return Err(Error::invalid("precision", problem));
         }
-        let mut precision = precision.clone();
-        let old = self.prior_precision();
-        self.singles.rows.iter().for_each(|&(k, ..)| precision[(k, k)] = old[(k, k)]);
-        let prior = Prior::normal(self.prior_mean(), precision)?;
-        self.singles.rows.iter().try_for_each(|&(index, ..)| prior.check_untied(index))?;
+        self.set_normal_part(self.prior_mean(), precision.clone())
+    }
+
+    fn set_normal_part(
+        &mut self,
+        mean: DVector<f64>,
+        precision: DMatrix<f64>,
+    ) -> Result<(), Error> {
+        let prior = self.singles.with_normal(mean, precision)?;
+        if !self.singles.rows.is_empty() {
+            // The rows of the prior hold their locations as offsets, and their bounds as hoisted values.
+            let mut model = Model { singles: Arc::new(prior.rows()), ..self.clone() };
+            model.set_offset(&self.offset())?;
+            *self = model.hoisted()?;
+            self.copies.mean = Default::default();
+        }
         self.prior = prior.pack();
         self.copies.precision = Default::default();
         Ok(())

@@ -1,7 +1,7 @@
 //! A model that is changed in place equals one that is built afresh.
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Data, Density, Engine, Model, Prior, families, family};
+use envelope_rt::{Data, Density, Engine, Model, Prior, Sampler, families, family};
 use envelope_tests::{back_ends, vector};
 
 /// Counts with a known exposure and an unknown background. The two parameters constrain each other.
@@ -52,7 +52,7 @@ impl Parts {
         }
     }
 
-    fn build(&self, has_lasso: bool) -> Model {
+    fn build(&self, is_bounded: bool) -> Model {
         let Parts {
             parameters: [theta, background],
             y,
@@ -64,15 +64,15 @@ impl Parts {
         } = self.clone();
         let data = Data::new(super::scattered(4), y).offset(offset).weights(weights);
         let mut prior = Prior::normal(mean, precision).unwrap();
-        if has_lasso {
-            prior = prior.coefficient(1, Density::laplace(0.5, 2.0).unwrap()).unwrap();
+        if is_bounded {
+            prior = prior.bounds(1, -50.0, 40.0).unwrap();
         }
         let family = CountsLog::new(theta, background).unwrap();
         Model::new(family, data.column("exposure", exposure), prior).unwrap()
     }
 
     /// Changes one part at random, both here and in the model.
-    fn change(&mut self, model: &mut Model, has_lasso: bool, random: &mut fastrand::Rng) {
+    fn change(&mut self, model: &mut Model, is_bounded: bool, random: &mut fastrand::Rng) {
         let choice = random.u8(..8);
         let mut counts = |length| DVector::from_fn(length, |_, _| f64::from(random.u8(..3)));
         match choice {
@@ -88,7 +88,7 @@ impl Parts {
                 model.set_column("exposure", assign(&mut self.exposure, counts(4).add_scalar(0.5)))
             }
             5 => {
-                let tie = if has_lasso { 0.0 } else { 0.25 };
+                let tie = if is_bounded { 0.0 } else { 0.25 };
                 let precision = DMatrix::from_diagonal(&counts(2).add_scalar(1.0)).add_scalar(tie);
                 model.set_prior_precision(assign(&mut self.precision, precision))
             }
@@ -111,21 +111,18 @@ fn results(engine: &Engine, model: &Model) -> (DVector<f64>, DMatrix<f64>) {
 #[test]
 fn random_changes_reach_every_back_end_and_leave_clones_alone() {
     let mut random = fastrand::Rng::with_seed(1);
-    for (engine, has_lasso) in
+    for (engine, is_bounded) in
         back_ends().iter().flat_map(|engine| [(engine, false), (engine, true)])
     {
         let mut parts = Parts::new();
-        let mut model = parts.build(has_lasso);
+        let mut model = parts.build(is_bounded);
         for _ in 0..60 {
             let clone = model.clone();
             let before = (results(engine, &model), Parts::of(&model));
-            parts.change(&mut model, has_lasso, &mut random);
-            let fresh = parts.build(has_lasso);
+            parts.change(&mut model, is_bounded, &mut random);
+            let fresh = parts.build(is_bounded);
             assert_eq!(results(engine, &model), results(engine, &fresh));
-            assert_eq!(
-                Parts::of(&model),
-                if has_lasso { Parts::of(&fresh) } else { parts.clone() }
-            );
+            assert_eq!(Parts::of(&model), parts);
             assert_eq!((results(engine, &clone), Parts::of(&clone)), before);
         }
     }
@@ -157,4 +154,27 @@ fn a_bad_change_names_its_cause_and_changes_nothing() {
         assert_eq!((error.argument(), error.row()), (Some(argument), row), "{error}");
     }
     assert_eq!((results(&Engine::cpu(), &model), Parts::of(&model)), before);
+}
+
+#[test]
+fn a_bounded_normal_takes_a_new_prior_and_another_density_refuses_one() {
+    let build = |mean: f64, precision: f64| {
+        let prior = Prior::normal(DVector::repeat(2, mean), DMatrix::identity(2, 2) * precision)?
+            .bounds(0, 0.0, f64::INFINITY)?
+            .coefficient(1, Density::laplace(0.0, 0.5)?)?;
+        Model::new(families::PoissonLog, Data::new(super::scattered(4), DVector::zeros(4)), prior)
+    };
+    let [mut model, fresh] = [build(0.0, 1.0), build(3.0, 100.0)].map(Result::unwrap);
+    let refusals = [
+        model.set_prior_mean(&DVector::repeat(2, 3.0)),
+        model.set_prior_precision(&DMatrix::identity(2, 2)),
+    ];
+    for refusal in refusals {
+        assert!(refusal.unwrap_err().to_string().contains("laplace(0, 0.5)"));
+    }
+    model.set_prior_mean(&fresh.prior_mean()).unwrap();
+    model.set_prior_precision(&fresh.prior_precision()).unwrap();
+    let [got, expected] =
+        [model, fresh].map(|model| Sampler::new(100).seed(1).run(&Engine::cpu(), &model).unwrap());
+    assert_eq!((got.draws(), got.log_evidence()), (expected.draws(), expected.log_evidence()));
 }
