@@ -9,6 +9,8 @@ use envelope_fit::__private::{quoted, suggestion};
 use envelope_fit::Specification;
 use envelope_rt::{Engine, FamilyInfo};
 use indicatif::HumanDuration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 const DEFAULT_CHAINS: u32 = 4;
@@ -141,15 +143,24 @@ fn engine(options: &FitOptions, family: &FamilyInfo, ask_above: Duration) -> Res
     };
     let advice =
         if options.method == Method::Exact { "; `--method chains` may be much faster" } else { "" };
+    let was_announced = Arc::new(AtomicBool::new(false));
+    let announced = was_announced.clone();
     let engine = engine.confirm_above(ask_above.min(LONG_RUN)).confirm_with(move |progress| {
         let estimate = progress.estimate().unwrap_or_default();
         if estimate > LONG_RUN {
+            announced.store(true, Ordering::Relaxed);
             let time = HumanDuration(estimate);
             terminal::note(&format!("the draws will take about {time}{advice}"));
         }
         estimate <= ask_above || terminal::confirm(estimate)
     });
-    Ok(engine.on_progress(|progress| {
+    Ok(engine.on_progress(move |progress| {
+        // Chains that mix badly run on far past their estimate.
+        if progress.elapsed() > LONG_RUN && !was_announced.swap(true, Ordering::Relaxed) {
+            terminal::note(
+                "the draws are taking longer than predicted; `--budget` would limit the run",
+            );
+        }
         // The work done equals the total for as long as the total is unknown.
         if progress.done() < progress.total() {
             terminal::advance(progress.done(), progress.total());

@@ -41,6 +41,7 @@ impl Fit {
     pub fn new(rows: &Rows) -> Result<Fit, Error> {
         if let Some(mut frame) = start(rows)
             && descend(rows, &LikelihoodTerms::plain(rows), &mut frame, NEWTON_STEPS)
+            && !rows.overlooks_a_prior(&frame)
         {
             let mode = frame.centre.clone();
             return Ok(Fit {
@@ -76,7 +77,7 @@ impl Fit {
             follow(&mut frame, barrier);
             barrier /= 8.0;
         }
-        let has_converged = follow(&mut frame, weakest);
+        let has_converged = follow(&mut frame, weakest) && !rows.overlooks_a_prior(&frame);
         let mut at_mode = frame.clone();
         for stage in 1..=if edges.is_empty() { 0 } else { 5 } {
             follow(&mut at_mode, weakest * 0.01_f64.powi(stage));

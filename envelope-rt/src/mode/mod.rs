@@ -9,6 +9,7 @@ mod kinks;
 mod moments;
 mod newton;
 mod peaks;
+mod rays;
 pub mod refusals;
 mod rows;
 mod search;

@@ -3,6 +3,7 @@
 use super::fit::{Fit, Scale};
 use super::frame::Frame;
 use super::newton::{View, descend};
+use super::rays::{Outpost, outposts};
 use super::rows::{LikelihoodTerms, Rows};
 use super::search::{Curved, converge};
 use super::start::{start, value_at};
@@ -22,8 +23,12 @@ const NEGLIGIBLE_SHARE: f64 = 1e-4;
 /// Two modes are separate if `f` rises by this much above both on the line between them.
 const BARRIER: f64 = 0.5;
 const LINE_POINTS: u32 = 16;
+/// Searches start from at most this many outposts.
+const MOST_OUTPOSTS: usize = 8;
+/// An outpost without a mode of its own counts as a plateau if the mass on the way to it dips by this logarithm.
+const PLATEAU_DIP: f64 = 1.0;
 
-/// A mode, with its share of the posterior by Laplace's approximation.
+/// A mode or a plateau, with its share of the posterior by Laplace's approximation.
 pub struct Peak {
     pub fit: Fit,
     pub share: f64,
@@ -44,30 +49,54 @@ pub fn peaks(rows: &Rows, seed: u64) -> Result<Vec<Peak>, Error> {
     let converged = start(rows).and_then(|mut frame| converge(rows, &mut frame).then_some(frame));
     let first = converged.map_or_else(|| Fit::within_edges(rows), |frame| Ok(at_mode(frame)))?;
     let cautious = Curved(LikelihoodTerms::plain(rows), f64::abs);
-    let search = |centre: DVector<f64>| {
-        let mut frame = Frame { centre, ..first.frame.clone() };
+    let search = |mut frame: Frame| {
         descend(rows, &cautious, &mut frame, SEARCH_STEPS);
         at_mode(frame)
     };
-    let found: Vec<Fit> = starts(rows, &first.frame, seed).into_par_iter().map(search).collect();
+    let search_all = |frames: Vec<Frame>| frames.into_par_iter().map(search).collect::<Vec<_>>();
+    let from = |centre| Frame { centre, ..first.frame.clone() };
+    let found = search_all(starts(rows, &first.frame, seed).into_iter().map(from).collect());
+    let mut kept = vec![(log_mass(rows, &first), first)];
+    keep_separate(rows, &mut kept, found);
+
+    let (top, highest) = kept[0].clone();
+    let mut outposts = outposts(rows, &highest.frame);
+    outposts.truncate(MOST_OUTPOSTS);
+    let found = search_all(outposts.iter().map(|outpost| outpost.frame.clone()).collect());
+    let is_plateau = |(outpost, fit): &(Outpost, &Fit)| {
+        outpost.dip > PLATEAU_DIP && !are_separate(rows, &fit.mode, &highest.frame.centre)
+    };
+    let plateau = outposts.into_iter().zip(&found).find(is_plateau).map(|(outpost, _)| outpost);
+    keep_separate(rows, &mut kept, found);
+    // A plateau never comes first, since the chains are tuned at the first peak.
+    kept.extend(
+        plateau.map(|Outpost { frame, log_share, .. }| (top + log_share.min(0.0), at_mode(frame))),
+    );
     rows.monitor.check()?;
 
-    let log_mass = |fit: &Fit| fit.frame.log_determinant - value_at(rows, &fit.frame.centre);
-    let mut kept = vec![(log_mass(&first), first)];
+    let top = kept[0].0;
+    let mut is_first = true;
+    kept.retain(|(own, _)| std::mem::take(&mut is_first) || *own >= top + NEGLIGIBLE_SHARE.ln());
+    let total: f64 = kept.iter().map(|(own, _)| (own - top).exp()).sum();
+    Ok(kept.into_iter().map(|(own, fit)| Peak { fit, share: (own - top).exp() / total }).collect())
+}
+
+fn log_mass(rows: &Rows, fit: &Fit) -> f64 {
+    fit.frame.log_determinant - value_at(rows, &fit.frame.centre)
+}
+
+/// Adds the fits that are modes of their own, each with its log mass. The heaviest stays first.
+fn keep_separate(rows: &Rows, kept: &mut Vec<(f64, Fit)>, found: Vec<Fit>) {
     let mut found: Vec<_> = found.into_iter().map(|fit| (value_at(rows, &fit.mode), fit)).collect();
     found.sort_by(|a, b| a.0.total_cmp(&b.0));
     for (_, fit) in found {
-        let own = log_mass(&fit);
+        let own = log_mass(rows, &fit);
         let is_new = |(_, known): &(f64, Fit)| are_separate(rows, &fit.mode, &known.frame.centre);
         if own > kept[0].0 + NEGLIGIBLE_SHARE.ln() && kept.iter().all(is_new) {
             kept.push((own, fit));
             kept.sort_by(|a, b| b.0.total_cmp(&a.0));
         }
     }
-    let top = kept[0].0;
-    kept.truncate(kept.partition_point(|(own, _)| *own >= top + NEGLIGIBLE_SHARE.ln()).max(1));
-    let total: f64 = kept.iter().map(|(own, _)| (own - top).exp()).sum();
-    Ok(kept.into_iter().map(|(own, fit)| Peak { fit, share: (own - top).exp() / total }).collect())
 }
 
 /// The prior's mean, and points ever further from the first mode. Each is drawn back until `f` is finite there.

@@ -1,6 +1,7 @@
 //! The likelihood as a function of each row's linear predictor, for work on one point at a time.
 
 use super::domain::{self, Edge};
+use super::frame::Frame;
 use super::refusals::false_claim;
 use super::terms::{EXACT, RowTerms, Terms};
 use crate::backend::{Host, Monitor};
@@ -16,6 +17,9 @@ pub const SPACING: f64 = 0.29;
 pub const REAL_FALL: f64 = 1e-6;
 /// The decrement at which Newton's method stops under a blur.
 const BLURRED_DECREMENT: f64 = 1e-3;
+
+/// A variance this share of the stand-in normal's belongs to a spread of 100 of the density's own scales.
+const LOOSE_VARIANCE: f64 = 1e-10;
 
 /// A model with its prior unpacked for linear algebra, with a count of the evaluations spent on it.
 pub struct Rows {
@@ -72,6 +76,13 @@ impl Rows {
             .map_err(Error::clone)
     }
 
+    /// Whether a Laplace or uniform prior is far narrower than this frame. Neither has any curvature, so Newton's
+    /// method overlooks one if nothing pulls its coefficient from the middle.
+    pub fn overlooks_a_prior(&self, frame: &Frame) -> bool {
+        let mut flat = self.model.singles.rows.iter().filter(|(.., row)| row.power == 0.0);
+        flat.any(|&(k, _, row)| frame.basis.row(k).norm_squared() * row.offset > LOOSE_VARIANCE)
+    }
+
     /// Checks that each row's slope rises through six of its `spreads` either side of its eta.
     pub fn check_concavity(
         &self,
@@ -82,7 +93,8 @@ impl Rows {
         let lanes = Probes::default().len();
         self.count_at(block, lanes);
         self.monitor.poll()?;
-        for (row, (eta, spread)) in block.clone().zip(etas.iter().zip(spreads)) {
+        let of_data = |(row, _): &(usize, _)| *row >= self.model.prior_rows();
+        for (row, (eta, spread)) in block.clone().zip(etas.iter().zip(spreads)).filter(of_data) {
             let step = 12.0 * spread / (lanes - 1) as f64;
             let at: Probes = std::array::from_fn(|lane| eta - 6.0 * spread + step * lane as f64);
             let (values, slopes) = self.by_row.probe(&self.model, row, at);

@@ -170,7 +170,7 @@ fn at_edge_or_kink(
 pub(super) fn converge(rows: &Rows, frame: &mut Frame) -> bool {
     let plain = LikelihoodTerms::plain(rows);
     if rows.model.is_log_concave() {
-        return descend(rows, &plain, frame, NEWTON_STEPS);
+        return descend(rows, &plain, frame, NEWTON_STEPS) && !rows.overlooks_a_prior(frame);
     }
     // Far out, a heavy tail has negative curvature, but its magnitude still gives a useful step length.
     let cautious = Curved(plain, f64::abs);
@@ -183,7 +183,7 @@ pub(super) fn converge(rows: &Rows, frame: &mut Frame) -> bool {
         if !has_converged && let Some(lower) = below_saddle(rows, &exact, frame) {
             frame.centre = lower;
         }
-        has_converged
+        has_converged && !rows.overlooks_a_prior(frame)
     })
 }
 

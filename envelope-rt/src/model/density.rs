@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::family::PriorRow;
-use envelope_shards::{M_LN_SQRT_2PI, lbeta, log1mexp, pnorm5};
+use envelope_shards::{M_LN_SQRT_2PI, lbeta, log1mexp, pnorm5, pt};
 use std::f64::consts::LN_2;
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -10,8 +10,6 @@ use std::ops::RangeInclusive;
 /// Within this range, a scale's square and the normal that stands beside it neither overflow nor vanish.
 const SCALES: RangeInclusive<f64> = 1e-100..=1e100;
 const FREEDOMS: RangeInclusive<f64> = 1e-3..=1e6;
-/// The continued fraction of the incomplete beta function needs about the root of `nu` terms.
-const MOST_TERMS: usize = 10_000;
 
 /// The prior distribution of one coefficient, for [`Prior::coefficient`](crate::Prior::coefficient).
 ///
@@ -142,38 +140,11 @@ impl Density {
         match self.shape {
             _ if x == f64::INFINITY => f64::NEG_INFINITY,
             DensityShape::Normal => pnorm5(x, 0.0, 1.0, false, true),
-            DensityShape::StudentT(nu) => {
-                let odds = x * x / nu;
-                log_incomplete_beta([1.0 / (1.0 + odds), 1.0 / (1.0 + 1.0 / odds)], 0.5 * nu, 0.5)
-                    - LN_2
-            }
+            DensityShape::StudentT(nu) => pt(x, nu, false, true),
             DensityShape::Laplace => -x - LN_2,
             DensityShape::Uniform => (0.5 * (1.0 - x).max(0.0)).ln(),
         }
     }
-}
-
-/// The logarithm of the regularised incomplete beta function at `x`, whose complement is `rest`. It uses
-/// Lentz's method on the usual continued fraction, from the side on which that converges quickly.
-fn log_incomplete_beta([x, rest]: [f64; 2], a: f64, b: f64) -> f64 {
-    if x * (a + b + 2.0) > a + 1.0 + 1e-9 {
-        return log1mexp(-log_incomplete_beta([rest, x], b, a));
-    }
-    let mut fraction = 1.0;
-    let mut numerators = 1.0;
-    let mut denominators = 0.0;
-    for index in 1..MOST_TERMS {
-        let m = (index / 2) as f64;
-        let factor = if index % 2 == 0 { m * (b - m) } else { -(a + m) * (a + b + m) };
-        let term = factor * x / ((a + index as f64 - 1.0) * (a + index as f64));
-        denominators = 1.0 / (1.0 + term * denominators);
-        numerators = 1.0 + term / numerators;
-        fraction *= numerators * denominators;
-        if (numerators * denominators - 1.0).abs() < f64::EPSILON {
-            break;
-        }
-    }
-    a * x.ln() + b * rest.ln() - a.ln() - lbeta(a, b) - fraction.ln()
 }
 
 /// It is written as a formula would be, such as `laplace(0, 0.25)`.

@@ -14,6 +14,10 @@ const FEW_SECONDS_SHARE: f64 = 0.04;
 const REPAIR_ROWS: f64 = 4e9;
 /// Beside its rows, an evaluation costs about as much as this many more.
 pub const OVERHEAD_ROWS: f64 = 100.0;
+/// With this many coefficients, a row takes twice as long as with none.
+const DOUBLING_WIDTH: f64 = 32.0;
+/// One coordinate of a grid's candidate takes as long as this many rows.
+const VARIATE_ROWS: f64 = 32.0;
 /// Chains make at least this many draws, since fewer could not be diagnosed.
 pub const FEWEST_CHAIN_DRAWS: usize = 4000;
 /// The candidates of a row-wise envelope come in this many equal shares, which serve as its cells.
@@ -145,11 +149,12 @@ impl Budget {
         }
     }
 
-    /// The evaluations that take a few seconds. A row of a wide model takes longer.
+    /// The evaluations that take a few seconds. A row of a wide model takes longer, and so does making a candidate.
     pub fn few_seconds(has_gpu: bool, model: &Model) -> f64 {
-        let rows = if has_gpu { GPU_ROWS } else { CPU_ROWS }
-            / (model.active_rows() as f64 + OVERHEAD_ROWS);
-        rows * FEW_SECONDS_SHARE / (1.0 + model.coefficients as f64 / 32.0)
+        let width = model.coefficients as f64;
+        let rows = (model.active_rows() as f64 + OVERHEAD_ROWS) * (1.0 + width / DOUBLING_WIDTH);
+        let all = if has_gpu { GPU_ROWS } else { CPU_ROWS };
+        all * FEW_SECONDS_SHARE / (rows + VARIATE_ROWS * width)
     }
 
     /// Checks that the cost is within the budget, and returns the evaluations that would be left.

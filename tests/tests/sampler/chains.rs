@@ -3,10 +3,13 @@
 use super::hard::{FrontierIdentity, LaplaceIdentity, frontier, laplace};
 use super::{KOLMOGOROV_LIMIT, assert_refused, assert_stein, calibration_statistic, logit};
 use envelope_rt::__private::Tuning;
+use envelope_rt::families::{GaussianIdentity, InverseGaussianLog};
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Engine, ErrorKind, Method, Posterior, Sampler, family};
+use envelope_rt::{
+    Data, Density, Engine, ErrorKind, Method, Model, Posterior, Prior, Sampler, family,
+};
 use envelope_tests::posterior::{Problem, design};
-use envelope_tests::{assert_none, back_ends, has_gpu, vector};
+use envelope_tests::{assert_none, back_ends, has_gpu, responses, vector};
 
 fn by_chains(draws: usize) -> Sampler {
     Sampler::new(draws).seed(1).method(Method::Chains)
@@ -71,6 +74,48 @@ fn two_separate_modes_are_flagged_wherever_the_result_is_printed() {
     }
 }
 
+/// Each of these has 5% or more of its mass far from its mode. The means are from quadrature.
+#[test]
+fn a_far_mode_of_a_t_prior_or_a_plateau_is_flagged_or_right() {
+    let normal = |width, sd: f64| {
+        Prior::normal(DVector::zeros(width), DMatrix::identity(width, width) / (sd * sd)).unwrap()
+    };
+    let narrow = |prior: Prior, k, nu, scale| {
+        prior.coefficient(k, Density::student_t(nu, 0.0, scale).unwrap()).unwrap()
+    };
+    let at_location = narrow(normal(1, 1.0), 0, 1.0, 1e-4);
+    let among_others = narrow(normal(8, 10.0), 0, 3.0, 1e-3);
+    let readings = Data::new(DMatrix::identity(8, 8) * 10.0, DVector::repeat(8, 6.4));
+    let cases = [
+        (
+            Model::new(GaussianIdentity::new(2.0).unwrap(), responses(&[4.0, 6.0]), at_location),
+            2.25,
+        ),
+        (Model::new(GaussianIdentity::new(1.0).unwrap(), readings, among_others), 0.474),
+        (
+            Model::new(
+                InverseGaussianLog::new(0.12).unwrap(),
+                responses(&[0.5, 1.0, 3.0]),
+                normal(1, 100.0),
+            ),
+            3.98,
+        ),
+    ];
+    for (model, mean) in cases {
+        let model = model.unwrap();
+        for seed in 1..=4 {
+            let sampler = by_chains(4000).seed(seed).budget(3_000_000);
+            let posterior = sampler.run(&Engine::cpu(), &model).unwrap();
+            let own = posterior.summaries()[0];
+            let is_right = (own.mean - mean).abs() < 0.1 * own.sd;
+            assert!(
+                is_right || posterior.convergence().unwrap().shortfall().is_some(),
+                "{posterior}"
+            );
+        }
+    }
+}
+
 #[test]
 fn simulation_based_calibration() {
     let statistic = calibration_statistic(600, 12.0, by_chains(15));
@@ -109,6 +154,11 @@ fn auto_takes_chains_only_where_exact_draws_cannot_be_had() {
     let auto = Sampler::new(4000).seed(1).method(Method::Auto);
     let easy = auto.run(&Engine::cpu(), &logit(600, 20, 2.5).model).unwrap();
     assert!(easy.is_exact() && easy.convergence().is_none(), "{easy}");
+    // With so few rows, the time goes into making the candidates.
+    assert_eq!(
+        auto.cost(&Engine::cpu(), &logit(25, 50, 1.0).model).unwrap().method(),
+        Method::Chains
+    );
     let heavy =
         Problem::plain(CauchyIdentity, DMatrix::repeat(5, 1, 1.0), DVector::zeros(5), 3.0, cauchy);
     let posterior = auto.run(&Engine::cpu(), &heavy.model).unwrap();

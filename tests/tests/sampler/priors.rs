@@ -158,3 +158,26 @@ fn priors_that_make_no_sense() {
     assert_refused(Density::student_t(-1.0, 0.0, 1.0), kind, &["nu"]);
     assert_refused(Density::uniform(0.0, f64::INFINITY), kind, &["upper"]);
 }
+
+#[test]
+fn a_coefficient_that_no_row_informs_keeps_its_prior() {
+    let densities = [
+        (Density::laplace(0.25, 0.5), 0.5 * 2.0_f64.sqrt()),
+        (Density::uniform(-0.25, 0.75), 12.0_f64.powf(-0.5)),
+    ];
+    for (density, sd) in densities {
+        let data = Data::new(DMatrix::from_row_slice(1, 2, &[1.0, 0.0]), DVector::zeros(1));
+        let prior = normal_prior().coefficient(1, density.unwrap()).unwrap();
+        let model = Model::new(GaussianIdentity::new(1.0).unwrap(), data, prior).unwrap();
+        assert!(Engine::cpu().mode(&model).unwrap().scale().amax() < 2.0);
+        for method in [Method::Grid, Method::Rowwise, Method::Chains] {
+            let sampler = Sampler::new(20_000).seed(1).method(method);
+            let posterior = sampler.run(&Engine::cpu(), &model).unwrap();
+            let own = posterior.summaries()[1];
+            assert!((own.mean - 0.25).abs() < 0.05 * sd, "{posterior}");
+            assert_close(own.sd, sd, 0.05, &posterior);
+            let error = posterior.log_evidence() - log_normal(0.0, 0.0, SD.hypot(1.0));
+            assert!(error.abs() < 1e-3 + 4.0 * posterior.log_evidence_se(), "{posterior}");
+        }
+    }
+}

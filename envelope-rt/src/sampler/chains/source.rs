@@ -216,7 +216,7 @@ impl ChainSource {
     fn shortfall(&self, verdict: &Verdict, draws: usize, reason: &str) -> String {
         let modes = match self.modes {
             1 => String::new(),
-            modes => format!("; the posterior has at least {modes} separate modes"),
+            modes => format!("; the posterior has at least {modes} separate modes or plateaus"),
         };
         format!(
             "the chains have not converged, so neither the draws nor the evidence can be trusted: {}, and {reason}{modes}",
