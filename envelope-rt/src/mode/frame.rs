@@ -1,10 +1,9 @@
 //! A change of coordinates.
 
 use super::refusals::out_of_memory;
-use crate::threads::share_columns;
+use crate::threads::{in_parallel, share_columns};
 use crate::{Error, memory};
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
-use rayon::prelude::*;
 
 /// A thread converts this many points at a time, in tiles that stay in the first-level cache.
 const SHARE: usize = 4096;
@@ -33,7 +32,7 @@ impl Frame {
         let mut result = memory::zeros(order.len() as u64, coefficients)
             .map_err(|needed| out_of_memory(order.len(), &needed))?;
         let shares = share_columns(result.chunks_exact_mut(order.len().max(1)), SHARE);
-        shares.into_par_iter().zip(order.par_chunks(SHARE)).for_each(|(mut columns, order)| {
+        in_parallel(shares.into_iter().zip(order.chunks(SHARE)), |(mut columns, order)| {
             let mut tile = vec![[0.0; TILE]; coefficients];
             for (first, order) in (0..).step_by(TILE).zip(order.chunks(TILE)) {
                 for (lane, index) in order.iter().enumerate() {

@@ -9,8 +9,8 @@ use super::search::{Curved, converge};
 use super::start::{start, value_at};
 use crate::Error;
 use crate::backend::random::{PILOT_PASS, Purpose, Stream};
+use crate::threads::in_parallel;
 use nalgebra::DVector;
-use rayon::prelude::*;
 
 /// The searches start in opposite pairs, at distances from this range of standard deviations.
 const DISTANCES: [f64; 2] = [4.0, 4000.0];
@@ -53,7 +53,7 @@ pub fn peaks(rows: &Rows, seed: u64) -> Result<Vec<Peak>, Error> {
         descend(rows, &cautious, &mut frame, SEARCH_STEPS);
         at_mode(frame)
     };
-    let search_all = |frames: Vec<Frame>| frames.into_par_iter().map(search).collect::<Vec<_>>();
+    let search_all = |frames: Vec<Frame>| in_parallel(frames, search);
     let from = |centre| Frame { centre, ..first.frame.clone() };
     let found = search_all(starts(rows, &first.frame, seed).into_iter().map(from).collect());
     let mut kept = vec![(log_mass(rows, &first), first)];

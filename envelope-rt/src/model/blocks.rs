@@ -2,8 +2,8 @@
 
 use super::records::Records;
 use crate::simd::{Column, PANEL_ROWS};
+use crate::threads::in_parallel;
 use nalgebra::{DMatrix, DVector};
-use rayon::prelude::*;
 use std::ops::Range;
 
 /// This many rows keep a matrix product efficient, and stay in the cache. They are whole panels.
@@ -37,8 +37,9 @@ impl Records {
         if self.rows <= length {
             return vec![work(0..self.rows)];
         }
-        let firsts = (0..self.rows).into_par_iter().step_by(length);
-        firsts.map(|first| work(first..self.rows.min(first + length))).collect()
+        in_parallel((0..self.rows).step_by(length), |first| {
+            work(first..self.rows.min(first + length))
+        })
     }
 
     fn panels_of(&self, block: &Range<usize>) -> impl Iterator<Item = &[Column]> {

@@ -3,8 +3,8 @@
 use super::chains::Mixing;
 use crate::Error;
 use crate::error::require_finite;
+use crate::threads::in_parallel;
 use nalgebra::DMatrix;
-use rayon::prelude::*;
 
 /// The draws of one quantity, summarised. Quantiles interpolate as R's default does.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +74,7 @@ impl Summary {
 }
 
 pub fn of_columns(draws: &DMatrix<f64>) -> Vec<Summary> {
-    draws.as_slice().par_chunks(draws.nrows()).map(Summary::of_checked).collect()
+    in_parallel(draws.as_slice().chunks(draws.nrows()), Summary::of_checked)
 }
 
 /// `mixing` is empty, or has one entry for each row.

@@ -13,6 +13,7 @@ use crate::backend::partition::Partition;
 use crate::backend::random::{Purpose, Stream};
 use crate::backend::{Pace, Source};
 use crate::simd::{Isa, TILE_POINTS};
+use crate::threads::in_parallel;
 use envelope_shards::{log_acceptance, truncated_trial};
 use rayon::prelude::*;
 use std::ops::Range;
@@ -215,10 +216,11 @@ impl CellTable for CpuTable {
         let mut pace = self.candidate_pace;
         pace.each(batch.count, &self.grid.monitor, |slice| {
             let share = share(&self.grid.model, 1, slice.len());
-            let starts = slice.clone().into_par_iter().step_by(share);
-            let parts =
-                starts.map(|start| self.try_share(batch, start..slice.end.min(start + share)));
-            parts.collect::<Vec<_>>().into_iter().for_each(|part| outcomes.add(part));
+            let starts = slice.clone().step_by(share);
+            let parts = in_parallel(starts, |start| {
+                self.try_share(batch, start..slice.end.min(start + share))
+            });
+            parts.into_iter().for_each(|part| outcomes.add(part));
             Ok(())
         })?;
         self.candidate_pace = pace;

@@ -9,9 +9,8 @@ use crate::backend::chains::{
     CAUTION_RANGE, ChainSet, ChainTarget, DIVERGENCE, Events, Motion, Snapshot, call,
 };
 use crate::simd::{Column, Isa, TILE_POINTS};
-use crate::threads::share_columns;
+use crate::threads::{in_parallel, share_columns, try_in_parallel};
 use nalgebra::DMatrix;
-use rayon::prelude::*;
 use std::sync::Arc;
 
 /// With more rows than this, a tile also shares its rows among threads, since tiles are few.
@@ -53,7 +52,7 @@ impl CpuChains {
             kicks.pop();
             ChainTile { first, count, points, kicks, values }
         };
-        let tiles = (0..points.nrows()).into_par_iter().step_by(TILE_POINTS).map(tile).collect();
+        let tiles = in_parallel((0..points.nrows()).step_by(TILE_POINTS), tile);
         target.monitor.check()?;
         Ok(CpuChains { isa, target, count: points.nrows(), tiles })
     }
@@ -100,8 +99,8 @@ impl ChainSet for CpuChains {
             }
             target.monitor.check().map(|()| events)
         };
-        let each = tiles.par_iter_mut().zip(shares).with_max_len(1).map(run);
-        each.try_reduce(Events::default, |a, b| Ok(a + b))
+        let each = try_in_parallel(tiles.iter_mut().zip(shares), run)?;
+        Ok(each.into_iter().fold(Events::default(), |a, b| a + b))
     }
 
     fn snapshot(&self, count: usize) -> Result<Snapshot, Error> {
@@ -158,10 +157,7 @@ impl<'a> Paths<'a> {
                 own.sum_rows(rows);
                 own.sums
             };
-            let parts: Vec<_> = Vec::from_iter(parts(0..model.active_rows()))
-                .into_par_iter()
-                .map(of_part)
-                .collect();
+            let parts = in_parallel(parts(0..model.active_rows()), of_part);
             worker.sums.fill(Column::ZERO);
             worker.sums[model.coefficients].0.fill(model.constants.constant());
             parts.iter().for_each(|part| {

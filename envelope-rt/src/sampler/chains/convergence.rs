@@ -1,7 +1,7 @@
 //! What Markov chains report of themselves.
 
 use super::mixing::{Diagnostics, Mixing};
-use rayon::prelude::*;
+use crate::threads::in_parallel;
 
 /// This is the threshold that Vehtari and others (2021) recommend.
 const LARGEST_RHAT: f64 = 1.01;
@@ -79,7 +79,7 @@ impl Verdict {
             diagnostics.of(&draws).times(1.0 / draws.len() as f64)
         };
         Verdict {
-            mixing: columns.par_chunks_exact(chains * length).map(of_column).collect(),
+            mixing: in_parallel(columns.chunks_exact(chains * length), of_column),
             divergent_share,
         }
     }

@@ -8,6 +8,7 @@ use crate::backend::chains::Snapshot;
 use crate::backend::random::{PILOT_PASS, Purpose, Stream};
 use crate::engine::Placement;
 use crate::sampler::posterior::Evidence;
+use crate::threads::in_parallel;
 use envelope_shards::M_LN_SQRT_2PI;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -50,7 +51,7 @@ impl Proposal {
             let mut stream = Stream::new(seed, PILOT_PASS, salt, Purpose::Candidate(index as u32));
             &self.root * DMatrix::from_fn(self.mean.len(), SHARE, |_, _| stream.normal())
         };
-        let shares: Vec<_> = (0..count.div_ceil(SHARE)).into_par_iter().map(share).collect();
+        let shares = in_parallel(0..count.div_ceil(SHARE), share);
         DMatrix::from_fn(count, self.mean.len(), |row, k| {
             self.mean[k] + shares[row / SHARE][(k, row % SHARE)]
         })

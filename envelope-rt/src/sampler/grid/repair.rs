@@ -7,8 +7,8 @@ use crate::Error;
 use crate::backend::cells::{LARGEST_PLANE, Repair};
 use crate::backend::partition::Partition;
 use crate::mode::{LikelihoodTerms, Local, Standard};
+use crate::threads::in_parallel;
 use nalgebra::DVector;
-use rayon::prelude::*;
 use std::collections::HashMap;
 use std::f64::consts::LN_2;
 use std::sync::LazyLock;
@@ -87,7 +87,7 @@ impl Policy {
             let best = self.known.get(&cell).cloned().unwrap_or_else(fresh);
             (log_weight.is_nan() || best.log_weight < log_weight).then_some((index, best))
         };
-        let repairs = cells.par_iter().filter_map(repair).collect();
+        let repairs = in_parallel(cells, repair).into_iter().flatten().collect();
         standard.rows.monitor.check().map(|()| repairs)
     }
 }

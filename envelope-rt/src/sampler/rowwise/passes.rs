@@ -7,6 +7,7 @@ use crate::backend::cover::{AXIS_GROUP, RowTable, field};
 use crate::mode::refusals::false_claim;
 use crate::mode::{REAL_FALL, Rows, Scaling, View};
 use crate::model::{BLOCK_ROWS, Probes, blocks, out_of_memory};
+use crate::threads::try_in_parallel;
 use crate::{Error, memory};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -61,7 +62,7 @@ impl<'a> ScoredRows<'a> {
             }
             rows.monitor.poll()
         };
-        numbers.par_chunks_mut(BLOCK_ROWS * width).enumerate().try_for_each(fill)?;
+        try_in_parallel(numbers.chunks_mut(BLOCK_ROWS * width).enumerate(), fill)?;
         rows.count(coefficients);
         let prior =
             Quadratic { constant: 0.0, slope: view.prior_slopes, precision: view.prior_precision };
@@ -76,12 +77,8 @@ impl<'a> ScoredRows<'a> {
         self.prior.slope.len()
     }
 
-    fn blocks(&self) -> impl IndexedParallelIterator<Item = Range<usize>> + use<> {
-        let rows = self.table.rows;
-        (0..rows)
-            .into_par_iter()
-            .step_by(BLOCK_ROWS)
-            .map(move |first| first..rows.min(first + BLOCK_ROWS))
+    fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        blocks(0..self.table.rows)
     }
 
     /// One column for each of these rows.
@@ -126,7 +123,7 @@ impl<'a> ScoredRows<'a> {
             }
             self.rows.monitor.poll().map(|()| traces)
         };
-        let traces: Vec<_> = self.blocks().map(of_block).collect::<Result<_, _>>()?;
+        let traces = try_in_parallel(self.blocks(), of_block)?;
         self.rows.count(KNOT_COST * scores.len());
         let width = self.coefficients() as f64;
         Ok([0, 1].map(|k| {
@@ -180,8 +177,8 @@ impl<'a> ScoredRows<'a> {
             );
             self.rows.monitor.poll().map(|()| dent)
         };
-        let blocks = self.blocks().zip(parabolas.par_chunks_mut(BLOCK_ROWS));
-        let dents: Vec<_> = blocks.map(fit_block).collect::<Result<_, _>>()?;
+        let blocks = self.blocks().zip(parabolas.chunks_mut(BLOCK_ROWS));
+        let dents = try_in_parallel(blocks, fit_block)?;
         self.rows.count(KNOT_COST * 2 * SIDE_KNOTS);
         match dents.into_iter().flatten().next() {
             Some((row, score)) => Err(self.dented(row, score)),
@@ -230,7 +227,8 @@ impl<'a> ScoredRows<'a> {
             self.rows.monitor.poll()
         };
         self.rows.count(KNOT_COST * LANES);
-        self.blocks().zip(parabolas.par_chunks_mut(BLOCK_ROWS)).try_for_each(flatten_block)
+        try_in_parallel(self.blocks().zip(parabolas.chunks_mut(BLOCK_ROWS)), flatten_block)
+            .map(drop)
     }
 
     /// The sum of the parabolas and the prior.
@@ -280,8 +278,7 @@ impl<'a> ScoredRows<'a> {
             self.rows.monitor.poll().map(|()| edges.into_flattened())
         };
         self.rows.count(self.coefficients());
-        let parts = (0..self.table.rows).into_par_iter().step_by(part_rows).map(of_part);
-        Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(try_in_parallel((0..self.table.rows).step_by(part_rows), of_part)?.concat())
     }
 
     /// Writes the first region's parabolas and their caps into the table. Returns the slots, the sum of the

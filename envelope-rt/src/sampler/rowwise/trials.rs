@@ -10,10 +10,10 @@ use crate::memory;
 use crate::mode::refusals::{check_tally, false_claim, out_of_memory};
 use crate::sampler::cost::OVERHEAD_ROWS;
 use crate::sampler::tuning::Tuning;
+use crate::threads::in_parallel;
 use crate::threads::{at_once, share_columns};
 use envelope_shards::log_acceptance;
 use nalgebra::DMatrix;
-use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -180,7 +180,7 @@ impl Trials {
                 let earlier = pending.partition_point(|&candidate| candidate < survivors[0].0);
                 self.decide(pass, survivors, &findings[earlier..])
             };
-            let parts: Vec<_> = survivors.par_chunks(SHARE).map(decide).collect();
+            let parts = in_parallel(survivors.chunks(SHARE), decide);
             parts.into_iter().for_each(|part| all.add(part));
         }
         all.tally.candidates = count;

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::backend::cover::{Cover, EXAMINED_ROWS, Finding, field};
 use crate::backend::cpu::tile::{Transform, sums_at_once};
 use crate::simd::{Column, Lanes, PANEL_ROWS, Quad, TILE_POINTS, Task, vectors};
-use rayon::prelude::*;
+use crate::threads::try_in_parallel;
 use std::ops::Range;
 
 /// Examines at most a tile of candidates.
@@ -34,8 +34,7 @@ pub fn examine(proposals: &mut Proposals, candidates: &[u64]) -> Result<Vec<Find
         proposals.streams.isa.run(RowPass(&mut examination, rows));
         monitor.poll().map(|()| examination.findings)
     };
-    let parts = (0..table.rows).into_par_iter().step_by(EXAMINED_ROWS).map(part);
-    let parts: Vec<_> = parts.collect::<Result<_, _>>()?;
+    let parts = try_in_parallel((0..table.rows).step_by(EXAMINED_ROWS), part)?;
     let gaps = gaps(proposals);
     let finding = |lane: usize| {
         let start = Finding { slack: gaps.0[lane], holders: 0.0 };

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::backend::cover::{CandidateTests, Cover, Fate, Finding};
 use crate::backend::cpu::tile::Transform;
 use crate::simd::{Column, Isa, TILE_POINTS};
-use crate::threads::share_columns;
+use crate::threads::{in_parallel, share_columns};
 use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,8 +26,7 @@ impl CandidateTests for CpuCover {
     }
 
     fn screen(&mut self, pass: u32, candidates: Range<u64>) -> Result<Vec<(u64, Fate)>, Error> {
-        let starts: Vec<u64> = candidates.clone().step_by(SHARE).collect();
-        let share = |&start: &u64| {
+        let share = |start: u64| {
             let end = candidates.end.min(start + SHARE as u64);
             let mut screening = Screening::new(Proposals::new(self.isa, &self.cover, pass));
             let mut survivors = Vec::new();
@@ -36,7 +35,7 @@ impl CandidateTests for CpuCover {
             }
             survivors
         };
-        Ok(starts.par_iter().map(share).collect::<Vec<_>>().concat())
+        Ok(in_parallel(candidates.clone().step_by(SHARE), share).concat())
     }
 
     fn examine(&mut self, pass: u32, candidates: &[u64]) -> Result<Vec<Finding>, Error> {
@@ -52,9 +51,8 @@ impl CandidateTests for CpuCover {
         columns: &mut [&mut [f64]],
     ) -> Result<(), Error> {
         let Cover { centre, basis, .. } = &*self.cover;
-        let shares =
-            share_columns(columns, SHARE).into_par_iter().zip(candidates.par_chunks(SHARE));
-        shares.for_each(|(mut columns, candidates)| {
+        let shares = share_columns(columns, SHARE).into_iter().zip(candidates.chunks(SHARE));
+        in_parallel(shares, |(mut columns, candidates)| {
             let mut proposals = Proposals::new(self.isa, &self.cover, pass);
             let mut images = vec![Column::ZERO; centre.len()];
             for (first, tile) in (0..).step_by(TILE_POINTS).zip(candidates.chunks(TILE_POINTS)) {
