@@ -1,5 +1,5 @@
 //! The built-in families. Each is declared with the same macro as yours, and includes its constants.
-//! Each function is also a [shard](crate::shard), so a declaration of yours can call it.
+//! Each function is also a [shard], so a declaration of yours can call it.
 //!
 //! A family's CPU code is compiled in the crate that uses it, so a build does not pay for the others. The
 //! feature `precompiled-families` compiles them all once, in this crate. That is faster for a workspace
