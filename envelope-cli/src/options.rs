@@ -49,16 +49,16 @@ pub struct FitOptions {
     /// The CSV file, or - for standard input
     pub data: PathBuf,
 
-    /// As in R, such as 'y ~ a + b'
-    #[arg(long, help_heading = "Model")]
-    pub formula: String,
+    /// As in R, such as 'y ~ a + b'. A further one gives a parameter a predictor, such as 'theta ~ g'
+    #[arg(long, required = true, help_heading = "Model")]
+    pub formula: Vec<String>,
     /// A name from `envelope families`
     #[arg(long, default_value = "gaussian", help_heading = "Model")]
     pub family: String,
     /// One of the family's links [default: as in R]
     #[arg(long, help_heading = "Model")]
     pub link: Option<String>,
-    /// Fix one of the family's parameters, which is otherwise estimated
+    /// Fix one of the family's parameters, which is otherwise sampled
     #[arg(long, value_name = "NAME=VALUE", value_parser = numeric_pair, help_heading = "Model")]
     pub param: Vec<(String, f64)>,
     /// The column of weights, or of trials for binomial shares; or arithmetic such as 1/v
@@ -128,7 +128,7 @@ pub struct FitOptions {
 pub enum Method {
     /// Exact draws if they take no more than a few seconds, and otherwise chains
     Auto,
-    /// Exact and independent draws, for log-concave families
+    /// Exact and independent draws, for log-concave families; a parameter is set to its estimate
     Exact,
     /// Many Hamiltonian Markov chains in step, for any family and width
     Chains,

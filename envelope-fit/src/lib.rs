@@ -36,6 +36,7 @@
 //! if the call fails. To choose the family at run time, or to look at the design matrix first, build
 //! a [`Design`]. `docs/formulas.md` describes the formulas and files that are understood.
 
+mod centring;
 mod design;
 mod error;
 mod formula;

@@ -1,12 +1,13 @@
 //! The priors of a fit. The default needs only the data's means and spreads.
 
 use crate::Remark;
-use crate::design::{Design, Imbalance, Spreads};
+use crate::centring::Centring;
+use crate::design::{Design, DesignMatrix, Moments, ParameterDesign, Spreads};
 use crate::error::{Error, Result};
 use crate::statement::{self, OwnPrior, UNBOUNDED};
 use crate::words::quoted;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Prior, ToVector};
+use envelope_rt::{Prior, Response, ToVector};
 use std::ops::Range;
 
 /// The prior sd of the change that an indicator's range or a covariate's own spread makes, in units
@@ -14,6 +15,10 @@ use std::ops::Range;
 const EFFECT_SD: f64 = 2.5;
 /// The prior sd of the linear predictor at the columns' means, in the same units.
 const CENTRE_SD: f64 = 10.0;
+/// The same for a parameter whose link is a logarithm, and for one whose link is a logit. A wider prior would put
+/// most of a share's mass next to 0 and 1.
+const LOG_SD: f64 = 5.0;
+const LOGIT_SD: f64 = 2.5;
 /// Outside this range, a precision would come too close to overflow or underflow.
 const USABLE_SDS: Range<f64> = 1e-140..1e140;
 /// The links whose linear predictor has a known scale.
@@ -28,11 +33,8 @@ pub struct NormalPriors {
     pub means: Vec<f64>,
     /// The standard deviation for each coefficient.
     pub sds: Vec<f64>,
-    /// What is taken from each column, so that the intercept's prior holds at the columns' means.
-    pub centres: Vec<f64>,
-    /// What is then taken from the covariates, so that an indicator's prior holds at their means in each
-    /// level. Beside `g:year`, a prior on the raw coefficient of `g` would be about the year 0.
-    pub imbalances: Vec<Imbalance>,
+    /// How the columns of each design matrix are centred.
+    pub centrings: Vec<Centring>,
     /// For each coefficient, the prior that the user has given it. The mean and the standard deviation above
     /// are then that density's location and scale.
     pub own: Vec<Option<OwnPrior>>,
@@ -41,24 +43,17 @@ pub struct NormalPriors {
     pub uncentred: Vec<usize>,
 }
 
-impl NormalPriors {
-    pub(crate) fn raw(sd: f64, width: usize) -> Self {
-        let zeros = vec![0.0; width];
-        NormalPriors {
-            means: zeros.clone(),
-            sds: vec![sd; width],
-            centres: zeros,
-            imbalances: Vec::new(),
-            own: vec![None; width],
-            uncentred: Vec::new(),
-        }
-    }
+/// What the default prior takes a linear predictor to be like.
+struct Expected {
+    typical: f64,
+    /// The size of its changes.
+    scale: f64,
+    /// The prior sd at the columns' means, in units of that size.
+    centre_sd: f64,
+}
 
-    pub(crate) fn scaled(
-        design: &Design,
-        spreads: Spreads,
-        remarks: &mut Vec<Remark>,
-    ) -> Result<Self> {
+impl Expected {
+    fn of_eta(design: &Design, remarks: &mut Vec<Remark>) -> Self {
         let link = design.family.link();
         if !KNOWN_LINKS.contains(&link) {
             remarks.push(Remark::warning(format!(
@@ -66,27 +61,78 @@ impl NormalPriors {
             )));
         }
         let (typical, scale) = linear_predictor(design);
-        let mut prior = NormalPriors::raw(1.0, design.names.len());
-        prior.imbalances = spreads.imbalances;
-        for (k, spread) in spreads.sizes.into_iter().enumerate() {
-            if !design.has_intercept {
+        // A cut is minus an intercept.
+        let sign = if design.family.response() == Response::Ordinal { -1.0 } else { 1.0 };
+        Expected { typical: sign * typical + 0.0, scale, centre_sd: CENTRE_SD }
+    }
+
+    fn of_parameter(own: &ParameterDesign) -> Self {
+        let typical = Some(own.link.predictor(own.typical))
+            .filter(|typical| typical.is_finite())
+            .unwrap_or(0.0);
+        let (scale, centre_sd) = match own.link.name() {
+            "log" => (1.0, LOG_SD),
+            "logit" | "probit" | "cloglog" | "loglog" => (1.0, LOGIT_SD),
+            _ => (typical.abs().max(1.0), CENTRE_SD),
+        };
+        Expected { typical, scale, centre_sd }
+    }
+
+    /// The mean and the sd for each column.
+    fn normals(&self, matrix: &DesignMatrix, spreads: &[f64]) -> Result<Vec<[f64; 2]>> {
+        let Expected { typical, scale, centre_sd } = *self;
+        let normal = |(k, spread): (usize, &f64)| {
+            let [mean, sd] = match (matrix.has_intercept, k) {
                 // Any column may have to carry the response's level.
-                prior.sds[k] = EFFECT_SD * scale.hypot(typical) / spread;
-            } else if k == 0 {
-                prior.means[k] = typical;
-                prior.sds[k] = CENTRE_SD * scale;
+                (false, _) => [0.0, EFFECT_SD * scale.hypot(typical) / spread],
+                (true, 0) => [typical, centre_sd * scale],
+                (true, _) => [0.0, EFFECT_SD * scale / spread],
+            };
+            let name = quoted(&matrix.names[k]);
+            USABLE_SDS.contains(&sd).then_some([mean, sd]).ok_or_else(|| {
+                Error::data(format!("the coefficient {name} would be too large or small: rescale its column or the response"))
+            })
+        };
+        spreads.iter().enumerate().map(normal).collect()
+    }
+}
+
+impl NormalPriors {
+    /// Chooses the priors of all coefficients, and returns them with the rank of eta's design.
+    pub(crate) fn new(design: &Design, remarks: &mut Vec<Remark>) -> Result<(Self, usize)> {
+        let coefficients = design.coefficients();
+        let mut rank = None;
+        let mut normals = Vec::new();
+        let mut centrings = Vec::new();
+        for (part, matrix) in design.matrices().enumerate() {
+            let spreads = Spreads::of(matrix, &design.weights, remarks);
+            rank.get_or_insert(spreads.rank);
+            let parameter = part.checked_sub(1).map(|index| &design.parameters[index]);
+            let is_ordinal = part == 0 && design.family.response() == Response::Ordinal;
+            let mut centring = Centring::none(part, matrix.names.len(), &coefficients, is_ordinal);
+            if let Some(sd) = design
+                .specification
+                .prior_sd
+                .filter(|_| parameter.is_none_or(|own| own.has_formula))
+            {
+                normals.push(vec![[0.0, sd]; matrix.names.len()]);
             } else {
-                prior.centres[k] = design.moments(design.column(k).iter().copied()).mean;
-                prior.sds[k] = EFFECT_SD * scale / spread;
+                let expected = parameter
+                    .map_or_else(|| Expected::of_eta(design, remarks), Expected::of_parameter);
+                normals.push(expected.normals(matrix, &spreads.sizes)?);
+                centring.imbalances = spreads.imbalances;
+                for (k, centre) in
+                    centring.centres.iter_mut().enumerate().skip(1).filter(|_| matrix.has_intercept)
+                {
+                    *centre = Moments::of(matrix.column(k).iter().copied(), &design.weights).mean;
+                }
             }
-            if !USABLE_SDS.contains(&prior.sds[k]) {
-                let name = quoted(&design.names[k]);
-                return Err(Error::data(format!(
-                    "the coefficient {name} would be too large or small: rescale its column or the response"
-                )));
-            }
+            centrings.push(centring);
         }
-        Ok(prior)
+        let [means, sds] = [0, 1]
+            .map(|side| coefficients.iter().map(|&(_, part, k)| normals[part][k][side]).collect());
+        let priors = NormalPriors { means, sds, centrings, own: Vec::new(), uncentred: Vec::new() };
+        Ok((priors.with_statements(design)?, rank.unwrap_or(0)))
     }
 
     pub(crate) fn prior(&self, names: &[String]) -> Result<Prior> {
@@ -108,45 +154,46 @@ impl NormalPriors {
 
     /// Takes in the user's statements. They are about the coefficients as printed, so a coefficient that has
     /// one is no longer changed by centring.
-    pub(crate) fn with_statements(mut self, design: &Design) -> Result<Self> {
-        self.own = statement::resolve(
-            &design.specification.statements,
-            &design.names,
-            design.has_intercept,
-        )?;
-        for (k, own) in self.own.iter().enumerate() {
+    fn with_statements(mut self, design: &Design) -> Result<Self> {
+        let coefficients = design.coefficients();
+        let names: Vec<String> = coefficients.iter().map(|(name, ..)| name.clone()).collect();
+        let mut seen = std::collections::HashSet::new();
+        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+            return Err(Error::data(format!(
+                "two coefficients would be named {}: rename a column",
+                quoted(name)
+            )));
+        }
+        let matrices: Vec<_> = design.matrices().collect();
+        let is_intercept = |index: usize| {
+            let (_, part, k) = coefficients[index];
+            k == 0 && matrices[part].has_intercept
+        };
+        let is_slope = |index: usize| coefficients[index].1 == 0 && !is_intercept(index);
+        self.own = statement::resolve(&design.specification.statements, &names, is_slope)?;
+        for (index, own) in self.own.iter().enumerate() {
             let Some(OwnPrior { density, .. }) = own else { continue };
-            let is_centred = k == 0 && self.centres.iter().any(|&centre| centre != 0.0);
-            let is_moved =
-                is_centred || self.imbalances.iter().any(|imbalance| imbalance.indicator == k);
+            let (_, part, k) = coefficients[index];
+            let was_moved = self.centrings[part].release(k);
             match density {
                 Some(density) => {
-                    (self.means[k], self.sds[k]) = (density.location(), density.scale());
-                    self.uncentred
-                        .extend((is_moved || (k == 0 && design.has_intercept)).then_some(k));
+                    self.means[index] = density.location();
+                    self.sds[index] = density.scale();
+                    let has_slopes = matrices[part].names.len() > 1 || part == 0;
+                    self.uncentred.extend(
+                        (was_moved || (is_intercept(index) && has_slopes)).then_some(index),
+                    );
                 }
-                None if is_moved => {
+                None if was_moved => {
                     return Err(Error::usage(format!(
                         "the default prior of {} holds at the other columns' means, but a bound holds with them at 0. Centre those columns, or give it a density too",
-                        quoted(&design.names[k])
+                        quoted(&names[index])
                     )));
                 }
                 None => {}
             }
-            self.imbalances.retain(|imbalance| imbalance.indicator != k);
-            if is_centred {
-                self.centres.fill(0.0);
-            }
         }
         Ok(self)
-    }
-
-    /// Whether every coefficient's prior is a normal without bounds.
-    pub fn is_normal(&self) -> bool {
-        let is_normal = |own: &OwnPrior| {
-            own.bounds == UNBOUNDED && own.density.is_none_or(|own| own.is_normal())
-        };
-        self.own.iter().flatten().all(is_normal)
     }
 
     /// Whether the user has given this coefficient's density.
@@ -167,27 +214,6 @@ impl NormalPriors {
         let sds = self.sds.to_vector();
         let scores = (point - self.means.to_vector()).component_div(&sds);
         (0.5 * scores.norm_squared(), scores.component_div(&sds))
-    }
-
-    /// Turns raw columns into those whose coefficients have this prior.
-    pub(crate) fn centre(&self, x: &mut DMatrix<f64>) {
-        for (mut column, centre) in x.column_iter_mut().zip(&self.centres) {
-            column.add_scalar_mut(-centre);
-        }
-        for &Imbalance { indicator, covariate, slope } in &self.imbalances {
-            let (mut target, source) = x.columns_range_pair_mut(covariate, indicator);
-            target.axpy(-slope, &source, 1.0);
-        }
-    }
-
-    /// Turns coefficients of the centred columns, one set per row, into raw ones.
-    pub(crate) fn uncentre(&self, coefficients: &mut DMatrix<f64>) {
-        for &Imbalance { indicator, covariate, slope } in &self.imbalances {
-            let (mut target, source) = coefficients.columns_range_pair_mut(indicator, covariate);
-            target.axpy(-slope, &source, 1.0);
-        }
-        let shifts = &*coefficients * self.centres.to_vector();
-        coefficients.column_mut(0).axpy(-1.0, &shifts, 1.0);
     }
 }
 

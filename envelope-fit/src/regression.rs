@@ -1,12 +1,12 @@
 //! A model with its prior, and the way back from its coefficients to the formula's.
 
-use crate::design::Spreads;
+use crate::design::ParameterDesign;
 use crate::error::{Error, Result};
 use crate::pearson::{self, Pearson};
 use crate::prior::NormalPriors;
 use crate::{Design, Remark, Sheet, Specification};
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{Data, DispatchTable, Family, FamilyInfo, Model, Prior};
+use envelope_rt::{Data, DispatchTable, Family, FamilyInfo, Model, ParameterLink, Prior};
 use std::fmt;
 
 /// A formula's model for one sheet, ready for an [`Engine`](envelope_rt::Engine) or a
@@ -19,14 +19,45 @@ use std::fmt;
 pub struct Regression {
     model: Model,
     names: Vec<String>,
+    pub(crate) shared: Vec<SharedParameter>,
     pub(crate) priors: NormalPriors,
     rank: usize,
     rows_dropped: usize,
     pearson: Option<Pearson>,
 }
 
+/// A free parameter that has one value for all rows.
+#[derive(Clone, Copy)]
+pub struct SharedParameter {
+    /// Its name in the declaration.
+    pub name: &'static str,
+    /// The link from its coefficient.
+    pub link: ParameterLink,
+    /// The position of its coefficient.
+    pub coefficient: usize,
+    /// Whether the user has written its formula.
+    pub has_formula: bool,
+}
+
+impl SharedParameter {
+    fn all(design: &Design) -> Vec<Self> {
+        let shared = |(coefficient, (_, part, _)): (usize, (String, usize, usize))| {
+            let ParameterDesign { name, link, ref matrix, has_formula, .. } =
+                design.parameters[part.checked_sub(1)?];
+            (matrix.has_intercept && matrix.names.len() == 1).then_some(SharedParameter {
+                name,
+                link,
+                coefficient,
+                has_formula,
+            })
+        };
+        design.coefficients().into_iter().enumerate().filter_map(shared).collect()
+    }
+}
+
 impl Regression {
-    /// Builds the model of a sheet. The family's parameters keep the values that it was made with.
+    /// Builds the model of a sheet. The family's parameters keep the values that it was made with, unless they
+    /// have [a formula](Specification::predictor). The default prior of one that has is centred on that value.
     ///
     /// Notes and warnings are added to `remarks`, even if the call fails.
     ///
@@ -39,7 +70,14 @@ impl Regression {
         family: F,
         remarks: &mut Vec<Remark>,
     ) -> Result<Self> {
-        let design = Design::new(sheet, specification, family_info::<F>()?, remarks)?;
+        let mut design = Design::new(sheet, specification, family_info::<F>()?, remarks)?;
+        for (name, value) in design.family.parameters().zip(family.__params()) {
+            design
+                .parameters
+                .iter_mut()
+                .filter(|own| own.name == name)
+                .for_each(|own| own.typical = value);
+        }
         Regression::from_design(design, |data, prior| Model::new(family, data, prior), remarks)
     }
 
@@ -56,23 +94,23 @@ impl Regression {
         build: impl FnOnce(Data, Prior) -> Result<Model, envelope_rt::Error>,
         remarks: &mut Vec<Remark>,
     ) -> Result<Self> {
-        let spreads = Spreads::of(&design, remarks);
-        let rank = spreads.rank;
-        let priors = match design.specification.prior_sd {
-            Some(sd) => NormalPriors::raw(sd, design.names.len()),
-            None => NormalPriors::scaled(&design, spreads, remarks)?,
-        };
-        let priors = priors.with_statements(&design)?;
+        let (priors, rank) = NormalPriors::new(&design, remarks)?;
         let pearson = match design.specification.is_quasi {
             true => pearson::rescale(&mut design, rank)?,
             false => pearson::check(&design, rank, remarks),
         };
-        priors.centre(&mut design.x);
-        let names = std::mem::take(&mut design.names);
+        let names: Vec<String> = design.coefficients().into_iter().map(|(name, ..)| name).collect();
+        let shared = SharedParameter::all(&design);
+        let matrices = design.parameters.iter_mut().map(|own| &mut own.matrix);
+        for (centring, matrix) in
+            priors.centrings.iter().zip([&mut design.matrix].into_iter().chain(matrices))
+        {
+            centring.centre(&mut matrix.x);
+        }
         let rows_dropped = design.rows_dropped();
         let (data, sources) = design.into_data();
         let model = build(data, priors.prior(&names)?).map_err(|error| sources.located(error))?;
-        Ok(Regression { model, names, priors, rank, rows_dropped, pearson })
+        Ok(Regression { model, names, shared, priors, rank, rows_dropped, pearson })
     }
 
     /// Returns the model. Its coefficients are those of the centred columns, and
@@ -101,7 +139,7 @@ impl Regression {
                 self.names.len()
             )));
         }
-        self.priors.uncentre(&mut points);
+        self.priors.centrings.iter().for_each(|centring| centring.uncentre(&mut points));
         Ok(points)
     }
 
@@ -120,8 +158,8 @@ impl Regression {
         &self.priors.sds
     }
 
-    /// Returns the rank of the design matrix. If it is below the number of coefficients, the prior
-    /// alone tells some of them apart, and there is a warning.
+    /// Returns the rank of the first formula's design matrix. If it is below the number of columns, the prior
+    /// alone tells some coefficients apart, and there is a warning.
     pub fn rank(&self) -> usize {
         self.rank
     }

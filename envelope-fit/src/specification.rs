@@ -1,7 +1,8 @@
 //! What the user asks for: a formula, the columns outside it, and the prior.
 
 use crate::error::{Error, Result};
-use crate::formula::Formula;
+use crate::formula::{Formula, Node};
+use crate::message::Message;
 use crate::pearson::CountFamily;
 use crate::statement::Statement;
 use crate::words::{quoted, suggestion};
@@ -24,6 +25,8 @@ const PRIOR_SDS: RangeInclusive<f64> = 1e-100..=1e100;
 #[derive(Clone, Debug)]
 pub struct Specification {
     pub(crate) formula: Formula,
+    /// The formula of each parameter that has one.
+    pub(crate) predictors: Vec<(String, Formula)>,
     pub(crate) weights: Option<String>,
     columns: BTreeMap<String, String>,
     binomial_response: Option<bool>,
@@ -41,6 +44,7 @@ impl Specification {
     pub fn new(formula: &str) -> Result<Self> {
         Ok(Specification {
             formula: Formula::parse(formula)?,
+            predictors: Vec::new(),
             weights: None,
             columns: BTreeMap::new(),
             binomial_response: None,
@@ -48,6 +52,30 @@ impl Specification {
             prior_sd: None,
             statements: Vec::new(),
         })
+    }
+
+    /// Frees one of the family's parameters, with a formula such as `theta ~ group` on the scale of its link. Its
+    /// coefficients are named like `theta_(Intercept)`, and follow those of the first formula.
+    ///
+    /// # Errors
+    ///
+    /// If the syntax is wrong, or the parameter has a formula already. The name is checked once there is a family.
+    pub fn predictor(mut self, formula: &str) -> Result<Self> {
+        let mistake =
+            |problem: &str| Error::usage(format!("the formula {} {problem}", quoted(formula)));
+        let parsed = Formula::parse(formula).map_err(|error| {
+            Error::usage(Message::from(format!("for {}, ", quoted(formula))) + error.message)
+        })?;
+        let Node::Name(name) = &parsed.response.node else {
+            return Err(mistake(
+                "must have just a parameter's name on its left, since the link is applied for you",
+            ));
+        };
+        if self.predictors.iter().any(|(known, _)| known == name) {
+            return Err(mistake("is the second for its parameter"));
+        }
+        self.predictors.push((name.clone(), parsed));
+        Ok(self)
     }
 
     /// Takes the rows' weights from a column, or from arithmetic on columns such as `1/v`. The
@@ -67,7 +95,7 @@ impl Specification {
     }
 
     /// Says whether the family takes `y` as the share of successes in `wt` trials. By default, only
-    /// a family named `binomial` does.
+    /// a family named `binomial` or `beta_binomial` does.
     ///
     /// The response may then also be text with two levels, or `cbind(successes, failures)`.
     #[must_use]
@@ -85,7 +113,7 @@ impl Specification {
     }
 
     /// Replaces the default prior by independent N(0, `sd`²) priors on all coefficients, the
-    /// intercept included. `sd` must be from 1e-100 to 1e100.
+    /// intercept and those of every further formula included. `sd` must be from 1e-100 to 1e100.
     #[must_use]
     pub fn prior_sd(mut self, sd: f64) -> Self {
         self.prior_sd = Some(sd);
@@ -104,7 +132,7 @@ impl Specification {
     }
 
     pub(crate) fn is_binomial(&self, family: &FamilyInfo) -> bool {
-        self.binomial_response.unwrap_or(family.name() == "binomial")
+        self.binomial_response.unwrap_or(["binomial", "beta_binomial"].contains(&family.name()))
     }
 
     /// Returns the column or the arithmetic that gives one of the family's further columns.
@@ -121,6 +149,17 @@ impl Specification {
                 family.name(),
                 quoted(name),
                 suggestion(name, &declared)
+            )));
+        }
+        let parameters: Vec<_> = family.parameters().collect();
+        if let Some((name, _)) =
+            self.predictors.iter().find(|(name, _)| !parameters.contains(&name.as_str()))
+        {
+            return Err(Error::usage(format!(
+                "a further formula is for {}, but the family {} has no such parameter: {}",
+                quoted(name),
+                family.name(),
+                suggestion(name, &parameters)
             )));
         }
         if let Some(sd) = self.prior_sd.filter(|sd| !PRIOR_SDS.contains(sd)) {

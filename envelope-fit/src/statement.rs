@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::words::{composed, quoted, suggestion};
 use envelope_rt::Density;
 
-/// This name stands for every coefficient but the intercept that has no statement of its own.
+/// This name stands for every slope of the first formula that has no statement of its own.
 const ALL_OTHERS: &str = ".";
 /// The bounds of a coefficient that has none.
 pub const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
@@ -31,6 +31,10 @@ pub struct Statement {
 }
 
 impl Statement {
+    pub fn is_normal(&self) -> bool {
+        self.prior.bounds == UNBOUNDED && self.prior.density.is_none_or(|own| own.is_normal())
+    }
+
     /// A coefficient's name may hold any sign, so the statement is split at its last one.
     pub fn parse(text: &str) -> Result<Self> {
         let mistake =
@@ -102,7 +106,7 @@ fn density(call: &str) -> Result<OwnPrior, String> {
 pub fn resolve(
     statements: &[Statement],
     names: &[String],
-    has_intercept: bool,
+    is_slope: impl Fn(usize) -> bool,
 ) -> Result<Vec<Option<OwnPrior>>> {
     // The last entry belongs to all others.
     let mut priors: Vec<Option<OwnPrior>> = vec![None; names.len() + 1];
@@ -119,7 +123,7 @@ pub fn resolve(
         priors[index] = Some(OwnPrior { density: known.density.or(prior.density), bounds });
     }
     if let Some(others) = priors.pop().flatten() {
-        for prior in priors.iter_mut().skip(usize::from(has_intercept)) {
+        for (_, prior) in priors.iter_mut().enumerate().filter(|(k, _)| is_slope(*k)) {
             let own = prior.get_or_insert(others);
             // A density of a coefficient's own replaces the common one, but common bounds without one hold for all.
             if own.density.is_none() || others.density.is_none() {
@@ -154,7 +158,7 @@ mod tests {
     fn resolved(texts: &[&str]) -> Result<Vec<Option<OwnPrior>>> {
         let statements: Vec<_> =
             texts.iter().map(|text| Statement::parse(text)).collect::<Result<_>>()?;
-        resolve(&statements, &["(Intercept)", "I(x > 1)TRUE", "`a b`"].map(String::from), true)
+        resolve(&statements, &["(Intercept)", "I(x > 1)TRUE", "`a b`"].map(String::from), |k| k > 0)
     }
 
     #[test]

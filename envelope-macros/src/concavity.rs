@@ -13,6 +13,8 @@ const CANDIDATES: [f64; 14] =
 const DISTANCES: [f64; 12] = [0.0, 0.2, 0.5, 0.9, 1.4, 2.0, 3.0, 4.5, 7.0, 12.0, 20.0, 35.0];
 /// The scan ends once this many combinations of values have met the conditions.
 const SETTINGS: usize = 32;
+/// A long likelihood gets only as many combinations as take this many nodes for one curvature of each.
+const MOST_EFFORT: usize = SETTINGS * 300;
 /// It also ends after this many combinations have been drawn.
 const ATTEMPTS: u64 = 1500;
 /// A curvature smaller than this may be rounding error, which must not refute a true claim.
@@ -34,7 +36,8 @@ pub fn counterexample(
     conditions: &[Condition],
 ) -> Option<String> {
     let mut scan = Scan::new(plan, declaration.observed.len());
-    for setting in settings(plan, declaration, conditions) {
+    let affordable = (MOST_EFFORT / scan.effort().max(1)).max(1);
+    for setting in settings(plan, declaration, conditions).into_iter().take(affordable) {
         // A model would refuse such a row.
         if !scan.load(&setting).is_finite() {
             continue;

@@ -5,7 +5,7 @@ use crate::syntax::{Expr, Kind, Loop};
 use std::rc::Rc;
 
 /// A value that needs more loop iterations than this is left to run time. The unit tests have no run time.
-const MOST_ITERATIONS: usize = if cfg!(test) { 100_000 } else { 5_000 };
+pub const MOST_ITERATIONS: usize = if cfg!(test) { 100_000 } else { 5_000 };
 
 #[derive(Clone)]
 pub enum Datum {

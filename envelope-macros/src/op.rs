@@ -29,6 +29,9 @@ pub enum Op {
     And,
     Or,
     Select,
+    /// What a kept loop leaves in its first carried value. The operands are the condition that ends the loop early,
+    /// and then each carried value's input, its initial value and its next one.
+    Final,
 }
 
 /// A routine of the platform's own library, which the CPU runs one lane at a time.
@@ -86,6 +89,7 @@ impl Op {
             Op::And => f64::from(x[0] != 0.0 && x[1] != 0.0),
             Op::Or => f64::from(x[0] != 0.0 || x[1] != 0.0),
             Op::Select => x[if x[0] != 0.0 { 1 } else { 2 }],
+            Op::Final => f64::NAN,
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::diagnostics::Diagnostics;
 use crate::expand::family::conditions;
 use crate::library::{Library, Shard, ShardId};
-use crate::plan::{self, Condition, Plan};
+use crate::plan::{Condition, Plan, Source};
 use crate::scan::Scan;
 use crate::syntax::family::{self, Declaration};
 use crate::syntax::path_text;
@@ -33,21 +33,13 @@ impl<'a> Parsed<'a> {
         Parsed { library, declaration, body, link: format!("{link}_link").into(), conditions }
     }
 
-    pub fn plan(&self) -> Plan<'a> {
-        plan::plan(&self.declaration, &self.body, &self.link, &self.conditions, self.library)
-            .unwrap()
+    pub fn source(&self) -> Source<'_, 'a> {
+        let Parsed { library, declaration, body, link, conditions } = self;
+        Source { declaration, body, link, conditions, library }
     }
 
-    pub fn in_parameter(&self) -> Plan<'a> {
-        plan::in_parameter(
-            0,
-            &self.declaration,
-            &self.body,
-            &self.link,
-            &self.conditions,
-            self.library,
-        )
-        .unwrap()
+    pub fn plan(&self) -> Plan<'a> {
+        self.source().plan().unwrap()
     }
 }
 
@@ -58,7 +50,7 @@ fn random_declarations_match_forward_differentiation() {
     let mut defined = 0;
     for declaration in declarations(400) {
         let parsed = Parsed::new(&library, declaration.link(), &declaration.text());
-        let plans = [parsed.plan(), parsed.in_parameter()];
+        let plans = [parsed.plan(), parsed.source().in_parameter(0).unwrap()];
         let [mut in_eta, mut in_k] = plans.each_ref().map(|plan| Scan::new(plan, 2));
         let mut fault_in = |setting @ Setting { y, k }| {
             let constants = [&mut in_eta, &mut in_k].map(|scan| scan.load(&[y, 1.0, k]));

@@ -5,7 +5,9 @@
 //! feature `precompiled-families` compiles them all once, in this crate. That is faster for a workspace
 //! with many binaries.
 
-use crate::nmath::{M_LN_2PI, dbeta, dgamma, dnbinom_mu, dnorm4, dpois, dt, lgammafn, pnorm5};
+use crate::nmath::{
+    M_LN_2PI, dbeta, dgamma, dnbinom_mu, dnorm4, dpois, dt, lbeta, lgammafn, log1pexp, pnorm5,
+};
 use crate::{DispatchTable, dispatch_table, shard};
 #[cfg(precompiled_families)]
 use envelope_macros::family;
@@ -28,10 +30,25 @@ pub const TABLE: DispatchTable = dispatch_table![
     StudentTIdentity,
     WeibullLog,
     TobitIdentity,
+    BinomialLog,
+    PoissonIdentity,
+    PoissonSqrt,
+    ZeroInflatedPoissonLog,
+    ZeroInflatedNegativeBinomialLog,
+    HurdlePoissonLog,
+    HurdleGammaLog,
+    BetaBinomialLogit,
+    LognormalLog,
+    LoglogisticLog,
+    AsymmetricLaplaceIdentity,
+    OrdinalLogit,
+    OrdinalProbit,
+    OrdinalCloglog,
+    CategoricalLogit,
 ];
 
 /// The proportion `y` of successes in `wt` trials. Neither count need be whole.
-#[family(link = [logit, probit, cloglog, cauchit], log_concave = [logit, probit, cloglog], max_l2 = 512)]
+#[family(link = [logit, probit, cloglog, cauchit, log], log_concave = [logit, probit, cloglog, log], max_l2 = 512)]
 #[shard]
 pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
     let hits = wt * y;
@@ -41,7 +58,7 @@ pub fn binomial(#[obs(y >= 0.0 && y <= 1.0)] y: f64, wt: f64, mu: f64) -> f64 {
 }
 
 /// Counts.
-#[family(link = log, log_concave, max_l2 = 512)]
+#[family(link = [log, identity, sqrt], log_concave, max_l2 = 512)]
 #[shard]
 pub fn poisson(#[obs(y >= 0.0 && y == y.floor())] y: f64, mu: f64) -> f64 {
     dpois(y, mu, true)
@@ -133,4 +150,133 @@ pub fn tobit(
     #[param(sigma > 0.0)] sigma: f64,
 ) -> f64 {
     if censored == 1.0 { pnorm5(y, mu, sigma, true, true) } else { dnorm4(y, mu, sigma, true) }
+}
+
+/// Counts that are an extra zero with the chance `zero`, and otherwise Poisson with mean `mu`.
+#[family(link = log, max_l2 = 512)]
+#[shard]
+pub fn zero_inflated_poisson(
+    #[obs(y >= 0.0 && y == y.floor())] y: f64,
+    mu: f64,
+    #[param(zero >= 0.0 && zero < 1.0)] zero: f64,
+) -> f64 {
+    if y == 0.0 {
+        (zero + (1.0 - zero) * (-mu).exp()).ln()
+    } else {
+        (1.0 - zero).ln() + poisson(y, mu)
+    }
+}
+
+/// Counts that are an extra zero with the chance `zero`, and otherwise [negative binomial](negative_binomial()).
+#[family(link = log, max_l2 = 512)]
+#[shard]
+pub fn zero_inflated_negative_binomial(
+    #[obs(y >= 0.0 && y == y.floor())] y: f64,
+    mu: f64,
+    #[param(theta > 0.0)] theta: f64,
+    #[param(zero >= 0.0 && zero < 1.0)] zero: f64,
+) -> f64 {
+    if y == 0.0 {
+        (zero + (1.0 - zero) * negative_binomial(0.0, mu, theta).exp()).ln()
+    } else {
+        (1.0 - zero).ln() + negative_binomial(y, mu, theta)
+    }
+}
+
+/// Counts that are 0 with the chance `zero`. The others are Poisson with mean `mu`, given that they are not 0.
+#[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
+pub fn hurdle_poisson(
+    #[obs(y >= 0.0 && y == y.floor())] y: f64,
+    mu: f64,
+    #[param(zero > 0.0 && zero < 1.0)] zero: f64,
+) -> f64 {
+    if y == 0.0 { zero.ln() } else { (1.0 - zero).ln() + poisson(y, mu) - (1.0 - (-mu).exp()).ln() }
+}
+
+/// Amounts that are 0 with the chance `zero`. The others are gamma, with variance `mu^2 * dispersion`.
+#[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
+pub fn hurdle_gamma(
+    #[obs(y >= 0.0)] y: f64,
+    mu: f64,
+    #[param(dispersion > 0.0)] dispersion: f64,
+    #[param(zero > 0.0 && zero < 1.0)] zero: f64,
+) -> f64 {
+    if y == 0.0 { zero.ln() } else { (1.0 - zero).ln() + gamma(y, 1.0, mu, dispersion) }
+}
+
+/// The proportion `y` of successes in `wt` trials, whose chance varies from row to row as in [`beta()`].
+#[family(link = logit, max_l2 = 512)]
+#[shard]
+pub fn beta_binomial(
+    #[obs(y >= 0.0 && y <= 1.0)] y: f64,
+    wt: f64,
+    mu: f64,
+    #[param(phi > 0.0)] phi: f64,
+) -> f64 {
+    // Each `lbeta` is a ratio of gamma functions, which keeps its digits as `phi` grows to the binomial limit.
+    let hits = wt * y;
+    let misses = wt * (1.0 - y);
+    let of_hits = if hits > 0.0 { hits.ln() + lbeta(mu * phi, hits) } else { 0.0 };
+    let of_misses = if misses > 0.0 { misses.ln() + lbeta((1.0 - mu) * phi, misses) } else { 0.0 };
+    wt.ln() + lbeta(phi, wt) - of_hits - of_misses
+}
+
+/// Times with median `mu`, whose logarithms are normal with the standard deviation `sigma`. The column `event` is
+/// 1 if observed and 0 if right-censored.
+#[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
+pub fn lognormal(
+    #[obs(y > 0.0)] y: f64,
+    #[obs(event == 0.0 || event == 1.0)] event: f64,
+    mu: f64,
+    #[param(sigma > 0.0)] sigma: f64,
+) -> f64 {
+    if event == 1.0 {
+        dnorm4(y.ln(), mu.ln(), sigma, true) - y.ln()
+    } else {
+        pnorm5(y.ln(), mu.ln(), sigma, false, true)
+    }
+}
+
+/// Times with median `mu`, and the survival function `1 / (1 + (y / mu)^shape)`. The column `event` is 1 if
+/// observed and 0 if right-censored.
+#[family(link = log, log_concave, max_l2 = 512)]
+#[shard]
+pub fn loglogistic(
+    #[obs(y > 0.0)] y: f64,
+    #[obs(event == 0.0 || event == 1.0)] event: f64,
+    mu: f64,
+    #[param(shape > 0.0)] shape: f64,
+) -> f64 {
+    let log_odds = shape * (y.ln() - mu.ln());
+    event * (shape.ln() - y.ln() - log1pexp(-log_odds)) - log1pexp(log_odds)
+}
+
+/// Quantile regression: a share `quantile` of the responses lie below `mu`, and the errors have the scale `sigma`.
+#[family(link = identity, log_concave, max_l2 = 512)]
+#[shard]
+pub fn asymmetric_laplace(
+    y: f64,
+    mu: f64,
+    #[param(quantile > 0.0 && quantile < 1.0)] quantile: f64,
+    #[param(sigma > 0.0)] sigma: f64,
+) -> f64 {
+    let loss = if y < mu { (1.0 - quantile) * (mu - y) } else { quantile * (y - mu) };
+    quantile.ln() + (1.0 - quantile).ln() - sigma.ln() - loss / sigma
+}
+
+/// Ordered levels. The chance of a level up to the `k`-th is the inverse link of the `k`-th cut less eta.
+#[family(link = [logit, probit, cloglog], response = ordinal, max_l2 = 512)]
+#[shard]
+pub fn ordinal(lower: f64, upper: f64) -> f64 {
+    (upper - lower).ln()
+}
+
+/// Unordered levels, each with a chance in proportion to the exponential of its own predictor.
+#[family(link = logit, response = categorical, max_l2 = 512)]
+#[shard]
+pub fn categorical(mu: f64) -> f64 {
+    mu.ln()
 }

@@ -82,7 +82,7 @@ pub use engine::{
     KernelRun, ParameterDerivatives, Program, Report, Solved,
 };
 pub use error::{Error, ErrorKind};
-pub use family::{Family, FamilyInfo};
+pub use family::{Family, FamilyInfo, ParameterLink, Response};
 pub use inputs::{ToMatrix, ToVector};
 pub use method::Method;
 pub use mode::Mode;

@@ -10,6 +10,10 @@ use tera::{Context, Tera};
 
 pub use tera::Error;
 
+const HEADING: &str = include_str!("../tera/heading.tera");
+const LIKELIHOOD: &str =
+    concat!(include_str!("../tera/shards.cl.tera"), include_str!("../tera/likelihood.cl.tera"));
+
 /// One generated function.
 #[derive(Debug, Default, Serialize)]
 pub struct Function {
@@ -32,6 +36,8 @@ pub struct Slot {
     pub name: String,
     /// Its index in `row` or in `shared`.
     pub index: usize,
+    /// The numbers that it holds from there on.
+    pub width: usize,
     /// How it is computed, safe in a comment.
     pub formula: String,
 }
@@ -55,6 +61,12 @@ pub struct Heading {
     pub row: Vec<Slot>,
     /// The values that are computed ahead from the parameters alone.
     pub shared: Vec<Slot>,
+    /// The numbers in all of `row`.
+    pub row_width: usize,
+    /// The numbers in all of `shared`.
+    pub shared_width: usize,
+    /// The number of a row's predictors, if this is a joint form.
+    pub predictors: Option<usize>,
 }
 
 /// The statements of the functions that run for each point. Those that a family lacks have none.
@@ -133,10 +145,16 @@ pub struct Rust<'a> {
     pub share: Vec<String>,
     /// Statements that fill `row` and `summary`.
     pub hoist: Vec<String>,
+    /// Statements that fill `coefficients`, with one for each term that a joint form merges over rows.
+    pub merged_coefficients: Vec<String>,
+    /// The observed columns that each of those terms reads.
+    pub merged_columns: Vec<Vec<usize>>,
     /// The plain function's own steps, ending in its result. A derivative has none.
     pub as_written: Vec<String>,
     /// The code for each point and row.
     pub forms: Forms,
+    /// What a row takes to run, in operations.
+    pub cost: usize,
     /// Whether this is a likelihood's derivative in a parameter, whose speed matters less.
     pub is_derivative: bool,
 }
@@ -144,48 +162,40 @@ pub struct Rust<'a> {
 impl OpenCl {
     /// The whole program.
     pub fn render(&self) -> Result<String, Error> {
-        let template = concat!(
-            include_str!("../tera/heading.tera"),
+        let prelude = concat!(
             include_str!("../tera/prelude.cl.tera"),
-            include_str!("../tera/double.cl.tera"),
-            include_str!("../tera/shards.cl.tera"),
-            include_str!("../tera/likelihood.cl.tera"),
-            include_str!("../tera/prior_rows.cl.tera"),
-            include_str!("../tera/interface.cl.tera"),
-            include_str!("../tera/portable.cl.tera"),
-            include_str!("../tera/warp.cl.tera"),
-            include_str!("../tera/tensor.cl.tera"),
-            include_str!("../tera/hessian.cl.tera"),
-            include_str!("../tera/tensor_hessian.cl.tera"),
-            include_str!("../tera/stages.cl.tera"),
+            include_str!("../tera/double.cl.tera")
         );
-        render(template, self)
-    }
-
-    /// The part of the program that comes from the declaration.
-    pub fn render_likelihood(&self) -> Result<String, Error> {
-        let template = concat!(
-            include_str!("../tera/heading.tera"),
-            include_str!("../tera/shards.cl.tera"),
-            include_str!("../tera/likelihood.cl.tera"),
-        );
-        render(template, self)
+        self.render_program(prelude, self.heading.predictors.is_none())
     }
 
     /// The whole program, for statements in single precision.
     pub fn render_single(&self) -> Result<String, Error> {
-        let template = concat!(
-            include_str!("../tera/heading.tera"),
-            include_str!("../tera/single.cl.tera"),
-            include_str!("../tera/shards.cl.tera"),
-            include_str!("../tera/likelihood.cl.tera"),
+        self.render_program(include_str!("../tera/single.cl.tera"), false)
+    }
+
+    /// The part of the program that comes from the declaration.
+    pub fn render_likelihood(&self) -> Result<String, Error> {
+        render(&[HEADING, LIKELIHOOD].concat(), self)
+    }
+
+    fn render_program(&self, prelude: &str, has_tensor_kernels: bool) -> Result<String, Error> {
+        let only_if = |is_wanted: bool, text| if is_wanted { text } else { "" };
+        let parts = [
+            HEADING,
+            prelude,
+            LIKELIHOOD,
             include_str!("../tera/prior_rows.cl.tera"),
             include_str!("../tera/interface.cl.tera"),
+            only_if(self.heading.predictors.is_some(), include_str!("../tera/joint.cl.tera")),
             include_str!("../tera/portable.cl.tera"),
+            only_if(has_tensor_kernels, include_str!("../tera/warp.cl.tera")),
+            only_if(has_tensor_kernels, include_str!("../tera/tensor.cl.tera")),
             include_str!("../tera/hessian.cl.tera"),
+            only_if(has_tensor_kernels, include_str!("../tera/tensor_hessian.cl.tera")),
             include_str!("../tera/stages.cl.tera"),
-        );
-        render(template, self)
+        ];
+        render(&parts.concat(), self)
     }
 }
 
@@ -222,11 +232,7 @@ impl Sampler {
 impl Rust<'_> {
     /// The items that implement the family on the CPU.
     pub fn render(&self) -> Result<String, Error> {
-        let template = concat!(
-            include_str!("../tera/heading.tera"),
-            include_str!("../tera/likelihood.rs.tera"),
-        );
-        render(template, self)
+        render(&[HEADING, include_str!("../tera/likelihood.rs.tera")].concat(), self)
     }
 }
 

@@ -8,6 +8,7 @@ mod prepared;
 mod request;
 pub mod result;
 mod size;
+mod summary;
 
 use crate::failure::{Failure, Result};
 use crate::options::{FitOptions, Method};
@@ -15,17 +16,16 @@ use crate::output::{self, OutputFiles};
 use crate::remarks::Remarks;
 use crate::{memory, terminal};
 use encoding_rs::UTF_8;
-use envelope_fit::__private::{escaped, listed, priors, weighted_rows};
-use envelope_fit::{Design, Sheet, SheetReader};
-use envelope_rt::__private::split_mixing;
-use envelope_rt::Summary;
-use envelope_rt::nalgebra::DMatrix;
+use envelope_fit::__private::{
+    coefficient_names, escaped, listed, shared_parameters, weighted_rows,
+};
+use envelope_fit::{Design, Regression, Sheet, SheetReader};
 use influence::PriorInfluence;
-use prepared::{Draws, PreparedModel};
-use rayon::prelude::*;
+use prepared::PreparedModel;
 use request::Request;
-use result::{Fitted, OwnRecord, Parameter, PearsonRecord, PriorRecord, Quantity};
+use result::{Fitted, Parameter, PearsonRecord};
 use std::hash::{BuildHasher, RandomState};
+use summary::Summaries;
 
 /// A fresh seed is below this, so that every reader of JSON keeps its digits.
 const SEED_LIMIT: u64 = 1_000_000_000;
@@ -91,7 +91,7 @@ fn fit(
         .collect_from(|remarks| Design::new(sheet, &request.specification, *family, remarks))?;
     let rows_used = design.y().len();
     let rows_with_weight = weighted_rows(&design);
-    let mut names = design.names().to_vec();
+    let names = coefficient_names(&design);
     size::check_draws(options.draws as usize, names.len())?;
     output::check_names(&names)?;
     if options.method == Method::Exact {
@@ -99,32 +99,15 @@ fn fit(
     }
 
     terminal::begin("Finding the mode");
-    let mut prepared = PreparedModel::new(request, options.method, design, remarks)?;
+    let mut prepared = PreparedModel::new(request, options, design, remarks)?;
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
     terminal::begin("Drawing");
     let drawn = prepared.draw(options, request, seed, remarks)?;
-    report_influence(prepared.influence(&drawn)?, &names, options.prior_sd.is_some(), remarks);
-    let Draws { mode, values, dispersions, run, mixing } = drawn;
+    let influence = prepared.influence(&drawn)?;
     let PreparedModel { regression, precision, mut parameters, .. } = prepared;
-    let mode = regression.uncentre(DMatrix::from_row_slice(1, mode.len(), mode.as_slice()))?;
-    let mut values = regression.uncentre(values)?;
-
-    let draws = values.nrows();
-    if let Some(column) = dispersions {
-        let is_taken = names.iter().any(|name| name == "dispersion");
-        names.push(if is_taken { "(dispersion)" } else { "dispersion" }.to_owned());
-        values.extend(column);
-    }
-    let quantity = |(k, column): (usize, &[f64])| {
-        let summary = Summary::of(column)?;
-        let of_nuts = run.nuts.map(|nuts| split_mixing(column, nuts.plan.draws_per_chain));
-        let mixing = of_nuts.or(mixing.get(k).copied());
-        Ok(Quantity::new(names[k].clone(), mode.get(k).copied(), summary, mixing))
-    };
-    let mut coefficients: Vec<_> =
-        values.as_slice().par_chunks(draws).enumerate().map(quantity).collect::<Result<_>>()?;
-    remarks.warnings.extend(run.convergence_warnings(&coefficients));
-    let dispersion = coefficients.pop_if(|_| precision.is_some());
+    report_influence(influence, &regression, options.prior_sd.is_some(), remarks);
+    let Summaries { coefficients, dispersion, sampled, prior, values, run } =
+        Summaries::of(&regression, drawn, precision, remarks)?;
     if let Some((prior, drawn)) = precision.zip(dispersion.as_ref()) {
         parameters.clear();
         let freedom = rows_with_weight.saturating_sub(regression.rank());
@@ -135,31 +118,17 @@ fn fit(
     }
     let pearson = regression.pearson().map(PearsonRecord::from);
     if let Some(pearson) = pearson.filter(|pearson| pearson.scales_likelihood) {
-        parameters.push(Parameter {
-            name: "dispersion",
-            value: pearson.dispersion,
-            estimated: true,
-        });
+        parameters.push(Parameter::plugged_in("dispersion", pearson.dispersion, true));
         if run.log_evidence.is_some() {
             let note = "The log evidence is that of a quasi-likelihood, which is no probability of the data, so it cannot compare models.";
             remarks.notes.push(note.to_owned());
         }
     }
-    let normals = priors(&regression);
-    let prior = PriorRecord {
-        centred: normals.centres.iter().any(|&centre| centre != 0.0),
-        centred_by_level: !normals.imbalances.is_empty(),
-        means: regression.prior_locations().to_vec(),
-        sds: regression.prior_scales().to_vec(),
-        own: names
-            .iter()
-            .zip(&normals.own)
-            .filter_map(|(name, own)| own.map(|own| OwnRecord::new(name, own)))
-            .collect(),
-        precision,
-    };
+    parameters.extend(sampled);
+    parameters.sort_by_key(|own| family.parameters().position(|name| name == own.name));
     Ok(Fitted {
-        formula: options.formula.clone(),
+        formula: options.formula[0].clone(),
+        further_formulas: options.formula[1..].to_vec(),
         family: family.name(),
         link: family.link(),
         encoding,
@@ -170,7 +139,7 @@ fn fit(
         parameters,
         pearson,
         prior,
-        draws,
+        draws: values.nrows(),
         seed,
         run,
         notes: remarks.notes.clone(),
@@ -181,10 +150,23 @@ fn fit(
 
 fn report_influence(
     mut influence: PriorInfluence,
-    names: &[String],
+    regression: &Regression,
     is_prior_given: bool,
     remarks: &mut Remarks,
 ) {
+    let names = regression.names();
+    // `--prior-sd` does not reach a parameter without a formula, so that needs other advice.
+    for own in shared_parameters(regression).iter().filter(|own| !own.has_formula) {
+        let count = influence.moved.len() + influence.narrowed.len();
+        influence.moved.retain(|&k| k != own.coefficient);
+        influence.narrowed.retain(|&k| k != own.coefficient);
+        if influence.moved.len() + influence.narrowed.len() < count {
+            remarks.notes.push(format!(
+                "The prior has a strong say in {}; `--prior` can give {} another.",
+                own.name, names[own.coefficient]
+            ));
+        }
+    }
     let named = |mut coefficients: Vec<usize>| {
         coefficients.sort_unstable();
         let names: Vec<_> = coefficients.into_iter().map(|k| &names[k]).collect();

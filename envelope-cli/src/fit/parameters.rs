@@ -1,21 +1,20 @@
 //! Estimates a family's parameters: the values at which the posterior's mode is highest.
 //!
-//! Each built-in parameter is positive, so Newton's method runs on their logarithms. At the mode the
-//! gradient in the coefficients is 0, so the profile's slope is the plain derivative in the parameter.
+//! Newton's method runs on the scale of each parameter's link. At the mode the gradient in the coefficients is 0,
+//! so the profile's slope is the plain derivative in the parameter.
 
 use crate::failure::{Failure, Result};
 use crate::remarks::Remarks;
 use crate::terminal;
-use envelope_fit::__private::{response_mean, response_spread, significant};
-use envelope_fit::Design;
+use envelope_fit::__private::significant;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{Engine, FamilyInfo, Mode, Model};
+use envelope_rt::{Engine, FamilyInfo, Mode, Model, ParameterLink};
 
 const MAX_STEPS: usize = 60;
 const MAX_HALVINGS: i32 = 12;
-/// The longest step in a logarithm.
+/// The longest step in a predictor.
 const LONGEST_STEP: f64 = 2.0;
-/// The step in a logarithm for finite differences of slopes.
+/// The step in a predictor for finite differences of slopes.
 const DIFFERENCE_STEP: f64 = 1e-4;
 /// The search ends below this Newton decrement, the squared distance to the minimum in standard errors.
 const TOLERANCE: f64 = 1e-11;
@@ -23,77 +22,71 @@ const TOLERANCE: f64 = 1e-11;
 const STALLED_TOLERANCE: f64 = 1e-5;
 /// So is a decrement below this share of the objective, which rounding would hide.
 const RELATIVE_ROUNDING: f64 = 1e-12;
-/// The search for `nu` or `phi` starts at this moderate value.
-const MODERATE_SHAPE: f64 = 5.0;
-/// A curvature below this puts a logarithm's standard error above 30.
+/// A curvature below this puts a predictor's standard error above 30.
 const FLAT_CURVATURE: f64 = 1e-3;
-
-/// Returns where the search starts, which is at errors wide enough that no row is an outlier.
-pub fn start(design: &Design, family: &FamilyInfo, name: &str) -> f64 {
-    let mean = || response_mean(design);
-    match (family.name(), name) {
-        ("gaussian", _) => response_spread(design).powi(2),
-        ("inverse_gaussian", _) if mean() > 0.0 => 1.0 / mean(),
-        (_, "sigma") => response_spread(design),
-        (_, "nu" | "phi") => MODERATE_SHAPE,
-        _ => 1.0,
-    }
-}
 
 struct Profile<'a> {
     engine: &'a Engine,
     model: &'a mut Model,
     names: &'a [&'a str],
+    links: Vec<ParameterLink>,
 }
 
 struct ProfilePoint {
-    logs: DVector<f64>,
+    predictors: DVector<f64>,
     mode: Mode,
     slopes: DVector<f64>,
 }
 
 impl Profile<'_> {
-    fn at(&mut self, logs: DVector<f64>, near: &Mode) -> Result<ProfilePoint> {
+    fn values(&self, predictors: &DVector<f64>) -> DVector<f64> {
+        predictors.map_with_location(|k, _, predictor| self.links[k].value(predictor))
+    }
+
+    fn at(&mut self, predictors: DVector<f64>, near: &Mode) -> Result<ProfilePoint> {
         terminal::check_interruption()?;
-        let values = logs.map(f64::exp);
-        self.names
-            .iter()
-            .zip(&values)
-            .try_for_each(|(name, &value)| self.model.set_parameter(name, value))?;
+        let values = self.values(&predictors);
+        self.model.set_parameters(&Vec::from_iter(
+            self.names.iter().copied().zip(values.iter().copied()),
+        ))?;
+        let [below, above] =
+            [-1.0, 1.0].map(|side| self.values(&predictors.add_scalar(side * DIFFERENCE_STEP)));
+        let rates = (above - below) / (2.0 * DIFFERENCE_STEP);
         let mode = self.engine.mode_near(self.model, near.point().as_slice())?;
         let point = DMatrix::from_row_slice(1, mode.point().len(), mode.point().as_slice());
         let out = self.engine.parameter_derivatives(self.model, self.names, &point)?;
-        let slopes = out.derivatives().row(0).transpose().component_mul(&values);
+        let slopes = out.derivatives().row(0).transpose().component_mul(&rates);
         if !slopes.iter().all(|slope| slope.is_finite()) {
-            return Err(self.no_estimate(&logs));
+            return Err(self.no_estimate(&predictors));
         }
-        Ok(ProfilePoint { logs, mode, slopes })
+        Ok(ProfilePoint { predictors, mode, slopes })
     }
 
     fn curvature(&mut self, here: &ProfilePoint) -> Result<DMatrix<f64>> {
         let mut matrix = DMatrix::zeros(self.names.len(), self.names.len());
         for (k, mut column) in matrix.column_iter_mut().enumerate() {
-            let mut logs = here.logs.clone();
-            logs[k] += DIFFERENCE_STEP;
-            column
-                .copy_from(&((self.at(logs, &here.mode)?.slopes - &here.slopes) / DIFFERENCE_STEP));
+            let mut predictors = here.predictors.clone();
+            predictors[k] += DIFFERENCE_STEP;
+            column.copy_from(
+                &((self.at(predictors, &here.mode)?.slopes - &here.slopes) / DIFFERENCE_STEP),
+            );
         }
         Ok(matrix.symmetric_part())
     }
 
     fn lower(&mut self, here: &ProfilePoint, step: &DVector<f64>) -> Option<ProfilePoint> {
         let mut tries = (0..MAX_HALVINGS).filter_map(|halvings| {
-            self.at(&here.logs + step * 0.5_f64.powi(halvings), &here.mode).ok()
+            self.at(&here.predictors + step * 0.5_f64.powi(halvings), &here.mode).ok()
         });
         tries.find(|there| there.mode.value() < here.mode.value())
     }
 
-    fn no_estimate(&self, logs: &DVector<f64>) -> Failure {
+    fn no_estimate(&self, predictors: &DVector<f64>) -> Failure {
         let values: Vec<_> = self
             .names
             .iter()
-            .zip(logs)
-            .map(|(name, log)| format!("{name} = {}", significant(log.exp(), 3)))
+            .zip(self.values(predictors).iter())
+            .map(|(name, &value)| format!("{name} = {}", significant(value, 3)))
             .collect();
         Failure::refused(format!(
             "the posterior has no highest mode, as when the model fits the data exactly; the search ended at {}. Give a value with `--param NAME=VALUE`",
@@ -105,15 +98,19 @@ impl Profile<'_> {
 /// Leaves the model at the estimates, and returns them with its mode.
 pub fn estimate(
     engine: &Engine,
+    family: &FamilyInfo,
     model: &mut Model,
     starts: &[(&str, f64)],
     remarks: &mut Remarks,
 ) -> Result<(Vec<f64>, Mode)> {
-    let (names, logs): (Vec<&str>, Vec<f64>) =
-        starts.iter().map(|(name, start)| (*name, start.ln())).unzip();
+    let names = Vec::from_iter(starts.iter().map(|(name, _)| *name));
+    let links: Vec<_> =
+        names.iter().map(|name| family.parameter_link(name)).collect::<Result<_, _>>()?;
+    let predictors =
+        Vec::from_iter(links.iter().zip(starts).map(|(link, (_, start))| link.predictor(*start)));
     let mode = engine.mode(model)?;
-    let mut profile = Profile { engine, model, names: &names };
-    let mut here = profile.at(logs.into(), &mode)?;
+    let mut profile = Profile { engine, model, names: &names, links };
+    let mut here = profile.at(predictors.into(), &mode)?;
     for _ in 0..MAX_STEPS {
         let curvature = profile.curvature(&here)?;
         // Each axis is bounded by itself, so that one along which the profile is flat holds back no other.
@@ -142,12 +139,12 @@ pub fn estimate(
                     "the data do not bound {name}, so its estimate stands for a limit of the family"
                 ));
             }
-            let best = profile.at(here.logs, &here.mode)?;
-            return Ok((best.logs.iter().map(|log| log.exp()).collect(), best.mode));
+            let best = profile.at(here.predictors, &here.mode)?;
+            return Ok((profile.values(&best.predictors).as_slice().to_vec(), best.mode));
         } else {
             break;
         }
     }
     terminal::check_interruption()?;
-    Err(profile.no_estimate(&here.logs))
+    Err(profile.no_estimate(&here.predictors))
 }

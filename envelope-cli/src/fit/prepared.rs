@@ -9,18 +9,53 @@ use crate::failure::{Failure, Result};
 use crate::options::{FitOptions, Method};
 use crate::remarks::Remarks;
 use crate::terminal;
-use envelope_fit::__private::{priors, weighted_rows};
+use envelope_fit::__private::{has_formula, has_normal_priors, priors, weighted_rows};
 use envelope_fit::{Design, Regression};
 use envelope_rt::families::TABLE;
 use envelope_rt::nalgebra::{DMatrix, DVector};
-use envelope_rt::{DispersionPrior, Engine, Mixing, Mode, Sampler, Summary};
+use envelope_rt::{DispersionPrior, Engine, Mixing, Mode, Response, Sampler, Summary};
 
 /// With fewer rows than this for each coefficient, an estimate of spread is more than a tenth too low.
 const AMPLE_ROWS: usize = 10;
+/// The shortest run of chains takes about this many evaluations, and the CPU's default budget has this many rows.
+const LEAST_FOR_CHAINS: f64 = 6e4;
+const DEFAULT_BUDGET_ROWS: f64 = 1e11;
+/// Which quantile a regression is about is the user's choice, and no property of the data.
+const DEFAULT_QUANTILE: f64 = 0.5;
+
+/// What becomes of the parameters that have neither a value nor a formula.
+#[derive(Clone, Copy, PartialEq)]
+enum LeftOut {
+    /// Chains sample them along with the coefficients.
+    Sampled,
+    /// It is a Gaussian dispersion, whose posterior has a closed form.
+    InClosedForm,
+    /// They are set to their estimates. That has this remedy.
+    PluggedIn(&'static str),
+}
+
+impl LeftOut {
+    fn choose(request: &Request, options: &FitOptions, rows: usize) -> Self {
+        let family = &request.family;
+        let has_one_predictor = options.formula.len() == 1 && family.response() == Response::Number;
+        let is_normal = family.name() == "gaussian" && has_normal_priors(&request.specification);
+        let budget = options.budget.map_or(DEFAULT_BUDGET_ROWS / rows as f64, |given| given as f64);
+        match options.method {
+            _ if !has_one_predictor => LeftOut::Sampled,
+            Method::Auto | Method::Exact | Method::Nuts if is_normal => LeftOut::InClosedForm,
+            Method::Exact => LeftOut::PluggedIn("leave out `--method exact`"),
+            Method::Auto if budget < LEAST_FOR_CHAINS && family.is_log_concave() => {
+                LeftOut::PluggedIn("give a `--budget` of 1e5 or more, which chains need")
+            }
+            _ => LeftOut::Sampled,
+        }
+    }
+}
 
 pub struct PreparedModel {
     pub regression: Regression,
     weights: WeightSummary,
+    /// The parameters that are not free.
     pub parameters: Vec<Parameter>,
     /// The prior of the dispersion's inverse, if that is drawn along with the coefficients.
     pub precision: Option<PrecisionPrior>,
@@ -43,25 +78,38 @@ impl PreparedModel {
     /// copy.
     pub fn new(
         request: &Request,
-        method: Method,
-        design: Design,
+        options: &FitOptions,
+        mut design: Design,
         remarks: &mut Remarks,
     ) -> Result<Self> {
         let family = &request.family;
-        let first_value = |&(name, given): &(&'static str, Option<f64>)| Parameter {
-            name,
-            value: given.unwrap_or_else(|| parameters::start(&design, family, name)),
-            estimated: given.is_none(),
-        };
-        let mut parameters: Vec<_> = request.parameters.iter().map(first_value).collect();
-        let values: Vec<_> =
-            parameters.iter().map(|parameter| (parameter.name, parameter.value)).collect();
-        let is_drawn = family.name() == "gaussian"
-            && parameters.iter().any(|own| own.estimated)
-            && method != Method::Chains;
+        let rows = weighted_rows(&design);
+        let left_out = LeftOut::choose(request, options, rows);
+        let mut values = Vec::new();
+        let mut parameters = Vec::new();
+        for &(name, mut given) in &request.parameters {
+            let is_stated = has_formula(&request.specification, name);
+            if name == "quantile" && given.is_none() && !is_stated {
+                given = Some(DEFAULT_QUANTILE);
+                remarks.notes.push(
+                    "This is about the median; `--param quantile=0.9` would give another quantile."
+                        .to_owned(),
+                );
+            }
+            let value = given.unwrap_or_else(|| design.start(name));
+            values.push((name, value));
+            if is_stated {
+                continue;
+            } else if given.is_none() && left_out == LeftOut::Sampled {
+                design.free(name)?;
+            } else {
+                parameters.push(Parameter::plugged_in(name, value, given.is_none()));
+            }
+        }
+        let is_drawn =
+            left_out == LeftOut::InClosedForm && parameters.iter().any(|own| own.estimated);
         let precision = is_drawn.then(|| PrecisionPrior::vague(&design));
         let weights = WeightSummary::of(&design);
-        let rows = weighted_rows(&design);
 
         let build = |data, prior| TABLE.model(family.name(), family.link(), &values, data, prior);
         let built = remarks.collect_from(|remarks| Regression::from_design(design, build, remarks));
@@ -72,8 +120,6 @@ impl PreparedModel {
                 false => error.into(),
             }
         })?;
-        // The closed form, and the density that NUTS gets, hold only under a normal prior.
-        let precision = precision.filter(|_| priors(&regression).is_normal());
         let has_few_rows = rows < AMPLE_ROWS * regression.rank();
 
         let mut open: Vec<_> =
@@ -85,11 +131,18 @@ impl PreparedModel {
                 open.iter().map(|parameter| (parameter.name, parameter.value)).collect();
             let engine = Engine::cpu().on_progress(|_| terminal::continue_unless_interrupted());
             let model = regression.centred_model_mut();
-            let (estimates, found) = parameters::estimate(&engine, model, &starts, remarks)?;
+            let (estimates, found) =
+                parameters::estimate(&engine, family, model, &starts, remarks)?;
             open.iter_mut()
                 .zip(estimates)
                 .for_each(|(parameter, estimate)| parameter.value = estimate);
             mode = Some(found);
+            if let LeftOut::PluggedIn(remedy) = left_out {
+                let names = Vec::from_iter(starts.iter().map(|(name, _)| *name)).join(" and ");
+                remarks.warnings.push(format!(
+                    "exact draws hold {names} at an estimate, so the intervals may be far too narrow. To sample it too, {remedy}"
+                ));
+            }
             if precision.is_none() && has_few_rows {
                 remarks.warnings.push(format!(
                     "with so few rows for each coefficient, the estimate of {} tends to make the intervals too narrow",

@@ -5,9 +5,9 @@ use crate::catalogue;
 use crate::failure::{Failure, Result};
 use crate::options::{FitOptions, Method};
 use crate::terminal;
-use envelope_fit::__private::{quoted, suggestion};
+use envelope_fit::__private::{has_formula, quoted, suggestion};
 use envelope_fit::Specification;
-use envelope_rt::{Engine, FamilyInfo};
+use envelope_rt::{Engine, FamilyInfo, Response};
 use indicatif::HumanDuration;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -37,8 +37,18 @@ impl Request {
         let specification = specification(options, &family)?;
         let ask_above =
             if options.yes { Duration::MAX } else { Duration::from_secs(options.ask_above) };
+        let parameters =
+            by_name(&family, "--param", family.parameters().collect(), &options.param)?;
+        if let Some((name, _)) = parameters
+            .iter()
+            .find(|(name, value)| value.is_some() && has_formula(&specification, name))
+        {
+            return Err(Failure::usage(format!(
+                "{name} is both fixed by `--param` and freed by a `--formula`: drop one"
+            )));
+        }
         Ok(Request {
-            parameters: by_name(&family, "--param", family.parameters().collect(), &options.param)?,
+            parameters,
             chains: chains(options, &family)?,
             engine: engine(options, &family, ask_above)?,
             family,
@@ -51,7 +61,10 @@ impl Request {
 fn specification(options: &FitOptions, family: &FamilyInfo) -> Result<Specification> {
     let observed = by_name(family, "--obs", family.columns().collect(), &options.obs)?;
     let is_quasi = options.family.starts_with("quasi");
-    let mut specification = Specification::new(&options.formula)?.quasi(is_quasi);
+    let mut specification = Specification::new(&options.formula[0])?.quasi(is_quasi);
+    for formula in &options.formula[1..] {
+        specification = specification.predictor(formula)?;
+    }
     for (name, source) in observed {
         specification = specification.column(name, source.as_deref().unwrap_or(name));
     }
@@ -98,7 +111,18 @@ fn chains(options: &FitOptions, family: &FamilyInfo) -> Result<Option<ChainPlan>
             Err(Failure::usage(
                 "`--chains` and `--warmup` need `--method nuts`: the other methods have no settings",
             ))
-        } else if family.is_log_concave() || options.method != Method::Exact {
+        } else if options.method != Method::Exact {
+            Ok(None)
+        } else if options.formula.len() > 1 || family.response() != Response::Number {
+            let cause = if options.formula.len() > 1 {
+                "a further `--formula`"
+            } else {
+                "a response with levels"
+            };
+            Err(Failure::refused(format!(
+                "{cause} gives each row several predictors, and exact draws need one: use `--method chains`"
+            )))
+        } else if family.is_log_concave() {
             Ok(None)
         } else {
             let name = family.name();
@@ -132,6 +156,7 @@ fn engine(options: &FitOptions, family: &FamilyInfo, ask_above: Duration) -> Res
         // A closed form uses no device, and merely looking for one loads every driver into memory.
         None if family.name() == "gaussian"
             && options.method != Method::Chains
+            && options.formula.len() == 1
             && options.prior.is_empty() =>
         {
             Engine::cpu()

@@ -3,7 +3,7 @@
 use super::dispersion::PrecisionPrior;
 use super::nuts::{ChainEvents, ChainPlan};
 use crate::options::Method;
-use envelope_fit::__private::OwnPrior;
+use envelope_fit::__private::{OwnPrior, significant};
 use envelope_fit::Pearson;
 use envelope_rt::nalgebra::DMatrix;
 use envelope_rt::{Mixing, Posterior, Report, Summary};
@@ -18,6 +18,8 @@ const LEAST_SIZE_PER_CHAIN: f64 = 100.0;
 #[derive(Serialize)]
 pub struct Fitted {
     pub formula: String,
+    /// The formulas of parameters.
+    pub further_formulas: Vec<String>,
     pub family: &'static str,
     pub link: &'static str,
     pub encoding: &'static str,
@@ -41,12 +43,14 @@ pub struct Fitted {
 
 impl Fitted {
     pub fn quantities(&self) -> impl Iterator<Item = &Quantity> {
-        self.coefficients.iter().chain(&self.dispersion)
+        let sampled = self.parameters.iter().filter_map(|own| own.posterior.as_ref());
+        self.coefficients.iter().chain(&self.dispersion).chain(sampled)
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Quantity {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<f64>,
@@ -69,8 +73,39 @@ impl Quantity {
 #[derive(Serialize)]
 pub struct Parameter {
     pub name: &'static str,
+    /// The posterior's median, if it is sampled.
     pub value: f64,
     pub estimated: bool,
+    pub sampled: bool,
+    #[serde(flatten, serialize_with = "without_name")]
+    pub posterior: Option<Quantity>,
+    /// The prior, as a statement about the parameter's predictor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prior: Option<String>,
+}
+
+impl Parameter {
+    pub fn plugged_in(name: &'static str, value: f64, estimated: bool) -> Self {
+        Parameter { name, value, estimated, sampled: false, posterior: None, prior: None }
+    }
+
+    pub fn sampled(name: &'static str, posterior: Quantity, prior: String) -> Self {
+        Parameter {
+            name,
+            value: posterior.q50,
+            estimated: true,
+            sampled: true,
+            posterior: Some(posterior),
+            prior: Some(prior),
+        }
+    }
+}
+
+fn without_name<S: serde::Serializer>(
+    quantity: &Option<Quantity>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    quantity.clone().map(|own| Quantity { name: String::new(), ..own }).serialize(serializer)
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -98,6 +133,24 @@ pub struct PriorRecord {
     pub sds: Vec<f64>,
     pub own: Vec<OwnRecord>,
     pub precision: Option<PrecisionPrior>,
+}
+
+impl PriorRecord {
+    /// The prior of the coefficient with this position and name, as the table prints it.
+    pub fn describe(&self, k: usize, name: &str) -> String {
+        let normal =
+            format!("N({}, {})", significant(self.means[k], 3), significant(self.sds[k], 3));
+        let Some(OwnRecord { density, lower, upper, .. }) =
+            self.own.iter().find(|own| own.name == name)
+        else {
+            return normal;
+        };
+        let bounds = [
+            lower.map(|lower| format!(", >= {lower}")),
+            upper.map(|upper| format!(", <= {upper}")),
+        ];
+        [density.clone().or(Some(normal))].into_iter().chain(bounds).flatten().collect()
+    }
 }
 
 /// What `--prior` has said of one coefficient. An open end is null.

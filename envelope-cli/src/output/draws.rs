@@ -16,14 +16,24 @@ pub fn check_names(names: &[String]) -> Result<()> {
     }
 }
 
-/// No name can pass for a spreadsheet's formula: any that does not start with a letter or a dot is in
-/// back quotes or brackets.
+/// Puts back quotes around a name that a spreadsheet would take for a formula, as one that starts with a level can be.
+fn as_text(name: &str) -> String {
+    if name.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("`{name}`")
+    } else {
+        name.to_owned()
+    }
+}
+
 pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
     // Quotes keep a name whole for a reader that splits at semicolons.
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
     writer.write_record(
-        INDICES.into_iter().chain(fitted.quantities().map(|quantity| quantity.name.as_str())),
+        INDICES
+            .map(str::to_owned)
+            .into_iter()
+            .chain(fitted.quantities().map(|quantity| as_text(&quantity.name))),
     )?;
     let mut row = Vec::new();
     let mut count = 0;

@@ -1,8 +1,6 @@
 //! A fit as text for people.
 
-use crate::fit::result::{
-    Fitted, MethodRecord, NutsRecord, OwnRecord, Parameter, PriorRecord, Quantity,
-};
+use crate::fit::result::{Fitted, MethodRecord, NutsRecord, Parameter, PriorRecord, Quantity};
 use crate::options::Method;
 use envelope_fit::__private::{counted, escaped, significant};
 use unicode_width::UnicodeWidthStr;
@@ -27,14 +25,18 @@ pub fn table(fitted: &Fitted) -> String {
     let Fitted { formula, family, link, rows_used, rows_dropped, .. } = fitted;
     let quasi = fitted.pearson.filter(|pearson| pearson.scales_likelihood);
     let prefix = if quasi.is_some() { "quasi" } else { "" };
+    let formulas = Vec::from_iter(
+        [formula].into_iter().chain(&fitted.further_formulas).map(|own| escaped(own)),
+    );
     let mut lines = vec![
-        format!("{prefix}{family} ({link}): {}", escaped(formula)),
+        format!("{prefix}{family} ({link}): {}", formulas.join("; ")),
         format!("{} used, {rows_dropped} dropped for missing values.", counted(*rows_used, "row")),
     ];
     lines.extend(fitted.notes.iter().cloned());
     lines.push(format!("\n{}", aligned(&rows(fitted), 1)));
     lines.extend(priors(&fitted.prior));
-    lines.extend(fitted.parameters.iter().map(|Parameter { name, value, estimated }| match estimated {
+    lines.extend(fitted.parameters.iter().map(|Parameter { name, value, estimated, prior, .. }| match estimated {
+        true if let Some(prior) = prior => format!("{name} is sampled along with them, under {prior}."),
         true if let Some(pearson) = quasi => format!(
             "{name} = {}, Pearson's estimate on {} of freedom, divides the log-likelihood; the intervals leave out its uncertainty.",
             significant(*value, 6),
@@ -68,24 +70,13 @@ fn rows(fitted: &Fitted) -> Vec<Vec<String>> {
                 format!("{:.0}", mixing.ess_tail),
             ]);
         }
-        cells.extend(prior_cell(&fitted.prior, k, &quantity.name));
+        cells.extend(
+            (k < fitted.coefficients.len()).then(|| fitted.prior.describe(k, &quantity.name)),
+        );
         cells
     };
     let heading = heading.into_iter().map(str::to_owned).collect();
     [heading].into_iter().chain(fitted.quantities().enumerate().map(row)).collect()
-}
-
-fn prior_cell(prior: &PriorRecord, k: usize, name: &str) -> Option<String> {
-    let normal =
-        format!("N({}, {})", significant(*prior.means.get(k)?, 3), significant(prior.sds[k], 3));
-    let Some(OwnRecord { density, lower, upper, .. }) =
-        prior.own.iter().find(|own| own.name == name)
-    else {
-        return Some(normal);
-    };
-    let bounds =
-        [lower.map(|lower| format!(", >= {lower}")), upper.map(|upper| format!(", <= {upper}"))];
-    Some([density.clone().or(Some(normal))].into_iter().chain(bounds).flatten().collect())
 }
 
 /// Prints a quantity's numbers to three digits of its standard deviation.

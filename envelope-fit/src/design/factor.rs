@@ -84,6 +84,23 @@ impl Factor {
         })
     }
 
+    /// Puts the levels in the order of this list, which may also name some that do not occur. The error is a level
+    /// that it leaves out.
+    pub fn reorder(&mut self, order: &[String]) -> Result<(), String> {
+        let rank = |level: &String| order.iter().position(|listed| listed == level);
+        if let Some(unlisted) = self.levels.iter().find(|level| rank(level).is_none()) {
+            return Err(unlisted.clone());
+        }
+        let old = self.levels.clone();
+        self.levels.sort_by_key(rank);
+        let places = old
+            .iter()
+            .map(|level| self.levels.partition_point(|other| rank(other) < rank(level)) as u32);
+        let places: Vec<u32> = places.collect();
+        self.codes.iter_mut().for_each(|code| *code = places[*code as usize]);
+        Ok(())
+    }
+
     pub fn put_first(&mut self, level: usize) {
         self.is_explicit = true;
         self.levels[..=level].rotate_right(1);

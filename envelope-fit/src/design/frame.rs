@@ -57,6 +57,11 @@ impl Frame {
     }
 
     pub fn values(&self, variable: &Expression) -> Result<Values> {
+        if let Node::Call(name, arguments) = &variable.node
+            && let ("factor", [inner, order]) = (name.as_str(), &arguments[..])
+        {
+            return self.in_order(inner, order).map(Values::Factor);
+        }
         if let Some([inner]) =
             variable.arguments_of("factor")?.or(variable.arguments_of("as.factor")?)
         {
@@ -93,6 +98,48 @@ impl Frame {
             Some(all) => Values::Numbers(self.kept(&all)),
             None => Values::Factor(self.text_factor(column)),
         })
+    }
+
+    /// Evaluates `factor(inner, levels = c(..))`.
+    fn in_order(&self, inner: &Expression, order: &Expression) -> Result<Factor> {
+        let list = match &order.node {
+            Node::Named(name, list) if name == "levels" => list,
+            _ => order,
+        };
+        let mistake =
+            |place| formula_error(place, "list the levels as in `levels = c(\"low\", \"high\")`");
+        let level = |item: &Expression| match &item.node {
+            Node::Text(text) => Ok(text.clone()),
+            Node::Number(number) if number.fract() == 0.0 => Ok(number.to_string()),
+            Node::Number(_) | Node::Signed(..) => Ok(item.to_string()),
+            _ => Err(mistake(item.place)),
+        };
+        let levels: Vec<String> = match &list.node {
+            Node::Call(name, items) if name == "c" => {
+                items.iter().map(level).collect::<Result<_>>()?
+            }
+            _ => return Err(mistake(list.place)),
+        };
+        let plain = Expression {
+            node: Node::Call("factor".to_owned(), vec![inner.clone()]),
+            place: inner.place,
+        };
+        let Values::Factor(mut factor) = self.values(&plain)? else {
+            return Err(mistake(inner.place));
+        };
+        factor.reorder(&levels).map_err(|unlisted| {
+            let row = factor.codes().position(|code| factor.levels[code] == unlisted).unwrap_or(0);
+            let advice = suggestion(&unlisted, &levels);
+            self.error_at(
+                row,
+                inner,
+                format!(
+                    "{} is not among the levels that the formula lists: {advice}",
+                    quoted(&unlisted)
+                ),
+            )
+        })?;
+        Ok(factor)
     }
 
     fn relevelled(&self, inner: &Expression, first: &Expression) -> Result<Factor> {

@@ -6,7 +6,6 @@ use super::spellings;
 use crate::Remark;
 use crate::error::{Error, Result};
 use crate::formula::{Expression, MAX_COEFFICIENTS, Terms};
-use crate::message::{Message, Setting};
 use crate::table::resembles_number;
 use crate::words::{escaped, listed, quoted};
 use envelope_rt::nalgebra::DMatrix;
@@ -17,14 +16,30 @@ use std::ops::Range;
 const MAX_ENTRIES: usize = 1 << 27;
 /// Text with no more levels than this is taken for categories, whatever they look like.
 const FEW_LEVELS: usize = 5;
-const WORDS_FOR_MISSING: [&str; 10] =
-    ["na", "n/a", "#n/a", "n.a.", "nan", "null", "?", ".", "-", "--"];
 
 pub struct DesignMatrix {
     pub names: Vec<String>,
     pub x: DMatrix<f64>,
     /// For each column, the variables in it that do more than pick out rows. `x` and `g:x` have the same.
     pub covariates: Vec<Vec<usize>>,
+    pub has_intercept: bool,
+}
+
+impl DesignMatrix {
+    pub const INTERCEPT: &str = "(Intercept)";
+
+    pub fn intercept(rows: usize) -> Self {
+        DesignMatrix {
+            names: vec![Self::INTERCEPT.to_owned()],
+            x: DMatrix::repeat(rows, 1, 1.0),
+            covariates: vec![Vec::new()],
+            has_intercept: true,
+        }
+    }
+
+    pub fn column(&self, k: usize) -> &[f64] {
+        &self.x.as_slice()[k * self.x.nrows()..][..self.x.nrows()]
+    }
 }
 
 /// Numbers are computed again for each column, since keeping them would take another copy of the design.
@@ -97,7 +112,8 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
                     }
                 }
             }
-            let name = if term.is_empty() { "(Intercept)".to_owned() } else { pieces.join(":") };
+            let name =
+                if term.is_empty() { DesignMatrix::INTERCEPT.to_owned() } else { pieces.join(":") };
             if let Some(row) = column.iter().position(|entry| !(entry * entry).is_finite()) {
                 return Err(frame.error_at(
                     row,
@@ -114,7 +130,7 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
             "two coefficients would be named {}: rename a column",
             quoted(name)
         ))),
-        None => Ok(DesignMatrix { names, x, covariates }),
+        None => Ok(DesignMatrix { names, x, covariates, has_intercept: terms.has_intercept }),
     }
 }
 
@@ -141,7 +157,7 @@ fn coded<'a>(terms: &Terms, codings: &'a BTreeMap<usize, Coding>) -> Vec<Vec<Par
     terms.has_intercept.then(Vec::new).into_iter().chain(others).collect()
 }
 
-fn check_size(rows: usize, width: usize, unit: &str) -> Result<()> {
+pub fn check_size(rows: usize, width: usize, unit: &str) -> Result<()> {
     if width > MAX_COEFFICIENTS {
         let count = if width == usize::MAX { "over 1e19".to_owned() } else { width.to_string() };
         return Err(Error::data(format!(
@@ -193,14 +209,7 @@ fn check_levels(
         ));
     }
     remarks.push(Remark::note(format!("{name} has the levels {}.", listed(levels))));
-    for level in levels {
-        if WORDS_FOR_MISSING.contains(&level.to_lowercase().as_str()) {
-            let warning = Message::from(format!("{} is a level of {name}; give ", quoted(level)))
-                + Setting::Missing(level.clone())
-                + " if it means missing";
-            remarks.push(Remark::warning(warning));
-        }
-    }
+    remarks.extend(spellings::of_missing(variable, factor));
     remarks.extend(spellings::of_levels(variable, factor));
     Ok(())
 }

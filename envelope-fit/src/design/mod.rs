@@ -3,7 +3,9 @@
 mod factor;
 mod frame;
 pub mod least_squares;
+mod levels;
 mod matrix;
+mod parameters;
 mod response;
 mod roles;
 mod spellings;
@@ -11,16 +13,17 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
-pub use spread::{Imbalance, Spreads};
+pub use matrix::DesignMatrix;
+pub use parameters::ParameterDesign;
+pub use spread::{Imbalance, Moments, Spreads};
 
 use crate::error::{Error, Result};
 use crate::message::{Message, Setting};
 use crate::{Remark, Sheet, Specification};
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{Data, FamilyInfo};
+use envelope_rt::{Data, FamilyInfo, Response};
 use frame::Frame;
-use matrix::DesignMatrix;
-use response::Response;
+use response::Outcomes;
 use roles::Roles;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -48,11 +51,11 @@ use std::fmt;
 pub struct Design {
     pub(crate) specification: Specification,
     pub(crate) family: FamilyInfo,
-    pub(crate) names: Vec<String>,
-    pub(crate) x: DMatrix<f64>,
-    /// For each column, the variables in it that do more than pick out rows.
-    covariates: Vec<Vec<usize>>,
-    pub(crate) has_intercept: bool,
+    pub(crate) matrix: DesignMatrix,
+    /// The designs of the parameters that are free, in the order of the declaration.
+    pub(crate) parameters: Vec<ParameterDesign>,
+    /// The levels of an ordinal or a categorical response, which `y` counts from 1.
+    pub(crate) levels: Vec<String>,
     pub(crate) y: Vec<f64>,
     pub(crate) weights: Vec<f64>,
     /// The trials behind each binomial share, which the weights include. `None` for single outcomes.
@@ -98,7 +101,7 @@ impl Design {
             Some(source) => frame.counts(source)?,
             None => vec![1.0; rows],
         };
-        let Response { y, trials } =
+        let Outcomes { y, trials, levels } =
             response::read(&frame, specification, &family, &mut weights, remarks)?;
         if !weights.iter().any(|&weight| weight > 0.0) {
             let file = &frame.table.file;
@@ -112,36 +115,51 @@ impl Design {
         }
         let observed = roles.observed.iter().map(|(_, source)| frame.numbers(source));
         let observed = observed.collect::<Result<_>>()?;
-        let DesignMatrix { names, x, covariates } = matrix::build(&frame, &roles.terms, remarks)?;
+        let matrix = matrix::build(&frame, &roles.terms, remarks)?;
+        let mut parameters = Vec::new();
+        for (name, terms) in &roles.parameters {
+            let mut own = Vec::new();
+            let matrix = matrix::build(&frame, terms, &mut own);
+            // A factor that several formulas use needs its remarks only once.
+            own.retain(|remark| {
+                remarks.iter().all(|known| known.to_string() != remark.to_string())
+            });
+            remarks.extend(own);
+            parameters.push((*name, matrix?));
+        }
         // From here on, only the columns' names and the rows' lines are needed, for messages.
         frame.table.keep(&BTreeSet::new());
-        Ok(Design {
+        let mut design = Design {
             specification: specification.clone(),
             family,
-            names,
-            x,
-            covariates,
-            has_intercept: roles.terms.has_intercept,
+            matrix,
+            parameters: Vec::new(),
+            levels,
             y,
             weights,
             trials,
             offset,
             observed,
             sources: RowSources { roles, frame },
-        })
+        };
+        for (name, matrix) in parameters {
+            design.add_parameter(name, matrix, true)?;
+        }
+        design.check_size().map(|()| design)
     }
 
     /// Returns the names of the design matrix's columns, as R writes and orders them.
     pub fn names(&self) -> &[String] {
-        &self.names
+        &self.matrix.names
     }
 
     /// Returns the design matrix, which is not centred. An intercept is its first column.
     pub fn x(&self) -> &DMatrix<f64> {
-        &self.x
+        &self.matrix.x
     }
 
-    /// Returns the response. A binomial response is each row's share of successes.
+    /// Returns the response. A binomial response is each row's share of successes, and one with levels
+    /// counts them from 1.
     pub fn y(&self) -> &[f64] {
         &self.y
     }
@@ -160,8 +178,9 @@ impl Design {
         self.sources.frame.table.rows() - self.y.len()
     }
 
-    pub(crate) fn column(&self, k: usize) -> &[f64] {
-        &self.x.as_slice()[k * self.y.len()..][..self.y.len()]
+    /// Computes the weighted moments of one value for each row.
+    pub(crate) fn moments(&self, values: impl Iterator<Item = f64>) -> Moments {
+        Moments::of(values, &self.weights)
     }
 
     pub(crate) fn weighted_rows(&self) -> usize {
@@ -170,11 +189,16 @@ impl Design {
 
     /// Hands the numbers over without copying them.
     pub(crate) fn into_data(self) -> (Data, RowSources) {
-        let mut data = Data::new(self.x, self.y.into())
-            .weights(self.weights.into())
-            .offset(self.offset.into());
+        // The cuts take the place of an ordinal model's intercept.
+        let is_ordinal = self.family.response() == Response::Ordinal;
+        let x = if is_ordinal { self.matrix.x.remove_column(0) } else { self.matrix.x };
+        let mut data =
+            Data::new(x, self.y.into()).weights(self.weights.into()).offset(self.offset.into());
         for ((name, _), values) in self.sources.roles.observed.iter().zip(self.observed) {
             data = data.column(*name, values.into());
+        }
+        for own in self.parameters {
+            data = data.predictor(own.name, own.matrix.x);
         }
         (data, self.sources)
     }
@@ -183,7 +207,7 @@ impl Design {
 impl fmt::Debug for Design {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Design")
-            .field("names", &self.names)
+            .field("names", &self.matrix.names)
             .field("rows", &self.y.len())
             .finish_non_exhaustive()
     }

@@ -2,21 +2,23 @@
 
 use super::factor::Factor;
 use super::frame::{Frame, Values};
-use super::spellings;
+use super::{levels, spellings};
 use crate::error::Result;
 use crate::formula::{Expression, formula_error};
 use crate::message::{Message, Setting};
 use crate::words::{escaped, listed, quoted};
 use crate::{Remark, Specification};
-use envelope_rt::FamilyInfo;
+use envelope_rt::{FamilyInfo, Response};
 
 /// Shares are often saved to a few digits, so one this close to a whole count is taken for it.
 const SHARE_TOLERANCE: f64 = 1e-3;
 
-pub struct Response {
+pub struct Outcomes {
     pub y: Vec<f64>,
     /// The trials behind each binomial share. `None` if the rows are single outcomes.
     pub trials: Option<Vec<f64>>,
+    /// The levels of an ordinal or a categorical response.
+    pub levels: Vec<String>,
 }
 
 /// Codes the response as numbers. The trials of `cbind` are multiplied into the weights.
@@ -26,8 +28,12 @@ pub fn read(
     family: &FamilyInfo,
     weights: &mut [f64],
     remarks: &mut Vec<Remark>,
-) -> Result<Response> {
+) -> Result<Outcomes> {
     let response = &specification.formula.response;
+    if family.response() != Response::Number {
+        let (y, levels) = levels::read(frame, response, family.response(), weights, remarks)?;
+        return Ok(Outcomes { y, trials: None, levels });
+    }
     let is_binomial = specification.is_binomial(family);
     let mut trials = None;
     let y = match response.arguments_of("cbind")? {
@@ -75,7 +81,7 @@ pub fn read(
     if is_binomial && trials.is_none() && y.iter().any(|y| y.fract() != 0.0) {
         trials = Some(weights.to_vec());
     }
-    Ok(Response { y, trials })
+    Ok(Outcomes { y, trials, levels: Vec::new() })
 }
 
 /// Returns each row's share of successes, and its trials.
@@ -102,9 +108,14 @@ fn outcomes(
     let levels = &factor.levels;
     if !is_binomial {
         let example = quoted(factor.level_in(0));
-        let problem = Message::from(format!("the response is a category, {example}, but only "))
-            + Setting::BinomialResponse
-            + " takes categories, and only two";
+        let problem = Message::from(format!(
+            "the response is a category, {example}, which this family does not take: "
+        )) + Setting::BinomialResponse
+            + " takes two categories, and "
+            + Setting::Family("ordinal")
+            + " or "
+            + Setting::Family("categorical")
+            + " more";
         return Err(frame.error_at(0, response, problem));
     }
     remarks.extend(spellings::of_levels(response, factor));

@@ -6,7 +6,7 @@ use crate::formula::{self, Expression, Node, Terms};
 use crate::message::{Message, Setting};
 use crate::table::Table;
 use crate::words::{composed, quoted};
-use envelope_rt::FamilyInfo;
+use envelope_rt::{FamilyInfo, Response};
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
@@ -14,6 +14,8 @@ use std::collections::{BTreeSet, HashSet};
 pub struct Roles {
     pub response: Expression,
     pub terms: Terms,
+    /// The terms of each parameter that has a formula.
+    pub parameters: Vec<(&'static str, Terms)>,
     pub weights: Option<Expression>,
     /// The family's further columns, each after its name in the declaration.
     pub observed: Vec<(&'static str, Expression)>,
@@ -21,7 +23,8 @@ pub struct Roles {
 
 /// Lists the names that the header is expected to hold.
 pub fn wanted_names<'a>(specification: &'a Specification, family: &FamilyInfo) -> Vec<&'a str> {
-    let in_formula = specification.formula.names().into_iter().map(|(name, _)| name);
+    let further = specification.predictors.iter().flat_map(|(_, own)| own.predictor_names());
+    let in_formula = specification.formula.names().into_iter().chain(further).map(|(name, _)| name);
     let observed = family.columns().map(|name| specification.source_of(name));
     in_formula.chain(specification.weights.as_deref()).chain(observed).collect()
 }
@@ -56,20 +59,44 @@ impl Roles {
         let others = LazyCell::new(|| {
             Ok(table.names()?.into_iter().filter(|name| !taken.contains(name.as_str())).collect())
         });
-        let terms = formula.terms(&|| others.clone())?;
-        Ok(Roles { response: formula.response.clone(), terms, weights, observed })
+        let mut terms = formula.terms(&|| others.clone())?;
+        // The cuts are an ordinal model's intercepts, so its factors always lose their first level.
+        terms.has_intercept |= family.response() == Response::Ordinal;
+        let mut parameters = Vec::new();
+        for name in family.parameters() {
+            let Some((_, own)) = specification.predictors.iter().find(|(known, _)| known == name)
+            else {
+                continue;
+            };
+            for (column, place) in own.predictor_names() {
+                table.find(column).map_err(|problem| {
+                    Error::data(format!(
+                        "in the formula of {name}, at character {place}: {problem}"
+                    ))
+                })?;
+            }
+            let terms = own.with_response(formula).terms(&|| others.clone())?;
+            if !terms.offsets.is_empty() {
+                return Err(Error::usage(format!(
+                    "the formula of {name} has an offset(), which only the first formula may have"
+                )));
+            }
+            parameters.push((name, terms));
+        }
+        Ok(Roles { response: formula.response.clone(), terms, parameters, weights, observed })
     }
 
     /// Lists every expression that the model evaluates.
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        let variables: BTreeSet<usize> = self.terms.terms.iter().flatten().copied().collect();
-        variables
-            .into_iter()
-            .map(|index| &self.terms.variables[index])
-            .chain(&self.terms.offsets)
-            .chain(&self.weights)
-            .chain(self.observed.iter().map(|(_, source)| source))
-            .chain([&self.response])
+        let all = [&self.terms].into_iter().chain(self.parameters.iter().map(|(_, terms)| terms));
+        all.flat_map(|terms| {
+            let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
+            used.into_iter().map(|index| &terms.variables[index])
+        })
+        .chain(&self.terms.offsets)
+        .chain(&self.weights)
+        .chain(self.observed.iter().map(|(_, source)| source))
+        .chain([&self.response])
     }
 
     /// Finds the positions of the columns that the model reads.
@@ -88,7 +115,8 @@ fn given(setting: Setting) -> Message {
 fn by_default(name: &str, setting: Setting) -> Message {
     let need =
         format!("the family reads the column {}, unless you name another with ", quoted(name));
-    Message::from(need) + setting + "; "
+    let constant = if name == "event" { ", or give 1 there if no time is censored" } else { "" };
+    Message::from(need) + setting + constant + "; "
 }
 
 /// Reads a setting's text as the name of a column, or else as arithmetic on columns. An error
@@ -96,7 +124,8 @@ fn by_default(name: &str, setting: Setting) -> Message {
 fn resolve(table: &Table, context: Message, source: &str) -> Result<Expression> {
     let reads_columns = |value: &Expression| {
         let names = value.names();
-        !names.is_empty() && names.iter().all(|(name, _)| table.find(name).is_ok())
+        let is_constant = matches!(value.node, Node::Number(_));
+        (is_constant || !names.is_empty()) && names.iter().all(|(name, _)| table.find(name).is_ok())
     };
     match table.find(source) {
         Ok(_) => Ok(Expression { node: Node::Name(composed(source).into_owned()), place: 1 }),

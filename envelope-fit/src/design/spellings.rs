@@ -5,6 +5,7 @@ use super::frame::{Frame, Values};
 use crate::Remark;
 use crate::error::Result;
 use crate::formula::{Expression, Node};
+use crate::message::{Message, Setting};
 use crate::words::{escaped, quoted};
 use std::collections::HashMap;
 use unicode_normalization::UnicodeNormalization;
@@ -85,4 +86,17 @@ fn warning(variable: &Expression, one: &str, other: &str) -> Remark {
     Remark::warning(format!(
         "{one} and {other} are different levels of {name}, since {difference}: if they mean the same, spell them alike"
     ))
+}
+
+/// Warns of each level that looks like a word for a missing value.
+pub fn of_missing(variable: &Expression, factor: &Factor) -> Vec<Remark> {
+    const WORDS_FOR_MISSING: [&str; 10] =
+        ["na", "n/a", "#n/a", "n.a.", "nan", "null", "?", ".", "-", "--"];
+    let name = escaped(&variable.to_string());
+    let warning = |level: &String| {
+        let finding = Message::from(format!("{} is a level of {name}; give ", quoted(level)));
+        Remark::warning(finding + Setting::Missing(level.clone()) + " if it means missing")
+    };
+    let is_suspect = |level: &&String| WORDS_FOR_MISSING.contains(&level.to_lowercase().as_str());
+    factor.levels.iter().filter(is_suspect).map(warning).collect()
 }

@@ -1,7 +1,7 @@
 //! The size of a typical change in each column, to which the default prior is scaled.
 
-use super::Design;
 use super::least_squares::TriangularFactor;
+use super::matrix::DesignMatrix;
 use crate::Remark;
 use crate::words::listed;
 use std::collections::HashMap;
@@ -25,10 +25,10 @@ pub struct Imbalance {
 
 impl Spreads {
     /// Measures the columns, and warns of any that others span.
-    pub fn of(design: &Design, remarks: &mut Vec<Remark>) -> Self {
+    pub fn of(design: &DesignMatrix, weights: &[f64], remarks: &mut Vec<Remark>) -> Self {
         let width = design.names.len();
-        let total: f64 = design.weights.iter().sum();
-        let shares: Vec<f64> = design.weights.iter().map(|weight| weight / total).collect();
+        let total: f64 = weights.iter().sum();
+        let shares: Vec<f64> = weights.iter().map(|weight| weight / total).collect();
         let triangle = TriangularFactor::new(&shares, width, |row, k| design.x[(row, k)]);
         let own = triangle.own_lengths();
         let aliased: Vec<_> =
@@ -40,7 +40,7 @@ impl Spreads {
 )));
         }
 
-        let pairs: Vec<_> = (0..width).map(|k| two_values(design, k)).collect();
+        let pairs: Vec<_> = (0..width).map(|k| two_values(design, weights, k)).collect();
         // Without an intercept, a column of 2019 and 2020 carries a level as well as a difference.
         let is_indicator = |&k: &usize| {
             pairs[k].is_some_and(|[one, other]| {
@@ -61,7 +61,7 @@ impl Spreads {
             // The column's whole sd would be too large for `year^2` beside `year`, and the prior
             // would shrink both to nothing.
             let spread =
-                own[k].unwrap_or_else(|| design.moments(design.column(k).iter().copied()).sd);
+                own[k].unwrap_or_else(|| Moments::of(design.column(k).iter().copied(), weights).sd);
             range.map_or(spread / dilutions[k], |range| range.max(spread))
         };
         let sizes: Vec<f64> = (0..width).map(size).collect();
@@ -90,8 +90,8 @@ impl Spreads {
 
 /// Returns a column's values in the rows that have weight, if it has at most two. A constant's value
 /// is returned twice.
-fn two_values(design: &Design, k: usize) -> Option<[f64; 2]> {
-    let rows = design.column(k).iter().zip(&design.weights);
+fn two_values(design: &DesignMatrix, weights: &[f64], k: usize) -> Option<[f64; 2]> {
+    let rows = design.column(k).iter().zip(weights);
     let mut values = rows.filter(|(_, weight)| **weight > 0.0).map(|(value, _)| *value);
     let one = values.next()?;
     let other = values.find(|&value| value != one).unwrap_or(one);
@@ -100,7 +100,7 @@ fn two_values(design: &Design, k: usize) -> Option<[f64; 2]> {
 
 /// Returns the factor by which each covariate's spread is understated when under half of the rows
 /// inform its slope.
-fn dilutions(design: &Design, shares: &[f64], covariates: &[usize]) -> Vec<f64> {
+fn dilutions(design: &DesignMatrix, shares: &[f64], covariates: &[usize]) -> Vec<f64> {
     let mut informing = vec![1.0; design.names.len()];
     let mut groups: HashMap<&[usize], Vec<usize>> = HashMap::new();
     for &k in covariates {
@@ -146,16 +146,14 @@ impl Moments {
     pub fn spread(&self) -> f64 {
         [self.sd, self.mean.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
     }
-}
 
-impl Design {
     /// Computes the weighted moments of one value for each row.
-    pub(crate) fn moments(&self, values: impl Iterator<Item = f64>) -> Moments {
+    pub fn of(values: impl Iterator<Item = f64>, weights: &[f64]) -> Moments {
         // Welford's updates leave a constant column a spread of exactly 0.
         let mut total = 0.0;
         let mut mean = 0.0;
         let mut squares = 0.0;
-        for (value, &weight) in values.zip(&self.weights).filter(|(_, weight)| **weight > 0.0) {
+        for (value, &weight) in values.zip(weights).filter(|(_, weight)| **weight > 0.0) {
             total += weight;
             let distance = value - mean;
             mean += weight / total * distance;

@@ -14,7 +14,7 @@ fn design(text: &str, formula: &str) -> Result<(Vec<String>, DMatrix<f64>, Strin
     Spreads::of(&design, &mut remarks);
     remarks.retain(|remark| remark.kind() == RemarkKind::Warning);
     let warnings: Vec<_> = remarks.iter().map(Remark::to_string).collect();
-    Ok((design.names, design.x, warnings.join("\n")))
+    Ok((design.matrix.names, design.matrix.x, warnings.join("\n")))
 }
 
 #[test]

@@ -34,6 +34,16 @@ impl Formula {
         [self.response.names(), self.predictors.names()].concat()
     }
 
+    /// Lists each column that the right side names, with its place.
+    pub fn predictor_names(&self) -> Vec<(&str, usize)> {
+        self.predictors.names()
+    }
+
+    /// Returns this right side under another formula's left side.
+    pub fn with_response(&self, other: &Formula) -> Formula {
+        Formula { response: other.response.clone(), predictors: self.predictors.clone() }
+    }
+
     /// Expands the right side into terms. `others` lists the columns that `.` stands for.
     pub fn terms(&self, others: &dyn Fn() -> Result<Vec<String>>) -> Result<Terms> {
         Terms::new(&self.response, &self.predictors, others)

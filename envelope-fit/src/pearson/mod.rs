@@ -9,7 +9,7 @@ use crate::message::{Message, Setting};
 use crate::words::significant;
 use crate::{Design, Remark};
 use envelope_rt::nmath::pgamma;
-use scoring::{LikelihoodFit, TrialMoments};
+use scoring::{LikelihoodFit, Link, TrialMoments};
 
 /// At most about this share of data sets that do follow the family get a warning.
 const FALSE_ALARMS: f64 = 1e-3;
@@ -39,7 +39,7 @@ pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<
         design.trials.as_ref().is_some_and(|all| all.iter().any(|&trials| trials > 1.0));
     let family = CountFamily::of(&design.family)?;
     let remedy = match family {
-        CountFamily::Poisson if design.y.iter().all(|y| *y >= 0.0 && y.fract() == 0.0) => {
+        CountFamily::Poisson(_) if design.y.iter().all(|y| *y >= 0.0 && y.fract() == 0.0) => {
             Message::from(Setting::Family("negative_binomial")) + " or " + Setting::Quasi("poisson")
         }
         CountFamily::Binomial(_) if is_grouped => Setting::Quasi("binomial").into(),
@@ -90,15 +90,14 @@ pub fn rescale(design: &mut Design, rank: usize) -> Result<Option<Pearson>> {
     }
     let pearson = Pearson::new(design, &fit, freedom, true);
     design.weights.iter_mut().for_each(|weight| *weight /= pearson.dispersion);
-    if family == CountFamily::Poisson {
+    if family == CountFamily::Poisson(Link::Log) {
         make_counts_whole(design);
     }
     Ok(Some(pearson))
 }
 
 /// The Poisson family takes only whole counts. Apart from a constant, `y eta - exp(eta)` is `y` times
-/// the
-/// log-likelihood of a count of 1 at `eta - ln y`.
+/// the log-likelihood of a count of 1 at `eta - ln y`.
 fn make_counts_whole(design: &mut Design) {
     for (row, y) in design.y.iter_mut().enumerate().filter(|(_, y)| y.fract() > 0.0) {
         design.weights[row] *= *y;

@@ -24,13 +24,15 @@ const START_SHIFT: f64 = 0.1;
 /// A family whose variance follows from its mean in a known way.
 #[derive(Clone, Copy, PartialEq)]
 pub enum CountFamily {
-    /// The link is the logarithm.
-    Poisson,
-    Binomial(BinomialLink),
+    Poisson(Link),
+    Binomial(Link),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum BinomialLink {
+pub enum Link {
+    Identity,
+    Log,
+    Sqrt,
     Logit,
     Probit,
     Cloglog,
@@ -44,13 +46,20 @@ impl CountFamily {
             return None;
         }
         Some(match (family.name(), family.link()) {
-            ("poisson", "log") => CountFamily::Poisson,
-            ("binomial", "logit") => CountFamily::Binomial(BinomialLink::Logit),
-            ("binomial", "probit") => CountFamily::Binomial(BinomialLink::Probit),
-            ("binomial", "cloglog") => CountFamily::Binomial(BinomialLink::Cloglog),
-            ("binomial", "cauchit") => CountFamily::Binomial(BinomialLink::Cauchit),
+            ("poisson", "log") => CountFamily::Poisson(Link::Log),
+            ("poisson", "identity") => CountFamily::Poisson(Link::Identity),
+            ("poisson", "sqrt") => CountFamily::Poisson(Link::Sqrt),
+            ("binomial", "log") => CountFamily::Binomial(Link::Log),
+            ("binomial", "logit") => CountFamily::Binomial(Link::Logit),
+            ("binomial", "probit") => CountFamily::Binomial(Link::Probit),
+            ("binomial", "cloglog") => CountFamily::Binomial(Link::Cloglog),
+            ("binomial", "cauchit") => CountFamily::Binomial(Link::Cauchit),
             _ => return None,
         })
+    }
+
+    fn is_poisson(self) -> bool {
+        matches!(self, CountFamily::Poisson(_))
     }
 }
 
@@ -61,19 +70,26 @@ pub struct TrialMoments {
     slope: f64,
 }
 
-/// Chances stay clear of 0 and 1, as in R, so that separated rows keep a finite weight.
+/// Chances stay clear of 0 and 1, as in R, so that separated rows keep a finite weight. The mean is NaN outside the
+/// link's domain.
 fn mean(family: CountFamily, eta: f64) -> TrialMoments {
-    let CountFamily::Binomial(link) = family else {
-        let value = eta.exp().max(LEAST_MEAN);
-        return TrialMoments { value, variance: value, slope: value };
+    let (CountFamily::Poisson(link) | CountFamily::Binomial(link)) = family;
+    let (value, slope) = match link {
+        Link::Identity | Link::Sqrt if eta < 0.0 => (f64::NAN, f64::NAN),
+        Link::Log if eta > 0.0 && !family.is_poisson() => (f64::NAN, f64::NAN),
+        Link::Identity => (eta, 1.0),
+        Link::Log => (eta.exp(), eta.exp()),
+        Link::Sqrt => (eta * eta, 2.0 * eta),
+        Link::Probit => (pnorm5(eta, 0.0, 1.0, true, false), dnorm4(eta, 0.0, 1.0, false)),
+        Link::Cloglog => (-(-eta.exp()).exp_m1(), (eta - eta.exp()).exp()),
+        Link::Cauchit => (0.5 + eta.atan() / PI, 1.0 / (PI * (1.0 + eta * eta))),
+        Link::Logit => (1.0 / (1.0 + (-eta).exp()), 0.25 / (0.5 * eta).cosh().powi(2)),
     };
-    let (chance, slope) = match link {
-        BinomialLink::Probit => (pnorm5(eta, 0.0, 1.0, true, false), dnorm4(eta, 0.0, 1.0, false)),
-        BinomialLink::Cloglog => (-(-eta.exp()).exp_m1(), (eta - eta.exp()).exp()),
-        BinomialLink::Cauchit => (0.5 + eta.atan() / PI, 1.0 / (PI * (1.0 + eta * eta))),
-        BinomialLink::Logit => (1.0 / (1.0 + (-eta).exp()), 0.25 / (0.5 * eta).cosh().powi(2)),
-    };
-    let value = chance.clamp(f64::EPSILON, 1.0 - f64::EPSILON);
+    if family.is_poisson() {
+        let value = value.clamp(LEAST_MEAN, f64::INFINITY);
+        return TrialMoments { value, variance: value, slope: slope.max(LEAST_MEAN) };
+    }
+    let value = value.clamp(f64::EPSILON, 1.0 - f64::EPSILON);
     TrialMoments { value, variance: value * (1.0 - value), slope: slope.max(f64::EPSILON) }
 }
 
@@ -88,18 +104,30 @@ impl LikelihoodFit {
     /// Returns `None` if the search fails.
     pub fn new(design: &Design, family: CountFamily) -> Option<LikelihoodFit> {
         let typical = design.moments(design.y.iter().copied()).mean;
-        let unit = if family == CountFamily::Poisson && typical > 0.0 { typical } else { 1.0 };
+        let unit = if family.is_poisson() && typical > 0.0 { typical } else { 1.0 };
         let floor = EXACT * unit * design.weights.iter().sum::<f64>();
 
         // The first step starts from the data themselves, which no coefficients need give.
         let start = |row: usize, _| match family {
-            CountFamily::Poisson => (design.y[row] + START_SHIFT * unit).ln(),
+            CountFamily::Poisson(Link::Log) => (design.y[row] + START_SHIFT * unit).ln(),
+            // These links have a domain, which a first step of equal weights is the likeliest to stay in.
+            CountFamily::Poisson(Link::Sqrt) => unit.sqrt(),
+            CountFamily::Poisson(_) => unit,
+            CountFamily::Binomial(Link::Log) => typical.clamp(0.01, 0.99).ln(),
             CountFamily::Binomial(_) => 2.0 * design.y[row] - 1.0,
         };
         let start = DVector::from_fn(design.y.len(), start);
         let offset = DVector::from_column_slice(&design.offset);
         let mut etas = step(design, family, &start, &offset) + offset;
         let mut least = deviance(design, family, &etas);
+        // Without offsets, an intercept can give that constant start itself.
+        if least.is_nan()
+            && design.matrix.has_intercept
+            && design.offset.iter().all(|&offset| offset == 0.0)
+        {
+            least = deviance(design, family, &start);
+            etas = start;
+        }
         for _ in 0..MAX_STEPS {
             if !least.is_finite() {
                 return None;
@@ -146,9 +174,10 @@ fn step(
         (design.weights[row] * slope / variance * slope, response)
     };
     let (weights, response): (Vec<f64>, Vec<f64>) = (0..etas.len()).map(working).unzip();
-    let width = design.x.ncols();
-    let entry = |row: usize, k: usize| if k < width { design.x[(row, k)] } else { response[row] };
-    &design.x * &TriangularFactor::new(&weights, width + 1, entry).regressions(width)[0]
+    let width = design.matrix.x.ncols();
+    let entry =
+        |row: usize, k: usize| if k < width { design.matrix.x[(row, k)] } else { response[row] };
+    &design.matrix.x * &TriangularFactor::new(&weights, width + 1, entry).regressions(width)[0]
 }
 
 fn deviance(design: &Design, family: CountFamily, etas: &DVector<f64>) -> f64 {
@@ -161,8 +190,7 @@ fn deviance(design: &Design, family: CountFamily, etas: &DVector<f64>) -> f64 {
     let of_row = |row: usize| {
         let y = design.y[row];
         let mean = mean(family, etas[row]).value;
-        let failures =
-            if family == CountFamily::Poisson { 0.0 } else { divergence(1.0 - y, 1.0 - mean) };
+        let failures = if family.is_poisson() { 0.0 } else { divergence(1.0 - y, 1.0 - mean) };
         2.0 * design.weights[row] * (divergence(y, mean) + failures)
     };
     (0..etas.len()).filter(|&row| design.weights[row] > 0.0).map(of_row).sum()

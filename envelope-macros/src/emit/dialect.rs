@@ -205,6 +205,7 @@ impl Dialect {
                 let function = format!("rt::shards::f64_{}", NATIVE[index].method);
                 self.each_lane(&function, x, &vec![Type::Number; x.len()], Type::Number)
             }
+            Op::Final => self.number(f64::NAN),
             Op::Select => match self {
                 OpenCl | Single => Fragment::compound(format!(
                     "{} ? {} : {}",

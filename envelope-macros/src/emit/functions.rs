@@ -20,6 +20,9 @@ use std::rc::Rc;
 /// at a time run about as fast and compile far faster.
 const MOST_OPERATIONS: usize = 400;
 
+/// A shard that the CPU runs point by point takes about as long as this many operations on vectors.
+const POINT_BY_POINT_COST: usize = 2000;
+
 /// These shards give way to the driver's own function if the runtime's probe finds that accurate.
 pub const PROBED: [&str; 2] = ["expm1", "log1p"];
 
@@ -147,6 +150,14 @@ impl<'a> Functions<'a> {
             _ => 0,
         };
         nodes.iter().map(cost).sum()
+    }
+
+    /// What one node takes to run, in operations on vectors.
+    pub fn cost(&self, graph: &Graph, id: Id) -> usize {
+        match graph.node(id) {
+            Node::Call(shard, _) if self.straight(shard).is_none() => POINT_BY_POINT_COST,
+            _ => self.operations(graph, &BTreeSet::from([id])),
+        }
     }
 
     fn needs(&self, id: &ShardId) -> Vec<ShardId> {

@@ -23,7 +23,7 @@ use functions::Functions;
 pub use functions::PROBED;
 use nodes::NodePrinter;
 use pass::Pass;
-use slots::Slots;
+use slots::{Slots, index_of};
 use std::collections::BTreeSet;
 
 #[derive(Default)]
@@ -35,8 +35,6 @@ pub struct Generated {
     pub rust: String,
     pub shards: Vec<String>,
     pub has_domain: bool,
-    /// For each parameter: the code of the derivative in it, or why there is none.
-    pub derivatives: Vec<Result<Generated, String>>,
 }
 
 /// `title` says what the plan computes.
@@ -70,12 +68,18 @@ pub fn generate(
         ("reach", quick.and_then(|quick| Some(quick.power.as_ref()?.reach))),
     ];
     let slots = Slots::new(plan);
-    let of_row = stores("row", &plan.row, &slots.row)
+    let of_row = stores(graph, "row", &plan.row, &slots.row)
         .chain(results.iter().filter_map(|&(name, id)| Some((format!("summary.{name}"), id?))));
     let of_row: Vec<_> = of_row.collect();
-    let of_model: Vec<_> = stores("shared", &plan.shared, &slots.shared).collect();
-    let ahead: Vec<Id> =
-        of_row.iter().chain(&of_model).map(|&(_, id)| id).chain(plan.as_written).collect();
+    let of_model: Vec<_> = stores(graph, "shared", &plan.shared, &slots.shared).collect();
+    let merged = plan.joint.iter().flat_map(|joint| &joint.merged);
+    let of_terms = merged
+        .clone()
+        .enumerate()
+        .map(|(index, term)| (format!("coefficients[{index}]"), term.coefficient));
+    let of_terms: Vec<_> = of_terms.collect();
+    let places = of_row.iter().chain(&of_model).chain(&of_terms);
+    let ahead: Vec<Id> = places.map(|&(_, id)| id).chain(plan.as_written).collect();
     let ahead = calls(graph, &graph.reachable(&ahead, |_| true));
 
     let mut heading = Heading {
@@ -87,6 +91,9 @@ pub fn generate(
         quick_operations: functions.operations(graph, &nodes(&[&quick_slope, &power])),
         row: slots.row.clone(),
         shared: slots.shared.clone(),
+        row_width: slots.row.iter().map(|slot| slot.width).sum(),
+        shared_width: slots.shared.iter().map(|slot| slot.width).sum(),
+        predictors: plan.joint.as_ref().map(|joint| joint.predictors),
     };
     let forms = |dialect| {
         let print = |pass: &Pass| pass.print(plan, &slots, &functions, dialect);
@@ -113,12 +120,15 @@ pub fn generate(
             .iter()
             .map(|id| functions.print(id, Dialect::Scalar))
             .collect(),
-        share: once_per_model(graph, &functions, &of_model),
-        hoist: once_per_model(graph, &functions, &of_row),
+        share: once_per_model(plan, &functions, &of_model),
+        hoist: once_per_model(plan, &functions, &of_row),
         as_written: plan
             .as_written
-            .map(|root| as_written(graph, &functions, root))
+            .map(|root| as_written(plan, &functions, root))
             .unwrap_or_default(),
+        merged_coefficients: once_per_model(plan, &functions, &of_terms),
+        merged_columns: merged.map(|term| term.columns.iter().copied().collect()).collect(),
+        cost: cost(plan, &functions),
         is_derivative: graph.is_in_parameter(),
     }
     .render()?;
@@ -137,7 +147,6 @@ pub fn generate(
         rust,
         shards,
         has_domain: plan.has_domain,
-        derivatives: Vec::new(),
     })
 }
 
@@ -162,28 +171,58 @@ fn calls(graph: &Graph, nodes: &BTreeSet<Id>) -> Vec<ShardId> {
     nodes.iter().filter_map(called).collect()
 }
 
-fn stores(buffer: &str, stored: &[Id], slots: &[Slot]) -> impl Iterator<Item = (String, Id)> {
-    slots.iter().zip(stored).map(move |(slot, &id)| (format!("{buffer}[{}]", slot.name), id))
+fn stores(
+    graph: &Graph,
+    buffer: &str,
+    stored: &[Id],
+    slots: &[Slot],
+) -> impl Iterator<Item = (String, Id)> {
+    slots
+        .iter()
+        .zip(stored)
+        .map(move |(slot, &id)| (format!("{buffer}[{}]", index_of(graph, id, slot)), id))
+}
+
+/// What a row takes to run, in operations. Its merged terms are left out, since few rows compute them.
+fn cost(plan: &Plan, functions: &Functions) -> usize {
+    let is_merged =
+        |guard| plan.joint.iter().flat_map(|joint| &joint.merged).any(|term| term.guard == guard);
+    let branches = plan.branches.iter().filter(|branch| !is_merged(branch.guard));
+    let roots = Vec::from_iter(
+        branches.flat_map(|branch| branch.slopes.iter().copied().chain([branch.value])),
+    );
+    let of_node = |id| functions.cost(&plan.graph, id).saturating_mul(plan.repeats(id));
+    varying(&plan.graph, &roots).into_iter().map(of_node).fold(0, usize::saturating_add)
 }
 
 /// Scalar code that gives each place its value.
-fn once_per_model(graph: &Graph, functions: &Functions, places: &[(String, Id)]) -> Vec<String> {
+fn once_per_model(plan: &Plan, functions: &Functions, places: &[(String, Id)]) -> Vec<String> {
+    let graph = &plan.graph;
     let roots: Vec<Id> = places.iter().map(|&(_, id)| id).collect();
-    let leaf = |id| scalar_input(graph, id);
+    let leaf = |id| scalar_input(plan, id);
     let mut printer = NodePrinter::new(graph, functions, Dialect::Scalar, &roots, &leaf);
     printer.define(&graph.reachable(&roots, |_| true));
-    for (place, id) in places {
-        let text = printer.text(*id);
-        let number = if graph.is_flag(*id) { format!("f64::from({text})") } else { text };
-        printer.lines.push(format!("{place} = {number};"));
+    let store = |printer: &mut NodePrinter, inside: Option<usize>| {
+        for (place, id) in places.iter().filter(|(_, id)| graph.inside(*id) == inside) {
+            let text = printer.text(*id);
+            let number = if graph.is_flag(*id) { format!("f64::from({text})") } else { text };
+            printer.lines.push(format!("{place} = {number};"));
+        }
+    };
+    store(&mut printer, None);
+    for number in BTreeSet::from_iter(roots.iter().filter_map(|&id| graph.inside(id))) {
+        let own =
+            Vec::from_iter(roots.iter().copied().filter(|&id| graph.inside(id) == Some(number)));
+        printer.fill_tables(number, &own, |printer| store(printer, Some(number)));
     }
     printer.finish()
 }
 
 /// Scalar code that passes the result of each step that depends on eta through `round`.
-fn as_written(graph: &Graph, functions: &Functions, root: Id) -> Vec<String> {
+fn as_written(plan: &Plan, functions: &Functions, root: Id) -> Vec<String> {
+    let graph = &plan.graph;
     let roots = [root];
-    let leaf = |id| scalar_input(graph, id);
+    let leaf = |id| scalar_input(plan, id);
     let mut printer = NodePrinter::new(graph, functions, Dialect::Scalar, &roots, &leaf);
     let nodes = graph.reachable(&roots, |_| true);
     let (steps, fixed) = nodes.into_iter().partition(|&id| graph.varies(id));
@@ -194,11 +233,15 @@ fn as_written(graph: &Graph, functions: &Functions, root: Id) -> Vec<String> {
     printer.finish()
 }
 
-fn scalar_input(graph: &Graph, id: Id) -> Option<String> {
-    match graph.node(id) {
+fn predictor(plan: &Plan, index: usize) -> String {
+    if plan.joint.is_some() { format!("etas[{index}]") } else { "eta".to_owned() }
+}
+
+fn scalar_input(plan: &Plan, id: Id) -> Option<String> {
+    match plan.graph.node(id) {
         Node::Input(Input::Observed(index)) => Some(format!("obs[{index}]")),
         Node::Input(Input::Param(index)) => Some(format!("params[{index}]")),
-        Node::Input(_) => Some("eta".to_owned()),
+        Node::Input(Input::Eta(index) | Input::EtaInDomain(index)) => Some(predictor(plan, *index)),
         _ => None,
     }
 }

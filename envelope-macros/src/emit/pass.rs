@@ -3,10 +3,10 @@
 use super::dialect::Dialect;
 use super::functions::Functions;
 use super::nodes::NodePrinter;
-use super::slots::Slots;
-use super::varying;
+use super::slots::{Slots, index_of};
+use super::{predictor, varying};
 use crate::graph::{Graph, Id, Input, Node};
-use crate::plan::{Plan, QuickForm};
+use crate::plan::{Branch, Plan, QuickForm};
 use envelope_templates::Slot;
 use std::collections::BTreeSet;
 
@@ -14,8 +14,8 @@ use std::collections::BTreeSet;
 enum Target {
     /// A sum that comes from the rows before.
     Total(&'static str),
-    /// A sum that starts at 0.
-    Sum(&'static str),
+    /// A sum that starts at 0. In a joint form, it is one entry of an array.
+    Sum(&'static str, Option<usize>),
     /// A variable that the part replaces.
     State(&'static str),
     Result,
@@ -28,18 +28,19 @@ type Parts = Vec<(Target, Id)>;
 pub struct Pass(Vec<(Option<Id>, Parts)>);
 
 const VALUE: Target = Target::Total("value");
-const SLOPE: Target = Target::Sum("slope");
+const SLOPE: Target = Target::Sum("slope", None);
 
 impl Pass {
     pub fn slope(plan: &Plan) -> Pass {
-        let branches = plan.branches.iter();
-        Pass(branches.map(|b| (Some(b.guard), vec![(VALUE, b.value), (SLOPE, b.slope)])).collect())
+        let parts = |b: &Branch| {
+            [(VALUE, b.value)].into_iter().chain(sums(plan, "slope", &b.slopes)).collect()
+        };
+        Pass(plan.branches.iter().map(|b| (Some(b.guard), parts(b))).collect())
     }
 
     pub fn curvature(plan: &Plan) -> Pass {
         let branches = plan.branches.iter();
-        let sum = Target::Sum("curvature");
-        Pass(branches.map(|b| (Some(b.guard), vec![(sum, b.curvature)])).collect())
+        Pass(branches.map(|b| (Some(b.guard), sums(plan, "curvature", &b.curvatures))).collect())
     }
 
     pub fn quick(quick: &QuickForm) -> Pass {
@@ -70,14 +71,17 @@ impl Pass {
         dialect: Dialect,
     ) -> Vec<String> {
         let graph = &plan.graph;
-        let in_row = |id| slot_of(id, &plan.row, &slots.row);
-        let shared =
-            |id| slot_of(id, &plan.shared, &slots.shared).map(|slot| format!("shared[{slot}]"));
+        let in_row = |id| slot_of(graph, id, &plan.row, &slots.row);
+        let shared = |id| {
+            slot_of(graph, id, &plan.shared, &slots.shared).map(|slot| format!("shared[{slot}]"))
+        };
         let leaf = |id| match (graph.node(id), in_row(id)) {
-            (Node::Input(Input::Eta | Input::EtaInDomain), _) => Some("eta".to_owned()),
+            (Node::Input(Input::Eta(index) | Input::EtaInDomain(index)), _) => {
+                Some(predictor(plan, *index))
+            }
             (Node::Input(Input::Power), _) => Some("power".to_owned()),
             (Node::Input(Input::Odds), _) => Some("odds".to_owned()),
-            (_, Some(slot)) => Some(dialect.load_from_row(slot, graph.is_flag(id))),
+            (_, Some(slot)) => Some(dialect.load_from_row(&slot, graph.is_flag(id))),
             (_, None) => shared(id).map(|place| dialect.load(&place, graph.is_flag(id))),
         };
         let roots = self.roots();
@@ -90,8 +94,8 @@ impl Pass {
 
         for ((guard, parts), nodes) in self.0.iter().zip(&needs) {
             let in_row = guard.and_then(in_row);
-            let mask = in_row.filter(|_| dialect == Dialect::Lanes);
-            let condition = match (mask, in_row) {
+            let mask = in_row.clone().filter(|_| dialect == Dialect::Lanes);
+            let condition = match (&mask, in_row) {
                 (Some(index), _) => Some(format!("row.any({index})")),
                 (_, Some(index)) => Some(dialect.is_set(&format!("row[{index}]"))),
                 _ => guard.and_then(shared).map(|slot| dialect.is_set(&slot)),
@@ -99,20 +103,24 @@ impl Pass {
             let first_line = printer.lines.len();
             printer.define(&(nodes - &common));
             for &(target, part) in parts.iter().filter(|(_, part)| !graph.is(*part, 0.0)) {
-                let (name, new) = match target {
+                let name = match target {
                     Target::Result => {
                         let result = printer.text(part);
                         printer.lines.push(format!("return {result};"));
                         continue;
                     }
-                    // The unconditional branch comes first.
-                    Target::Sum(name) if condition.is_none() => (name, printer.text(part)),
-                    Target::State(name) => (name, printer.text(part)),
-                    Target::Sum(name) | Target::Total(name) => {
-                        (name, format!("{name} + {}", printer.operand(part)))
+                    Target::Sum(name, Some(index)) => format!("{name}s[{index}]"),
+                    Target::Sum(name, None) | Target::State(name) | Target::Total(name) => {
+                        name.to_owned()
                     }
                 };
-                printer.lines.push(match mask {
+                let new = match target {
+                    // The unconditional branch comes first.
+                    Target::Sum(..) if condition.is_none() => printer.text(part),
+                    Target::State(_) => printer.text(part),
+                    _ => format!("{name} + {}", printer.operand(part)),
+                };
+                printer.lines.push(match &mask {
                     Some(index) => format!("{name} = row.choose({index}, {new}, {name});"),
                     None => format!("{name} = {new};"),
                 });
@@ -128,9 +136,14 @@ impl Pass {
     }
 }
 
-/// The name of the slot that holds a node, if it is one of those that are stored.
-fn slot_of<'s>(id: Id, stored: &[Id], slots: &'s [Slot]) -> Option<&'s str> {
-    stored.iter().position(|&other| other == id).map(|index| slots[index].name.as_str())
+fn sums(plan: &Plan, name: &'static str, parts: &[Id]) -> Parts {
+    let target = |index| Target::Sum(name, plan.joint.as_ref().map(|_| index));
+    (0..).map(target).zip(parts.iter().copied()).collect()
+}
+
+/// The index of a node's value, if it is one of those that are stored.
+fn slot_of(graph: &Graph, id: Id, stored: &[Id], slots: &[Slot]) -> Option<String> {
+    stored.iter().position(|&other| other == id).map(|index| index_of(graph, id, &slots[index]))
 }
 
 fn roots_of(parts: &[(Target, Id)]) -> Vec<Id> {

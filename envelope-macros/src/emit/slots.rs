@@ -1,7 +1,7 @@
 //! Names and explains the hoisted values, which the code for each point reads from `row` and `shared`.
 
 use super::names::{Scope, comment};
-use crate::graph::{Graph, Id, Node};
+use crate::graph::{Graph, Id, Input, Node};
 use crate::op::{NATIVE, Op};
 use crate::plan::Plan;
 use envelope_templates::Slot;
@@ -22,20 +22,31 @@ impl Slots {
         let graph = &plan.graph;
         let mut scope = Scope::default();
         let mut slots = |buffer: &str, stored: &[Id]| -> Vec<Slot> {
-            let slot = |(index, &id): (usize, &Id)| {
+            let mut next = 0;
+            let slot = |&id: &Id| {
+                // What changes within a loop has a table, with an entry for each step.
+                let width = graph.inside(id).map_or(1, |number| graph.kept_loop(number).steps);
+                let index = next;
+                next += width;
                 let name = in_words(graph, id, FORMULA_DEPTH)
                     .filter(|words| graph.name(id).is_some() || words.len() <= LONGEST_NAME)
                     .unwrap_or_else(|| format!("{buffer}_{index}"));
                 Slot {
                     name: scope.claim(&format!("AT_{name}")),
                     index,
+                    width,
                     formula: comment(&formula(graph, id, FORMULA_DEPTH)),
                 }
             };
-            stored.iter().enumerate().map(slot).collect()
+            stored.iter().map(slot).collect()
         };
         Slots { row: slots("row", &plan.row), shared: slots("shared", &plan.shared) }
     }
+}
+
+/// The index of a stored node's value, as the generated code writes it.
+pub fn index_of(graph: &Graph, id: Id, slot: &Slot) -> String {
+    if graph.inside(id).is_some() { format!("{} + step", slot.name) } else { slot.name.clone() }
 }
 
 /// A shard's name as an author would call it.
@@ -101,6 +112,7 @@ fn formula(graph: &Graph, id: Id, depth: usize) -> String {
     let (op, x) = match graph.node(id) {
         Node::Op(op, operands) => (*op, operands),
         Node::Call(shard, arguments) => return call(callee(shard), arguments),
+        Node::Input(Input::Counter(_)) => return "counter".to_owned(),
         _ => return graph.name(id).unwrap_or_default().to_owned(),
     };
     match op {

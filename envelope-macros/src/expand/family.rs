@@ -1,15 +1,15 @@
 //! `#[family]`: runs the compiler's stages for each link, and gathers their mistakes.
 
-use super::family_type;
+use super::family_type::{self, Compiled};
 use crate::check::check;
 use crate::concavity;
 use crate::diagnostics::Diagnostics;
-use crate::emit::{self, Generated};
+use crate::emit;
 use crate::library::{Library, Shard, ShardId};
 use crate::lookup::{self, Answer, ShardTokens};
-use crate::plan::{self, Condition, Plan};
+use crate::plan::{Condition, ParameterLink, Plan, Source};
 use crate::syntax::Type;
-use crate::syntax::family::{self, Declaration, LINKS, Link, Variable};
+use crate::syntax::family::{self, Declaration, LINKS, Link, Response, Variable};
 use crate::syntax::tokens::with_visible_groups;
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -52,11 +52,20 @@ pub fn finish(answer: Answer) -> TokenStream {
     let compiler =
         Compiler { declaration: &declaration, body: &body, conditions, library: &library };
     let hidden_shard = lookup::hidden_shard(&body, &library);
+    let named = |param: &Variable| {
+        compiler.inverse_link(param.link.as_ref()?, &mut errors).map(ParameterLink::named)
+    };
+    let named: Vec<_> = declaration.params.iter().map(named).collect();
     let mut tokens = TokenStream::new();
     for link in &declaration.links {
         let inverse = compiler.inverse_link(link, &mut errors).filter(|_| is_sound);
-        let generated = inverse.and_then(|inverse| compiler.compile(link, &inverse, &mut errors));
-        tokens.extend(family_type::implement(&declaration, link, generated, &hidden_shard));
+        let compile = |inverse| compiler.compile(link, &inverse, &named);
+        let compiled = inverse.map(compile).and_then(|outcome| {
+            outcome
+                .map_err(|failures| failures.into_iter().for_each(|failure| errors.push(failure)))
+                .ok()
+        });
+        tokens.extend(family_type::implement(&declaration, link, compiled, &hidden_shard));
     }
     tokens.extend(errors.into_tokens());
     tokens
@@ -98,43 +107,54 @@ impl Compiler<'_> {
         None
     }
 
+    /// `named` has the links that the parameters name.
     fn compile(
         &self,
         link: &Link,
         inverse: &ShardId,
-        errors: &mut Diagnostics,
-    ) -> Option<Generated> {
+        named: &[Option<ParameterLink>],
+    ) -> Result<Compiled, Vec<syn::Error>> {
         let Compiler { declaration, body, conditions, library } = self;
-        let plan = plan::plan(declaration, body, inverse, conditions, library)
-            .map_err(|failures| failures.into_iter().for_each(|failure| errors.push(failure)))
-            .ok()?;
-        if let Some(claim) = link.log_concave
-            && let Some(place) = concavity::counterexample(&plan, declaration, conditions)
-        {
-            let family = &declaration.routine.name;
-            let link = &link.name;
-            let advice = "drop the claim, or rule this case out with a condition";
-            errors.at(
-                claim,
-                format!("`{family}` is not log-concave with the link `{link}`: {place}; {advice}"),
-            );
-            return None;
-        }
+        let source = Source { declaration, body, link: inverse, conditions, library };
         let routine = &declaration.routine;
         let signature =
             format!("{}({})", routine.name, routine.locals[..routine.parameters.len()].join(", "));
-        let generate = |plan: &Plan, title: String| {
-            emit::generate(plan, declaration, &title, &link.name)
+        let generate = |plan: &Plan, title: &str| {
+            emit::generate(plan, declaration, title, &link.name)
                 .map_err(|error| format!("Envelope could not render this family: {error}"))
         };
-        // A declaration compiles even if it has no derivative in a parameter.
-        let in_parameter = |(index, parameter): (usize, &Variable)| {
-            let plan = plan::in_parameter(index, declaration, body, inverse, conditions, library)?;
-            generate(&plan, format!("the derivative in {} of {signature}", parameter.name))
+        let at_link = |problem| vec![syn::Error::new(link.span, problem)];
+
+        let mut compiled = Compiled::default();
+        if declaration.response == Response::Number {
+            let plan = source.plan()?;
+            self.test_claim(&plan, link).map_err(|error| vec![error])?;
+            compiled.fixed = Some(generate(&plan, &signature).map_err(at_link)?);
+            // A declaration compiles even if it has no derivative in a parameter.
+            let in_parameter = |(index, parameter): (usize, &Variable)| {
+                let title = format!("the derivative in {} of {signature}", parameter.name);
+                generate(&source.in_parameter(index)?, &title)
+            };
+            compiled.derivatives =
+                declaration.params.iter().enumerate().map(in_parameter).collect();
+        }
+        let (joint, parameters) = source.joint(named)?;
+        let title = format!("the joint form of {signature}");
+        compiled.joint = joint.map(|plan| generate(&plan, &title)).transpose().map_err(at_link)?;
+        Ok(Compiled { parameters, ..compiled })
+    }
+
+    fn test_claim(&self, plan: &Plan, link: &Link) -> syn::Result<()> {
+        let Some(claim) = link.log_concave else { return Ok(()) };
+        let Some(place) = concavity::counterexample(plan, self.declaration, &self.conditions)
+        else {
+            return Ok(());
         };
-        let derivatives = declaration.params.iter().enumerate().map(in_parameter).collect();
-        let generated =
-            generate(&plan, signature).map_err(|problem| errors.at(link.span, problem)).ok()?;
-        Some(Generated { derivatives, ..generated })
+        let family = &self.declaration.routine.name;
+        let link = &link.name;
+        let advice = "drop the claim, or rule this case out with a condition";
+        let message =
+            format!("`{family}` is not log-concave with the link `{link}`: {place}; {advice}");
+        Err(syn::Error::new(claim, message))
     }
 }

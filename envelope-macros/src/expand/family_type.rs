@@ -1,12 +1,24 @@
 //! The type that stands for a family with one link, and its implementation of `Family`.
 
 use super::allow_lints;
+use super::definition::definition;
 use crate::emit::Generated;
-use crate::syntax::Callee;
-use crate::syntax::family::{Declaration, Link, Role, Variable, WT};
-use proc_macro2::{Span, TokenStream};
+use crate::plan::Freed;
+use crate::syntax::family::{Declaration, Link};
+use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::ext::IdentExt;
+
+/// All the code of one family and link.
+#[derive(Default)]
+pub struct Compiled {
+    /// The form with fixed parameters. A response with levels has none.
+    pub fixed: Option<Generated>,
+    /// For each parameter: the code of the derivative in it, or why there is none.
+    pub derivatives: Vec<Result<Generated, String>>,
+    pub joint: Option<Generated>,
+    /// For each parameter: how the joint form frees it, or why it does not.
+    pub parameters: Vec<Result<Freed, String>>,
+}
 
 fn type_name(declaration: &Declaration, link: &Link) -> syn::Ident {
     let words = declaration.routine.name.split('_').chain(link.name.split('_'));
@@ -65,7 +77,7 @@ pub fn declare(declaration: &Declaration, link: &Link) -> TokenStream {
 pub fn implement(
     declaration: &Declaration,
     link: &Link,
-    generated: Option<Generated>,
+    compiled: Option<Compiled>,
     hidden_shard: &TokenStream,
 ) -> TokenStream {
     let name = type_name(declaration, link);
@@ -75,8 +87,8 @@ pub fn implement(
     let max_coefficients = declaration.max_coefficients;
     let log_concave = link.log_concave.is_some();
     let params = declaration.params.iter().map(|param| &param.name);
-    let definition = match &generated {
-        Some(generated) => definition(declaration, link, generated, hidden_shard),
+    let definition = match &compiled {
+        Some(compiled) => definition(declaration, link, compiled, hidden_shard),
         None => quote!(__envelope::Definition::REJECTED),
     };
     // rustc compiles all that a static refers to, but what a constant refers to only where that is used.
@@ -86,7 +98,7 @@ pub fn implement(
         (quote!(static __DEFINITION: __envelope::Definition = #definition;), quote!(&__DEFINITION))
     };
     let Generated { program, single_program, likelihood, rust, shards, .. } =
-        generated.unwrap_or_default();
+        compiled.and_then(|compiled| compiled.fixed.or(compiled.joint)).unwrap_or_default();
     quote! {
         #allow
         const _: () = {
@@ -112,98 +124,4 @@ pub fn implement(
             }
         };
     }
-}
-
-fn definition(
-    declaration: &Declaration,
-    link: &Link,
-    generated: &Generated,
-    hidden_shard: &TokenStream,
-) -> TokenStream {
-    let params = local("params");
-    let obs = local("obs");
-    let bind = |variables: &[Variable], values: &syn::Ident| {
-        let names = variables.iter().map(|variable| &variable.name);
-        let indices = 0..variables.len();
-        quote!(#(let #names = #values[#indices];)*)
-    };
-    let bind_params = bind(&declaration.params, &params);
-    let bind_all = [bind_params.clone(), bind(&declaration.observed, &obs)].into_iter().collect();
-    let describe = |variable: &Variable, bindings: &TokenStream| {
-        let name = variable.name.unraw().to_string();
-        let condition = variable.condition.clone().unwrap_or_else(|| quote!(true));
-        let text = condition.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-        quote!(__envelope::Variable { name: #name, condition: #text, holds: |#params, #obs| { #bindings #condition } })
-    };
-    let param_list = declaration.params.iter().map(|param| describe(param, &bind_params));
-    let observed_list = declaration.observed.iter().map(|column| describe(column, &bind_all));
-    let has_domain = generated.has_domain;
-    let code = code(generated, link);
-    let derivatives = generated.derivatives.iter().map(|outcome| match outcome {
-        Ok(generated) => derivative(generated, link),
-        Err(cause) => quote!(::core::result::Result::Err(#cause)),
-    });
-    let (inverse_link, declared) = as_rustc_compiled(declaration, link);
-    quote! {
-        __envelope::Definition {
-            facts: __envelope::Facts::of::<__Family>(),
-            params: &[#(#param_list),*],
-            observed: &[#(#observed_list),*],
-            inverse_link: #inverse_link,
-            has_domain: #has_domain,
-            declared: #declared,
-            hidden_shard: || #hidden_shard,
-            derivatives: &[#(#derivatives),*],
-            code: #code,
-        }
-    }
-}
-
-fn derivative(generated: &Generated, link: &Link) -> TokenStream {
-    let Generated { program, single_program, shards, .. } = generated;
-    let code = code(generated, link);
-    let arguments = quote!([#program, #single_program], &[#(#shards),*], #code);
-    quote!(::core::result::Result::Ok(__envelope::Definition::derivative::<__Family>(#arguments)))
-}
-
-fn code(generated: &Generated, link: &Link) -> TokenStream {
-    let items: TokenStream = generated.rust.parse().unwrap_or_else(|error| {
-        let message = format!("Envelope generated code that does not parse: {error}");
-        syn::Error::new(link.span, message).into_compile_error()
-    });
-    quote!({
-        use ::core::convert::From as _;
-        use ::core::primitive::{bool, f64, usize};
-        use __envelope as rt;
-        #items
-        rt::Code::of::<Generated>()
-    })
-}
-
-/// A name that the author's own tokens cannot see.
-fn local(name: &str) -> syn::Ident {
-    syn::Ident::new(&format!("__{name}"), Span::mixed_site())
-}
-
-/// The inverse link and the weighted log-likelihood, with no part played by our compiler.
-fn as_rustc_compiled(declaration: &Declaration, link: &Link) -> (TokenStream, TokenStream) {
-    let inverse_link = match &declaration.routine.callees[link.callee] {
-        Callee::Path(path) => quote!(#path),
-        _ => {
-            let name = format_ident!("{}_link", link.name);
-            quote!(__envelope::shards::#name)
-        }
-    };
-    let [params, obs, eta, mu] = ["params", "obs", "eta", "mu"].map(local);
-    let arguments = declaration.roles.iter().map(|role| match role {
-        Role::Eta => quote!(#eta),
-        Role::Mu => quote!(#mu),
-        Role::LogMu => quote!(#mu.ln()),
-        Role::Log1mMu => quote!((-#mu).ln_1p()),
-        Role::Observed(index) => quote!(#obs[#index]),
-        Role::Param(index) => quote!(#params[#index]),
-    });
-    let weight = (!declaration.roles.contains(&Role::Observed(WT))).then(|| quote!(#obs[#WT] *));
-    let function = &declaration.function.sig.ident;
-    (inverse_link, quote!(|#params, #obs, #eta, #mu| #weight #function(#(#arguments),*)))
 }

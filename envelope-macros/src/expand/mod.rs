@@ -1,5 +1,6 @@
 //! The tokens that each macro produces, before and after its callees are looked up.
 
+mod definition;
 pub mod family;
 mod family_type;
 pub mod shard;

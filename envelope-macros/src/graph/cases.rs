@@ -46,7 +46,10 @@ impl Graph<'_> {
         if let Some([opposite]) = self.as_op(condition, Op::Not) {
             return self.outcome(opposite).map(|outcome| !outcome);
         }
-        if !self.varies(condition) && !self.row_conditions.contains(&condition) {
+        if !self.varies(condition)
+            && self.inside(condition).is_none()
+            && !self.row_conditions.contains(&condition)
+        {
             self.row_conditions.push(condition);
         }
         self.assumed.iter().find(|(known, _)| *known == condition).map(|(_, outcome)| *outcome)

@@ -1,17 +1,25 @@
-//! Symbolic derivatives, in eta or in a parameter.
+//! Symbolic derivatives, in a predictor or in a parameter.
 
-use super::{Graph, Id, Node, Property};
+use super::{Graph, Id, Input, Node, Property};
 use crate::op::Op;
 use crate::partial;
 
 impl Graph<'_> {
+    pub fn derivative_in(&mut self, predictor: usize, x: Id) -> Id {
+        let outer = std::mem::replace(&mut self.variable, predictor);
+        let derivative = self.derivative(x);
+        self.variable = outer;
+        derivative
+    }
+
     pub fn derivative(&mut self, x: Id) -> Id {
+        let property = Property::Derivative(self.variable);
         // Operands are done first, so that a long chain does not become a deep recursion.
         for id in self.differentiable_nodes(x) {
             if self.has_given_up() {
                 break;
             }
-            self.remember(Property::Derivative, id, |graph| Some(graph.apply_chain_rule(id)));
+            self.remember(property, id, |graph| Some(graph.apply_chain_rule(id)));
         }
         self.known_derivative(x)
     }
@@ -24,7 +32,7 @@ impl Graph<'_> {
     }
 
     fn known_derivative(&mut self, x: Id) -> Id {
-        let known = self.memo.get(&(Property::Derivative, x)).copied().flatten();
+        let known = self.memo.get(&(Property::Derivative(self.variable), x)).copied().flatten();
         known.unwrap_or_else(|| self.number(0.0))
     }
 
@@ -32,8 +40,10 @@ impl Graph<'_> {
         let operands = self.operands(x).to_vec();
         let slopes: Vec<Id> = operands.iter().map(|&id| self.known_derivative(id)).collect();
         match self.node(x).clone() {
+            Node::Input(Input::Carried(number, index)) => return self.carried_slope(number, index),
             Node::Input(_) => return self.number(1.0),
-            Node::Op(Op::Select, _) if self.is_in_parameter() => {
+            Node::Op(Op::Final, _) => return self.final_slope(&operands, &slopes),
+            Node::Op(Op::Select, _) if self.moves_a_parameter() => {
                 return self.select_in_parameter(&operands, &slopes);
             }
             // A product with a mask would not do, since the arm that is not taken may be NaN.
@@ -192,12 +202,12 @@ impl Graph<'_> {
         {
             let name = &shard.routine.name;
             let argument = &shard.routine.locals[index];
-            let variable = if self.is_in_parameter() { "the parameter" } else { "eta" };
+            let variable = if self.moves_a_parameter() { "the parameter" } else { "eta" };
             problem =
                 format!("has no derivative in `{argument}`, which depends on {variable} here");
             problem += &if crate::library::is_authors(id) {
                 format!(": state it on `{name}`, as `#[shard(derivative({argument} = ..))]`")
-            } else if self.is_in_parameter() {
+            } else if self.moves_a_parameter() {
                 String::new()
             } else {
                 ": let it depend on the data and the parameters alone".to_owned()

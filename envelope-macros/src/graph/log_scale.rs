@@ -37,6 +37,10 @@ impl Graph<'_> {
         if !self.varies(x) {
             return Some(self.not_negative(x));
         }
+        // What moves only with a loop's counter has no slope that a logarithm could lose.
+        if self.inside(x).is_some() && self.variables(x) == 0 && self.range(x).low >= 0.0 {
+            return Some(self.flag(true));
+        }
         if let Some(turned) = self.turned_difference(x) {
             return self.log_scale_if(turned);
         }

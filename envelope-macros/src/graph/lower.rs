@@ -1,14 +1,13 @@
-//! Lowering: runs a routine on nodes. Loops unroll, and branches become selections.
+//! Lowering: runs a routine on nodes. Short loops unroll, and branches become selections.
 
 use super::constants::{NamedNumber, NamedTable};
+use super::loops::MOST_ITERATIONS;
 use super::{CallSite, Graph, Id};
 use crate::library::Shard;
 use crate::op::Op;
 use crate::syntax::{Callee, Expr, Kind, Loop, path_text};
 use std::rc::Rc;
 
-/// Unrolled code is compiled for every instruction set, so its size is capped.
-pub const MOST_ITERATIONS: usize = 256;
 /// Calls that nest deeper than this come from a stated option that is defined by itself.
 const MOST_DEPTH: usize = 48;
 
@@ -42,21 +41,23 @@ impl Graph<'_> {
             );
         }
         locals.resize(shard.routine.locals.len(), Value::Nothing);
-        let path = self.flag(true);
-        let skipped = self.flag(false);
-        let mut frame = Frame {
-            shard,
-            locals,
-            path,
-            skipped,
-            returns: Vec::new(),
-            breaks: Vec::new(),
-            continues: Vec::new(),
-        };
+        let mut frame = self.frame(shard, locals);
         self.depth += 1;
         let last = self.eval(expr, &mut frame);
         self.depth -= 1;
         self.first_exit(frame.returns, last, Self::merge).unwrap_or(Value::Nothing)
+    }
+
+    fn frame<'s>(&mut self, shard: &'s Shard, locals: Vec<Value>) -> Frame<'s> {
+        Frame {
+            shard,
+            locals,
+            path: self.flag(true),
+            skipped: self.flag(false),
+            returns: Vec::new(),
+            breaks: Vec::new(),
+            continues: Vec::new(),
+        }
     }
 
     pub fn single(&mut self, value: &Value) -> Id {
@@ -292,6 +293,21 @@ impl Graph<'_> {
         }
     }
 
+    /// The locals after a loop's body has run once, and the condition that it ended in a `break`.
+    fn one_step(
+        &mut self,
+        shard: &Shard,
+        body: &Expr,
+        locals: Vec<Value>,
+    ) -> Option<(Vec<Value>, Id)> {
+        let mut frame = self.frame(shard, locals);
+        let last = self.eval(body, &mut frame).map(|_| frame.locals.clone());
+        let stop =
+            frame.breaks.iter().fold(self.flag(false), |any, (taken, _)| self.or(any, *taken));
+        let exits = [frame.breaks, frame.continues].concat();
+        Some((self.first_exit(exits, last, Self::merge_locals)?, stop))
+    }
+
     fn unroll(&mut self, each: &Loop, frame: &mut Frame) -> Option<Value> {
         let start = self.eval_one(&each.start, frame)?;
         let end = self.eval_one(&each.end, frame)?;
@@ -301,6 +317,14 @@ impl Graph<'_> {
             );
             return Some(Value::Nothing);
         };
+        let shard = frame.shard;
+        let step = |graph: &mut Self, locals| graph.one_step(shard, &each.body, locals);
+        if !shard.routine.built_in
+            && let Some(after) = self.keep_loop(each, [start, end], &frame.locals, &step)
+        {
+            frame.locals = after;
+            return Some(Value::Nothing);
+        }
         let outer_breaks = std::mem::take(&mut frame.breaks);
         let outer_continues = std::mem::take(&mut frame.continues);
         let skipped_outside = frame.skipped;
@@ -310,8 +334,8 @@ impl Graph<'_> {
             self.iterations += 1;
             if self.iterations > MOST_ITERATIONS {
                 self.fail(&format!(
-                    "needs more than {MOST_ITERATIONS} loop iterations to be differentiated: give \
-                     the loop a shard that states its derivative, `#[shard(derivative = ..)]`"
+                    "needs more than {MOST_ITERATIONS} loop iterations to be unrolled. A loop stays a loop only \
+                     if it has no `return`, indexes no table, changes no `bool` and holds no other long loop"
                 ));
                 state = Some(locals);
                 break;

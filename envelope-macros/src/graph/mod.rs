@@ -14,6 +14,7 @@
 //! - An expression that cancels against itself, as in `x - x` or `x / x`, or that is multiplied by a
 //!   literal 0, may disappear even where it is undefined.
 //! - Products of a few values that are free of eta neither overflow nor underflow.
+//! - A free parameter is finite.
 //! - The sign of a zero does not matter.
 
 mod algebra;
@@ -28,6 +29,7 @@ mod finish;
 mod fold;
 mod log_scale;
 mod logarithm;
+pub mod loops;
 mod lower;
 mod parameter;
 mod power;
@@ -43,6 +45,7 @@ use crate::library::{Library, ShardId};
 use crate::op::Op;
 use crate::syntax::Type;
 use constants::ConstantNames;
+use loops::KeptLoop;
 use proc_macro2::Span;
 use range::Range;
 use std::collections::{BTreeSet, HashMap};
@@ -54,13 +57,18 @@ pub struct Id(usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
-    Eta,
-    /// Eta again, where it is known to lie in the link's domain.
-    EtaInDomain,
+    /// One of the row's predictors. Only a joint form has more than the first.
+    Eta(usize),
+    /// That predictor again, where it is known to lie in its domain.
+    EtaInDomain(usize),
     /// The exponential that a quick form is given.
     Power,
     /// The pooled odds of the rows that a quick form has already seen.
     Odds,
+    /// The counter of the kept loop with this number.
+    Counter(usize),
+    /// One of the values that such a loop carries from step to step.
+    Carried(usize, usize),
     Observed(usize),
     Param(usize),
     /// A parameter of the shard being compiled.
@@ -95,8 +103,10 @@ struct NodeRecord {
     level: Level,
     range: Range,
     is_flag: bool,
-    /// Whether it depends on what the graph's derivatives are taken in.
-    moves: bool,
+    /// A bit for each of the graph's variables that it depends on.
+    variables: u32,
+    /// The kept loop within which it changes from step to step, if there is one.
+    inside: Option<usize>,
     name: Option<LocalName>,
     site: CallSite,
 }
@@ -120,11 +130,18 @@ pub struct Graph<'a> {
     entries: Vec<NodeRecord>,
     ids: HashMap<Node, Id>,
     mode: Mode,
-    /// Derivatives are in this parameter, or else in eta.
+    /// The graph's one variable is this parameter. Otherwise its variables are the predictors.
     parameter: Option<usize>,
+    /// The variable in which derivatives are being taken.
+    variable: usize,
+    /// Each free parameter's predictor and value.
+    freed: Vec<(usize, Id)>,
     site: CallSite,
     depth: usize,
     iterations: usize,
+    loops: Vec<KeptLoop>,
+    /// Whether the body of a kept loop is being lowered.
+    is_in_loop: bool,
     /// The differences whose logarithms are being worked out.
     open_differences: usize,
     memo: HashMap<(Property, Id), Option<Id>>,
@@ -157,8 +174,8 @@ enum Property {
     Complement,
     LogScale,
     Factors,
-    Derivative,
-    Nearby,
+    Derivative(usize),
+    Nearby(usize),
     Merged,
 }
 
@@ -170,9 +187,13 @@ impl<'a> Graph<'a> {
             ids: HashMap::new(),
             mode: Mode::Rearranged,
             parameter: None,
+            variable: 0,
+            freed: Vec::new(),
             site,
             depth: 0,
             iterations: 0,
+            loops: Vec::new(),
+            is_in_loop: false,
             open_differences: 0,
             memo: HashMap::new(),
             row_conditions: Vec::new(),
@@ -282,8 +303,13 @@ impl<'a> Graph<'a> {
         self.mode == Mode::Rearranged
     }
 
+    /// A bit for each predictor that the node depends on.
+    pub fn variables(&self, id: Id) -> u32 {
+        self.entries[id.0].variables
+    }
+
     fn moves(&self, id: Id) -> bool {
-        self.entries[id.0].moves
+        self.variables(id) >> self.variable & 1 == 1
     }
 
     fn range(&self, id: Id) -> Range {
@@ -341,6 +367,9 @@ impl<'a> Graph<'a> {
             Node::Number(_) => (Level::Constant, false),
             Node::Flag(_) => (Level::Constant, true),
             Node::Input(Input::Param(_)) => (Level::Param, false),
+            Node::Input(Input::Counter(number)) if self.loops[*number].has_tables() => {
+                (Level::Param, false)
+            }
             Node::Input(Input::Observed(_)) => (Level::Row, false),
             Node::Input(Input::Argument { is_flag, .. }) => (Level::Eta, *is_flag),
             Node::Input(_) => (Level::Eta, false),
@@ -350,19 +379,40 @@ impl<'a> Graph<'a> {
                 (self.highest_level(arguments), returns == Some(Type::Flag))
             }
         };
-        let moves = match (self.parameter, &node) {
-            (None, _) => level == Level::Eta,
-            (Some(index), Node::Input(input)) => *input == Input::Param(index),
+        let variables = match (self.parameter, &node) {
             (_, Node::Op(_, operands) | Node::Call(_, operands)) => {
-                operands.iter().any(|&id| self.moves(id))
+                operands.iter().fold(0, |all, &id| all | self.variables(id))
             }
-            _ => false,
+            (_, Node::Input(Input::Counter(_))) => 0,
+            (_, &Node::Input(Input::Carried(number, index))) => {
+                self.loops[number].carried[index].variables
+            }
+            (Some(index), _) => u32::from(node == Node::Input(Input::Param(index))),
+            (_, Node::Input(Input::Eta(index) | Input::EtaInDomain(index))) => 1 << index,
+            _ => u32::from(level == Level::Eta),
+        };
+        let inside = match &node {
+            Node::Input(Input::Counter(number) | Input::Carried(number, _)) => Some(*number),
+            Node::Op(Op::Final, _) => None,
+            Node::Op(_, operands) | Node::Call(_, operands) => {
+                operands.iter().find_map(|&id| self.inside(id))
+            }
+            _ => None,
         };
         let id = Id(self.entries.len());
         let range = self.range_of(&node);
         let site = self.site.clone();
         self.ids.insert(node.clone(), id);
-        self.entries.push(NodeRecord { node, level, range, is_flag, moves, name: None, site });
+        self.entries.push(NodeRecord {
+            node,
+            level,
+            range,
+            is_flag,
+            variables,
+            inside,
+            name: None,
+            site,
+        });
         id
     }
 

@@ -21,12 +21,27 @@ impl Graph<'_> {
         self.parameter.is_some()
     }
 
+    /// Notes that this value of a parameter comes from this predictor.
+    pub fn free(&mut self, predictor: usize, value: Id) {
+        self.freed.push((predictor, value));
+    }
+
+    pub(super) fn is_free_parameter(&self, x: Id) -> bool {
+        self.freed.iter().any(|&(_, value)| value == x)
+    }
+
+    /// Whether the derivative that is being taken is in a parameter, or in a parameter's predictor.
+    pub(super) fn moves_a_parameter(&self) -> bool {
+        self.is_in_parameter() || self.freed.iter().any(|&(own, _)| own == self.variable)
+    }
+
     /// Whether a derivative in a parameter has failed or grown too long, so that no more calls should be opened.
     pub fn has_given_up(&mut self) -> bool {
-        if self.is_in_parameter() && self.failures.is_empty() && self.entries.len() > MOST_NODES {
+        let is_optional = self.is_in_parameter() || !self.freed.is_empty();
+        if is_optional && self.failures.is_empty() && self.entries.len() > MOST_NODES {
             self.fail(&format!("would take over {MOST_NODES} operations to differentiate: state the derivative of a shard"));
         }
-        self.is_in_parameter() && !self.failures.is_empty()
+        is_optional && !self.failures.is_empty()
     }
 
     pub(super) fn select_in_parameter(&mut self, operands: &[Id], slopes: &[Id]) -> Id {
@@ -65,8 +80,10 @@ impl Graph<'_> {
         if !self.moves(condition) || self.has_given_up() {
             return condition;
         }
-        self.remember(Property::Nearby, condition, |graph| Some(graph.moved(condition)))
-            .unwrap_or(condition)
+        self.remember(Property::Nearby(self.variable), condition, |graph| {
+            Some(graph.moved(condition))
+        })
+        .unwrap_or(condition)
     }
 
     fn moved(&mut self, condition: Id) -> Id {

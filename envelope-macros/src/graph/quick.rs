@@ -116,7 +116,7 @@ impl Graph<'_> {
     }
 
     fn is_eta(&self, id: Id) -> bool {
-        matches!(self.node(id), Node::Input(Input::Eta | Input::EtaInDomain))
+        matches!(self.node(id), Node::Input(Input::Eta(_) | Input::EtaInDomain(_)))
     }
 
     /// `a F(u) + b F(-u)` as `(a + b) F(±u)`, for rows in which just one of `a` and `b` is 0.
@@ -164,7 +164,7 @@ impl Graph<'_> {
             }
         });
         let rate = chosen?;
-        let eta = self.input(Input::Eta, Range::FINITE);
+        let eta = self.input(Input::Eta(0), Range::FINITE);
         let most = self.number(REACH);
         let exponent = self.raw(Op::Mul, &[rate, eta]);
         let room = self.sub(most, largest_shift);

@@ -2,8 +2,10 @@
 
 use super::{Graph, Id, Node};
 use crate::interpret;
+use crate::library::Shard;
 use crate::op::Op;
 use crate::syntax::{Expr, Kind};
+use envelope_shards::NMATH;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Range {
@@ -22,7 +24,12 @@ impl Range {
     pub const POSITIVE: Range = Range::between(0.0_f64.next_up(), f64::MAX);
     const ANY_NUMBER: Range = Range::between(f64::NEG_INFINITY, f64::INFINITY);
 
-    const fn between(low: f64, high: f64) -> Range {
+    /// The finite numbers strictly between two ends.
+    pub fn open([low, high]: [f64; 2]) -> Range {
+        Range::between(low.next_up(), high.next_down())
+    }
+
+    pub const fn between(low: f64, high: f64) -> Range {
         Range { low, high, nonzero: low > 0.0 || high < 0.0, maybe_nan: false }
     }
 
@@ -177,10 +184,24 @@ impl Graph<'_> {
             let has_pole = at_zero.is_infinite() || (id == "log1p" && argument.low <= -1.0);
             let range = range.nonzero_if(has_logarithm && range.low >= 0.0 && at_zero != 0.0);
             Range { maybe_nan: range.maybe_nan || has_pole, ..range }
-        } else if has_logarithm {
+        } else if has_logarithm || self.is_never_negative(id, &shard, arguments) {
             Range { low: 0.0, ..Range::UNKNOWN }
         } else {
             Range::UNKNOWN
+        }
+    }
+
+    /// Whether this is a power or a gamma function of a positive number, or a density or a probability of `nmath`.
+    fn is_never_negative(&self, id: &str, shard: &Shard, arguments: &[Id]) -> bool {
+        let Some(last) = arguments.len().checked_sub(1) else { return false };
+        match id {
+            "f64_powf" | "gammafn" => self.range(arguments[0]).is_positive(),
+            _ => {
+                NMATH.contains(&id)
+                    && id.starts_with(['d', 'p'])
+                    && shard.routine.locals[last] == "log"
+                    && self.is(arguments[last], 0.0)
+            }
         }
     }
 
@@ -191,10 +212,19 @@ impl Graph<'_> {
         let below = |a: Range, b: Range| {
             a.high < b.low || (a.high <= 0.0 && b.low >= 0.0 && (a.nonzero || b.nonzero))
         };
+        let never_reaches = |x, limit| {
+            self.is_free_parameter(x) && self.constant(limit).is_some_and(f64::is_infinite)
+        };
         let (always, never) = match op {
             Op::Less => (below(a, b), b.high <= a.low),
             Op::LessEq => (a.high <= b.low, below(b, a)),
-            _ => (left == right, below(a, b) || below(b, a)),
+            _ => (
+                left == right,
+                below(a, b)
+                    || below(b, a)
+                    || never_reaches(left, right)
+                    || never_reaches(right, left),
+            ),
         };
         if never { Some(false) } else { (always && !a.maybe_nan && !b.maybe_nan).then_some(true) }
     }

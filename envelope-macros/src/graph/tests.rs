@@ -21,7 +21,7 @@ fn lower(graph: &mut Graph, body: &str) -> Id {
     let found: Vec<_> = source.routine.paths().map(|path| Some(path_text(path).into())).collect();
     let shard = Shard::from_source(source, &"f#0".into(), &found);
     let arguments = [
-        graph.input(Input::Eta, Range::FINITE),
+        graph.input(Input::Eta(0), Range::FINITE),
         graph.input(Input::Observed(0), Range::FINITE),
         graph.input(Input::Observed(1), Range::POSITIVE),
     ];

@@ -1,6 +1,7 @@
 //! A `#[family]` declaration: its options, arguments and body.
 
-use super::body::{Parser, simple_name, supported_type};
+use super::arguments::Arguments;
+use super::body::Parser;
 use super::quotation::quotation;
 use super::shard::default_runtime;
 use super::{Expr, Routine, Type, path_text};
@@ -25,18 +26,42 @@ pub enum Role {
     Mu,
     LogMu,
     Log1mMu,
+    /// An ordinal row's chance of a level below its own (`lower`), or of one up to its own (`upper`).
+    Cumulative(Cut),
+    /// That cut less eta, before the inverse link is applied.
+    CutLessEta(Cut),
     /// An index into [`Declaration::observed`].
     Observed(usize),
     /// An index into [`Declaration::params`].
     Param(usize),
 }
 
+/// The cuts on either side of an ordinal row's level. Each has the number of its predictor.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cut {
+    Upper,
+    Lower,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Response {
+    #[default]
+    Number,
+    Ordinal,
+    Categorical,
+}
+
 pub const Y: usize = 0;
 pub const WT: usize = 1;
+/// A response with levels has two more columns, which the runtime fills.
+pub const LEVEL: usize = 2;
+pub const LEVELS: usize = 3;
 
 pub struct Variable {
     pub name: syn::Ident,
     pub condition: Option<TokenStream>,
+    /// The link that a parameter names for its predictor.
+    pub link: Option<Link>,
 }
 
 pub struct Link {
@@ -54,7 +79,8 @@ pub struct Declaration {
     pub quotation: String,
     pub routine: Rc<Routine>,
     pub roles: Vec<Role>,
-    /// `y`, `wt`, then the further columns.
+    pub response: Response,
+    /// `y`, `wt`, perhaps `level` and `levels`, and then the further columns.
     pub observed: Vec<Variable>,
     pub params: Vec<Variable>,
     pub links: Vec<Link>,
@@ -79,13 +105,13 @@ pub fn parse(
     read.errors.drain(..).for_each(|error| errors.push(error));
 
     let quotation = quotation(&function);
-    let mut arguments = Arguments::new();
+    let mut arguments = Arguments::new(read.response);
     for input in &mut function.sig.inputs {
         if let syn::FnArg::Typed(typed) = input {
             arguments.read(typed, errors);
         }
     }
-    if !arguments.roles.contains(&Role::Observed(Y)) {
+    if read.response == Response::Number && !arguments.roles.contains(&Role::Observed(Y)) {
         errors.on(&function.sig.ident, "the response is missing: add the argument `y: f64`");
     }
 
@@ -95,12 +121,16 @@ pub fn parse(
     }
     let body = parser.body(&function.block);
     let links = read.resolve_links(&mut parser);
-    let Arguments { roles, observed, params } = arguments;
+    let Arguments { response, roles, observed, mut params, parameter_links } = arguments;
+    for (param, path) in params.iter_mut().zip(parameter_links) {
+        param.link = path.and_then(|path| resolve_link(&path, &mut parser));
+    }
     Declaration {
         routine: Rc::new(parser.finish(body, Type::Number)),
         function,
         quotation,
         roles,
+        response,
         observed,
         params,
         links,
@@ -131,6 +161,7 @@ impl Declaration {
 
 #[derive(Default)]
 struct Options {
+    response: Response,
     links: Vec<syn::Path>,
     all_concave: Option<Span>,
     concave: Vec<syn::Path>,
@@ -146,6 +177,14 @@ impl Options {
             "link" => self.links.extend(paths(&option)?),
             "log_concave" if option.input.peek(syn::Token![=]) => self.concave = paths(&option)?,
             "log_concave" => self.all_concave = Some(option.path.span()),
+            "response" => {
+                let kind: syn::Path = option.value()?.parse()?;
+                match path_text(&kind).as_str() {
+                    "ordinal" => self.response = Response::Ordinal,
+                    "categorical" => self.response = Response::Categorical,
+                    _ => self.reject(kind, "`response` is `ordinal` or `categorical`".to_owned()),
+                }
+            }
             "crate" => self.runtime = Some(option.value()?.parse()?),
             "__on_demand" => self.is_on_demand = true,
             "max_l2" => {
@@ -159,7 +198,7 @@ impl Options {
                 }
             }
             name => {
-                let known = "`link`, `log_concave`, `max_l2` and `crate`";
+                let known = "`link`, `log_concave`, `response`, `max_l2` and `crate`";
                 self.reject(&option.path, format!("unknown option `{name}`: there are {known}"));
                 while !option.input.is_empty() && !option.input.peek(syn::Token![,]) {
                     option.input.parse::<proc_macro2::TokenTree>()?;
@@ -181,19 +220,17 @@ impl Options {
                 parser.errors.on(path, format!("the link `{name}` is listed twice"));
                 continue;
             }
-            let callee = if LINKS.contains(&path_text(path).as_str()) {
-                Some(parser.built_in_callee(format!("{name}_link")))
-            } else {
-                parser.callee(path)
-            };
             let claimed = self.concave.iter().find(|claimed| last_name(claimed) == name);
             let log_concave = claimed.map(Spanned::span).or(self.all_concave);
-            links.extend(callee.map(|callee| Link {
-                name,
-                span: path.span(),
-                callee,
-                log_concave,
-            }));
+            if let Some(claim) = log_concave.filter(|_| self.response != Response::Number) {
+                let message = "a response with levels has no exact draws, so drop this claim";
+                parser.errors.at(claim, message);
+            }
+            if self.response == Response::Categorical && path_text(path) != "logit" {
+                let message = "a categorical family's eta is a log odds, so its link is `logit`";
+                parser.errors.on(path, message);
+            }
+            links.extend(resolve_link(path, parser).map(|link| Link { log_concave, ..link }));
         }
         for claimed in &self.concave {
             if !self.links.iter().any(|link| last_name(link) == last_name(claimed)) {
@@ -202,6 +239,16 @@ impl Options {
         }
         links
     }
+}
+
+fn resolve_link(path: &syn::Path, parser: &mut Parser) -> Option<Link> {
+    let name = last_name(path);
+    let callee = if LINKS.contains(&path_text(path).as_str()) {
+        parser.built_in_callee(format!("{name}_link"))
+    } else {
+        parser.callee(path)?
+    };
+    Some(Link { name, span: path.span(), callee, log_concave: None })
 }
 
 fn last_name(path: &syn::Path) -> String {
@@ -222,76 +269,4 @@ fn paths(option: &ParseNestedMeta) -> syn::Result<Vec<syn::Path>> {
     let list;
     syn::bracketed!(list in value);
     Ok(list.parse_terminated(one, syn::Token![,])?.into_iter().collect())
-}
-
-struct Arguments {
-    roles: Vec<Role>,
-    observed: Vec<Variable>,
-    params: Vec<Variable>,
-}
-
-impl Arguments {
-    fn new() -> Self {
-        let variable =
-            |name| Variable { name: syn::Ident::new(name, Span::call_site()), condition: None };
-        let observed = vec![variable("y"), variable("wt")];
-        Arguments { roles: Vec::new(), observed, params: Vec::new() }
-    }
-
-    fn read(&mut self, argument: &mut syn::PatType, errors: &mut Diagnostics) {
-        let is_ours = |attribute: &mut syn::Attribute| {
-            attribute.path().is_ident("obs") || attribute.path().is_ident("param")
-        };
-        let marks: Vec<_> = argument.attrs.extract_if(.., is_ours).collect();
-        if let Some(extra) = marks.get(1) {
-            errors.on(extra, "one attribute is enough: join conditions with `&&`");
-        }
-        if supported_type(&argument.ty).is_some_and(|ty| ty != Type::Number)
-            || matches!(*argument.ty, syn::Type::Reference(_))
-        {
-            errors.on(&argument.ty, "a family's arguments are `f64`: pass an indicator as 0 or 1");
-        }
-        let Some(name) = simple_name(&argument.pat) else { return };
-        let mark = marks.first();
-        let is_param = mark.is_some_and(|mark| mark.path().is_ident("param"));
-        let condition = mark.and_then(|mark| errors.keep(condition(mark)).flatten());
-        let variable = Variable { name: name.clone(), condition };
-        let role = match name.unraw().to_string().as_str() {
-            "y" => Role::Observed(Y),
-            "wt" => Role::Observed(WT),
-            "eta" => Role::Eta,
-            "mu" => Role::Mu,
-            "log_mu" => Role::LogMu,
-            "log1m_mu" => Role::Log1mMu,
-            _ if is_param => Role::Param(self.params.len()),
-            _ => Role::Observed(self.observed.len()),
-        };
-        match (role, mark) {
-            (Role::Param(_), _) => self.params.push(variable),
-            (Role::Observed(index @ (Y | WT)), _) if !is_param => self.observed[index] = variable,
-            (Role::Observed(_), Some(_)) if !is_param => self.observed.push(variable),
-            (Role::Observed(_), None) => {
-                let known = "use `y`, `wt`, `eta`, `mu`, `log_mu` or `log1m_mu`, or mark it \
-                             `#[param]` (one number) or `#[obs]` (a column)";
-                errors.on(name, format!("unknown argument `{name}`: {known}"));
-                self.observed.push(variable);
-            }
-            (_, Some(mark)) => {
-                errors.on(mark, format!("`{name}` has a fixed meaning and cannot be marked so"));
-            }
-            (_, None) => {}
-        }
-        self.roles.push(role);
-    }
-}
-
-fn condition(mark: &syn::Attribute) -> syn::Result<Option<TokenStream>> {
-    if let syn::Meta::Path(_) = mark.meta {
-        return Ok(None);
-    }
-    let tokens = &mark.meta.require_list()?.tokens;
-    match syn::parse2::<syn::Expr>(tokens.clone()) {
-        Ok(_) => Ok(Some(tokens.clone())),
-        Err(_) => Err(syn::Error::new_spanned(mark, "write one condition, as in `(x > 0.0)`")),
-    }
 }

@@ -1,5 +1,6 @@
 //! Parsing: from the author's tokens to a small tree in which locals and callees are numbered.
 
+mod arguments;
 mod body;
 mod expression;
 pub mod family;

@@ -1,12 +1,14 @@
 //! One call that tests a family against its own declaration.
 
+mod lines;
 mod rounding;
 mod rows;
 
 use crate::family::Definition;
-use crate::{Data, Engine, Error, ErrorKind, Family, Hessians, Model, Prior};
-use nalgebra::{DMatrix, DVector};
-use rounding::rounding_error;
+use crate::model::Joint;
+use crate::{Data, Engine, Error, ErrorKind, Family, Hessians, Model};
+use lines::Line;
+use nalgebra::DMatrix;
 use std::cell::LazyCell;
 use std::fmt;
 
@@ -73,6 +75,9 @@ impl fmt::Display for FamilyCheck {
 /// function that rustc compiled, both derivatives with finite differences, and an OpenCL device, if there
 /// is one, with the CPU. It also tests a `log_concave` claim, out to eta = ±30.
 ///
+/// If the data [free a parameter](Data::predictor), or the response has levels, it tests the joint form in the
+/// same way: along each predictor, and along each pair of them.
+///
 /// Where the plain function's own rounding can explain a difference, as in the tail of a difference of
 /// two probabilities, the point is counted as [imprecise](FamilyCheck::imprecise_points) and is no fault.
 ///
@@ -95,29 +100,33 @@ pub fn check_family<F: Family>(family: F, data: &Data) -> Result<FamilyCheck, Er
 
 fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<FamilyCheck, Error> {
     let observed = data.observed(family, params)?;
-    let flat = Prior::normal(DVector::zeros(1), DMatrix::repeat(1, 1, f64::MIN_POSITIVE))?;
+    if data.is_joint(family) {
+        Joint::new(family, params, data.clone(), &observed)?;
+    }
     let device = Engine::opencl();
     let mut outcome =
         FamilyCheck { comparisons: 0, imprecise: Vec::new(), device: Ok(String::new()) };
     for row in rows::informative_rows(family, params, &observed) {
         let mut obs = Vec::new();
         observed.read(row, &mut obs);
-        let in_row = |error: Error| {
-            let message = format!(
-                "{} ({}), on row {row} of the data by itself: {error}",
-                family.facts.name, family.facts.link
-            );
-            Error::new(error.kind(), message).about("data", Some(row))
-        };
-        let model = Model::build(family, params, &data.single_row(row), &flat)
+        let lines = Line::through(family, params, data, &observed, row)
             .map_err(|error| error.moved_to(row))?;
-        let trial = RowCheck { model, params, row, obs };
-        trial.compare_with_declaration(&mut outcome).map_err(in_row)?;
-        trial.test_concavity().map_err(in_row)?;
-        outcome.device = match &device {
-            Ok(engine) => Ok(trial.compare_with_device(engine).map_err(in_row)?),
-            Err(absence) => Err(absence.to_string()),
-        };
+        for (line, model) in lines {
+            let in_row = |error: Error| {
+                let message = format!(
+                    "{} ({}), on row {row} of the data by itself{}: {error}",
+                    family.facts.name, family.facts.link, line.description
+                );
+                Error::new(error.kind(), message).about("data", Some(row))
+            };
+            let trial = RowCheck { model, line: &line, row, obs: &obs };
+            trial.compare_with_declaration(&mut outcome).map_err(in_row)?;
+            trial.test_concavity().map_err(in_row)?;
+            outcome.device = match &device {
+                Ok(engine) => Ok(trial.compare_with_device(engine).map_err(in_row)?),
+                Err(absence) => Err(absence.to_string()),
+            };
+        }
     }
     if outcome.comparisons == 0 && !outcome.imprecise.is_empty() {
         let message = format!(
@@ -136,12 +145,12 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
     Ok(outcome)
 }
 
-/// One row, with eta as the only coefficient.
+/// One row, with eta as the only coefficient. In a joint form, that stands for the distance along a line.
 struct RowCheck<'a> {
     model: Model,
-    params: &'a [f64],
+    line: &'a Line,
     row: usize,
-    obs: Vec<f64>,
+    obs: &'a [f64],
 }
 
 fn fault(eta: f64, problem: String) -> Result<(), Error> {
@@ -158,7 +167,10 @@ impl RowCheck<'_> {
         let fits = |&eta: &f64| {
             eta.is_finite() && ((self.model.family.inverse_link)(eta) - y).abs() < 1e-9 * y.abs()
         };
-        let fitted = [y, y.ln(), 1.0 / y, y.sqrt()].into_iter().find(fits);
+        let fitted = [y, y.ln(), 1.0 / y, y.sqrt()]
+            .into_iter()
+            .find(fits)
+            .filter(|_| !self.line.moves_a_parameter);
         MODERATE_ETAS
             .into_iter()
             .chain(fitted.into_iter().flat_map(|eta| [0.93 * eta, 1.011 * eta]))
@@ -166,7 +178,8 @@ impl RowCheck<'_> {
     }
 
     fn all_etas(&self) -> Vec<f64> {
-        let mut etas = [&self.moderate_etas()[..], &FAR_ETAS].concat();
+        let far = if self.line.moves_a_parameter { &[][..] } else { &FAR_ETAS };
+        let mut etas = [&self.moderate_etas()[..], far].concat();
         etas.sort_by(f64::total_cmp);
         etas
     }
@@ -176,15 +189,13 @@ impl RowCheck<'_> {
     }
 
     fn compare_with_declaration(&self, outcome: &mut FamilyCheck) -> Result<(), Error> {
-        let family = self.model.family;
         for eta in self.moderate_etas() {
             let step = 1e-4 * eta.abs().max(1e-8);
             let out = self.on_cpu(&STENCIL.map(|multiple| eta + multiple * step))?;
             let generated = -out.values()[0];
-            let declared =
-                (family.declared)(self.params, &self.obs, eta, (family.inverse_link)(eta));
-            let rounding = LazyCell::new(|| rounding_error(family, self.params, &self.obs, eta));
-            let is_outside_domain = family.has_domain && generated.is_infinite();
+            let declared = self.line.declared(&self.model, self.obs, eta);
+            let rounding = LazyCell::new(|| self.line.rounding_error(&self.model, self.obs, eta));
+            let is_outside_domain = self.model.compiled().has_domain && generated.is_infinite();
             let is_smooth = out.values().iter().all(|value| value.is_finite());
             if declared.is_finite() && !is_outside_domain {
                 if agree(generated, declared) {
@@ -214,7 +225,7 @@ impl RowCheck<'_> {
     /// Tests a claim of log-concavity. It compares successive slopes too, since the curvature misses a
     /// kink.
     fn test_concavity(&self) -> Result<(), Error> {
-        if !self.model.family.facts.log_concave {
+        if !self.model.is_log_concave() {
             return Ok(());
         }
         let etas = self.all_etas();

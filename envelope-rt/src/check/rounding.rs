@@ -1,21 +1,21 @@
 //! How far rounding can move the result of a family's plain function.
 
-use crate::family::Definition;
+use crate::family::Round;
 
 /// The relative error that one step may have. `nmath` states 1e-14.
 const STEP_ERROR: f64 = 1e-14;
 
 /// The sum of what each step's rounding, underflow or overflow can do to the result. It is infinite if
 /// one of them can make the result undefined.
-pub fn rounding_error(family: &Definition, params: &[f64], obs: &[f64], eta: f64) -> f64 {
+pub fn rounding_error(as_written: impl Fn(Round) -> f64) -> f64 {
     let mut steps = 0;
-    let result = (family.code.as_written)(params, obs, eta, &mut |value| {
+    let result = as_written(&mut |value| {
         steps += 1;
         value
     });
     let effect = |step: usize, direction: f64| {
         let mut count = 0;
-        let moved = (family.code.as_written)(params, obs, eta, &mut |value| {
+        let moved = as_written(&mut |value| {
             count += 1;
             if count == step { nudged(value, direction) } else { value }
         });

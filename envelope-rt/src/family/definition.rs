@@ -1,7 +1,11 @@
 //! What `#[family]` generates, as the runtime sees it.
 
 use super::code::Code;
-use crate::Error;
+use super::joint::{JointCode, JointLikelihood};
+use super::likelihood::Round;
+use super::link::ParameterLink;
+use crate::simd::Column;
+use crate::{Error, ErrorKind};
 
 /// The values of a family's parameters, in the order of their declaration.
 pub type Params = Vec<f64>;
@@ -81,6 +85,18 @@ impl Facts {
     }
 }
 
+/// What a family takes its response to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Response {
+    /// A number.
+    Number,
+    /// One of some ordered levels. The design's coefficients are followed by a cut between each two levels.
+    Ordinal,
+    /// One of some unordered levels. Each level but the first has coefficients of its own for the design.
+    Categorical,
+}
+
 /// A parameter or a column.
 #[doc(hidden)]
 pub struct Variable {
@@ -93,17 +109,22 @@ pub struct Variable {
 #[doc(hidden)]
 pub struct Definition {
     pub facts: Facts,
+    pub response: Response,
     pub params: &'static [Variable],
-    /// `y`, `wt`, then the further columns.
+    /// `y`, `wt`, perhaps `level` and `levels`, and then the further columns.
     pub observed: &'static [Variable],
     pub inverse_link: fn(f64) -> f64,
     /// Whether the link rules out some values of eta.
     pub has_domain: bool,
-    /// The weighted log-likelihood as rustc compiled it, from parameters, observed values, eta and mu.
-    pub declared: fn(&[f64], &[f64], f64, f64) -> f64,
+    /// The weighted log-likelihood as rustc compiled it, from parameters, observed values and predictors.
+    pub declared: fn(&[f64], &[f64], &[f64]) -> f64,
     pub hidden_shard: fn() -> HiddenShard,
     /// For each parameter: the derivative in it as a likelihood of its own, or why there is none.
     pub derivatives: &'static [Result<Definition, &'static str>],
+    /// For each parameter: its link if it can be freed, or why it cannot.
+    pub links: &'static [Result<ParameterLink, &'static str>],
+    pub joint: Option<&'static JointForm>,
+    /// The loops with all parameters fixed. A response with levels has none.
     pub code: Code,
 }
 
@@ -122,13 +143,16 @@ impl Definition {
             likelihood_source: "",
             shards: &[],
         },
+        response: Response::Number,
         params: &[],
         observed: &[],
         inverse_link: |eta| eta,
         has_domain: false,
-        declared: |_, _, _, _| f64::NAN,
+        declared: |_, _, _| f64::NAN,
         hidden_shard: || None,
         derivatives: &[],
+        links: &[],
+        joint: None,
         code: Code::REJECTED,
     };
 
@@ -156,6 +180,20 @@ impl Definition {
         position.ok_or_else(|| self.misnamed(parameter, "not a parameter"))
     }
 
+    /// The position among the observed columns of the first that the user names.
+    pub(crate) fn first_further(&self) -> usize {
+        if self.response == Response::Number { 2 } else { 4 }
+    }
+
+    pub(crate) fn link_of(&self, parameter: &str) -> Result<ParameterLink, Error> {
+        self.links[self.position(parameter)?].map_err(|cause| {
+            let name = self.facts.name;
+            let message =
+                format!("`{parameter}` cannot be freed in the family {name}, because {cause}");
+            Error::new(ErrorKind::Undefined, message).about(parameter, None)
+        })
+    }
+
     pub fn check_params(&self, values: &[f64]) -> Result<(), Error> {
         let named = || self.params.iter().zip(values);
         if let Some((param, value)) = named().find(|(_, value)| !value.is_finite()) {
@@ -176,5 +214,51 @@ impl Definition {
 
     pub(crate) fn breach(&self, variable: &Variable, value: f64) -> String {
         format!("is {value:?}, but the family {} needs `{}`", self.facts.name, variable.condition)
+    }
+}
+
+/// What `#[family]` generates for a joint form.
+#[doc(hidden)]
+pub struct JointForm {
+    /// Its programs and its hoisting. The loops here move only the first predictor, with the others frozen, which
+    /// lets the search for a mode on a kink or an edge treat it as any other family.
+    pub(crate) definition: Definition,
+    pub(crate) code: JointCode,
+    pub(crate) merged_columns: &'static [&'static [usize]],
+    pub(crate) merged_coefficients: fn(&[f64], &[f64], &mut [f64]),
+    pub(crate) as_written: fn(&[f64], &[f64], &[f64], Round) -> f64,
+}
+
+impl JointForm {
+    pub const fn of<F: Family, L: JointLikelihood>(
+        [program, single_program]: [&'static str; 2],
+        shards: &'static [&'static str],
+        has_domain: bool,
+    ) -> JointForm {
+        let code = Code {
+            row_width: L::ROW_WIDTH,
+            shared_width: L::SHARED_WIDTH,
+            operations: L::OPERATIONS,
+            cost: L::COST,
+            share: L::share,
+            hoist: L::hoist,
+            slopes: |isa, panel, etas, values| {
+                let code = JointCode::of::<L>();
+                code.frozen(code.slopes, isa, panel, etas, values);
+            },
+            curvatures: |isa, panel, etas| {
+                let code = JointCode::of::<L>();
+                code.frozen(code.curvatures, isa, panel, etas, &mut Column::default());
+            },
+            ..Code::REJECTED
+        };
+        let facts = Facts { program, single_program, shards, ..Facts::of::<F>() };
+        JointForm {
+            definition: Definition { facts, has_domain, code, ..Definition::REJECTED },
+            code: JointCode::of::<L>(),
+            merged_columns: L::MERGED_COLUMNS,
+            merged_coefficients: L::merged_coefficients,
+            as_written: L::as_written,
+        }
     }
 }

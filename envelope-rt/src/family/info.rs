@@ -1,7 +1,8 @@
 //! What a table knows about a family.
 
-use super::definition::Definition;
-use crate::Precision;
+use super::definition::{Definition, Response};
+use super::link::ParameterLink;
+use crate::{Error, Precision};
 use std::fmt;
 
 /// One family and link of a [`DispatchTable`](crate::DispatchTable), for programs that choose at run time.
@@ -26,7 +27,7 @@ impl FamilyInfo {
         self.0.facts.link
     }
 
-    /// Whether the [`Sampler`](crate::Sampler) takes it.
+    /// As [`Family::LOG_CONCAVE`](crate::Family::LOG_CONCAVE).
     pub fn is_log_concave(&self) -> bool {
         self.0.facts.log_concave
     }
@@ -43,7 +44,21 @@ impl FamilyInfo {
 
     /// The names of the columns that it needs from [`Data::column`](crate::Data::column).
     pub fn columns(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.0.observed.iter().map(|column| column.name).filter(|name| !["y", "wt"].contains(name))
+        self.0.observed.iter().skip(self.0.first_further()).map(|column| column.name)
+    }
+
+    /// What it takes its response to be.
+    pub fn response(&self) -> Response {
+        self.0.response
+    }
+
+    /// The link that a parameter has when [`Data::predictor`](crate::Data::predictor) frees it.
+    ///
+    /// # Errors
+    ///
+    /// Returns an error if the family has no such parameter, or if that cannot be freed.
+    pub fn parameter_link(&self, name: &str) -> Result<ParameterLink, Error> {
+        self.0.link_of(name)
     }
 
     /// The condition that is declared on `y`, `wt`, a column or a parameter, if there is one.

@@ -25,6 +25,8 @@ pub trait Likelihood {
     /// Whether a short build matters more than speed.
     const IS_MINOR: bool = false;
     const OPERATIONS: usize;
+    /// What a row takes to run, in operations. Loops and scalar code make that more than the length of its code.
+    const COST: usize = Self::OPERATIONS;
     /// The number of operations in the quick form, or 0 if there is none.
     const QUICK_OPERATIONS: usize = 0;
     const HAS_POWER: bool = false;

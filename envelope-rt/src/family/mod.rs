@@ -4,14 +4,20 @@ mod code;
 mod constants;
 mod definition;
 mod info;
+mod joint;
 mod likelihood;
+mod link;
 mod passes;
 mod prior_rows;
 
 pub use code::Code;
 pub use constants::{ModelConstants, RowSummary};
-pub use definition::{Definition, Facts, Family, HiddenShard, Params, Variable};
+pub use definition::{
+    Definition, Facts, Family, HiddenShard, JointForm, Params, Response, Variable,
+};
 pub use info::FamilyInfo;
+pub use joint::{JointCode, JointLikelihood, JointPanel, Place, pair};
 pub use likelihood::{Likelihood, Round, Row};
+pub use link::ParameterLink;
 pub use passes::{FactorTable, Factors, Panel, PanelRun};
-pub use prior_rows::{PRIOR_ROW_CODE, PRIOR_ROW_WIDTH, PriorRow};
+pub use prior_rows::{JOINT_PRIOR_ROW_CODE, PRIOR_ROW_CODE, PRIOR_ROW_WIDTH, PriorRow};

@@ -6,7 +6,7 @@ use crate::simd::{Column, Lanes, PANEL_ROWS, Pair, Quad, Task, vectors};
 use std::marker::PhantomData;
 
 /// Past this many operations, narrower vectors keep compile time and stack use in bounds.
-const LONG_CODE: usize = 300;
+pub const LONG_CODE: usize = 300;
 
 /// An unoptimised build gives every temporary its own place on the stack.
 const fn needs_scalars<L: Likelihood>() -> bool {

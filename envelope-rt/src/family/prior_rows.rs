@@ -5,12 +5,14 @@
 
 use super::code::Code;
 use super::constants::RowSummary;
+use super::joint::{JointCode, JointLikelihood, Place};
 use super::likelihood::{Likelihood, Row};
 use crate::simd::Lanes;
 
 /// The numbers in a [`PriorRow`].
 pub const PRIOR_ROW_WIDTH: usize = 6;
 pub static PRIOR_ROW_CODE: Code = Code::of::<PriorRow>();
+pub const JOINT_PRIOR_ROW_CODE: JointCode = JointCode::of::<PriorRow>();
 
 /// The term `rate |eta| + power ln(1 + narrowness eta^2) - offset eta^2 / 2`, from `lower` to `upper`.
 #[derive(Clone, Copy, Debug)]
@@ -75,5 +77,28 @@ impl Likelihood for PriorRow {
         let [power, narrowness, offset] = [row.get(1), row.get(2), row.get(3)];
         let share = V::splat(1.0) / (V::splat(1.0) + narrowness * eta * eta);
         (power + power) * narrowness * share * (share + share - V::splat(1.0)) - offset
+    }
+}
+
+/// In a joint model, such a row uses the first predictor alone.
+impl JointLikelihood for PriorRow {
+    const IS_DEBUG_BUILD: bool = false;
+    const OPERATIONS: usize = 0;
+    const ROW_WIDTH: usize = PRIOR_ROW_WIDTH;
+    const SHARED_WIDTH: usize = 0;
+    const PREDICTORS: usize = 1;
+
+    #[inline(always)]
+    fn slopes<V: Lanes>(mut place: Place, row: impl Row<V>, shared: &[f64]) -> V {
+        let [eta] = place.load();
+        let (value, slope) = Self::slope(eta, row, shared, V::splat(0.0));
+        place.store([slope]);
+        value
+    }
+
+    #[inline(always)]
+    fn curvatures<V: Lanes>(mut place: Place, row: impl Row<V>, shared: &[f64]) {
+        let [eta] = place.load();
+        place.store([Self::curvature(eta, row, shared)]);
     }
 }

@@ -37,20 +37,18 @@ pub enum Scale {
 }
 
 impl Fit {
+    pub fn at_mode(frame: Frame) -> Fit {
+        let mode = frame.centre.clone();
+        Fit { frame, mode, has_edges: false, has_kinks: false, scale: Scale::AtMode }
+    }
+
     /// The normal approximation at the mode, or the smoothed one if the mode is on a kink.
     pub fn new(rows: &Rows) -> Result<Fit, Error> {
         if let Some(mut frame) = start(rows)
             && descend(rows, &LikelihoodTerms::plain(rows), &mut frame, NEWTON_STEPS)
             && !rows.overlooks_a_prior(&frame)
         {
-            let mode = frame.centre.clone();
-            return Ok(Fit {
-                frame,
-                mode,
-                has_edges: false,
-                has_kinks: false,
-                scale: Scale::AtMode,
-            });
+            return Ok(Fit::at_mode(frame));
         }
         Fit::within_edges(rows)
     }

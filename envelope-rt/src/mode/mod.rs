@@ -5,6 +5,7 @@
 mod domain;
 mod fit;
 mod frame;
+mod joint;
 mod kinks;
 mod moments;
 mod newton;
@@ -13,6 +14,7 @@ mod rays;
 pub mod refusals;
 mod rows;
 mod search;
+mod smooth;
 mod standard;
 mod start;
 mod terms;

@@ -132,7 +132,7 @@ impl View {
                 if f64::is_finite(value + part.value) {
                     let design = self.design(block);
                     from_rows.gemv_tr(1.0, &design, &part.slopes, 1.0);
-                    add_curvature(&mut hessian, &design, &part.curvatures);
+                    add_curvature(&mut hessian, &design, &part.curvatures, block.len());
                 }
                 (value + part.value, floor + part.floor, from_rows, hessian)
             });
@@ -160,9 +160,25 @@ pub fn spreads(design: &DMatrix<f64>) -> DVector<f64> {
     squares.map(f64::sqrt)
 }
 
-fn add_curvature(hessian: &mut DMatrix<f64>, design: &DMatrix<f64>, curvatures: &DVector<f64>) {
+fn add_curvature(
+    hessian: &mut DMatrix<f64>,
+    design: &DMatrix<f64>,
+    curvatures: &DVector<f64>,
+    rows: usize,
+) {
     let mut weighted = design.clone();
-    weighted.column_iter_mut().for_each(|mut column| column.component_mul_assign(curvatures));
+    let diagonal = curvatures.rows(0, design.nrows());
+    weighted.column_iter_mut().for_each(|mut column| column.component_mul_assign(&diagonal));
+    let size = design.nrows() / rows;
+    let pairs = (0..size).flat_map(|j| (0..j).map(move |other| [j, other]));
+    for ([j, other], mixed) in pairs.zip(curvatures.as_slice()[design.nrows()..].chunks(rows)) {
+        for (mut target, source) in weighted.column_iter_mut().zip(design.column_iter()) {
+            for (row, curvature) in mixed.iter().enumerate() {
+                target[j * rows + row] += curvature * source[other * rows + row];
+                target[other * rows + row] += curvature * source[j * rows + row];
+            }
+        }
+    }
     if design.ncols() < FEW_COLUMNS {
         hessian.gemm_tr(1.0, &weighted, design, 1.0);
     } else {
@@ -179,6 +195,15 @@ impl Local {
             hessian.set_diagonal(&(self.hessian.diagonal() * (1.0 + ridge)));
             hessian.cholesky()
         })
+    }
+
+    /// The factor of the Hessian whose eigenvalues are all made positive.
+    fn cautious_factor(&self) -> Option<Cholesky<f64, Dyn>> {
+        let mut eigen =
+            self.hessian.clone().try_symmetric_eigen(f64::EPSILON, 100 * self.gradient.len())?;
+        let least = RIDGES[1] * eigen.eigenvalues.amax();
+        eigen.eigenvalues.apply(|value| *value = value.abs().max(least));
+        eigen.recompose().cholesky()
     }
 
     /// Finds a multiple of `direction` that lowers the objective. `value` gives the objective after a
@@ -224,9 +249,11 @@ pub fn descend(rows: &Rows, terms: &impl Terms, frame: &mut Frame, steps: usize)
             return false;
         }
         let view = View::new(rows, frame);
-        let Some((local, factor)) =
-            view.local(terms, &origin).and_then(|local| local.factor().map(|f| (local, f)))
-        else {
+        let factored = |local: Local| {
+            let cautious = || terms.is_cautious().then(|| local.cautious_factor()).flatten();
+            local.factor().or_else(cautious).map(|factor| (local, factor))
+        };
+        let Some((local, factor)) = view.local(terms, &origin).and_then(factored) else {
             frame.centre = last_usable;
             return false;
         };

@@ -1,11 +1,12 @@
 //! Looks for the separate modes of a posterior that is not log-concave.
 
-use super::fit::{Fit, Scale};
+use super::fit::Fit;
 use super::frame::Frame;
+use super::joint;
 use super::newton::{View, descend};
 use super::rays::{Outpost, outposts};
 use super::rows::{LikelihoodTerms, Rows};
-use super::search::{Curved, converge};
+use super::smooth::{Curved, converge};
 use super::start::{start, value_at};
 use crate::Error;
 use crate::backend::random::{PILOT_PASS, Purpose, Stream};
@@ -34,24 +35,23 @@ pub struct Peak {
     pub share: f64,
 }
 
-fn at_mode(frame: Frame) -> Fit {
-    Fit {
-        mode: frame.centre.clone(),
-        frame,
-        has_edges: false,
-        has_kinks: false,
-        scale: Scale::AtMode,
-    }
-}
-
 /// The modes that searches from many starts find, the heaviest first.
 pub fn peaks(rows: &Rows, seed: u64) -> Result<Vec<Peak>, Error> {
-    let converged = start(rows).and_then(|mut frame| converge(rows, &mut frame).then_some(frame));
-    let first = converged.map_or_else(|| Fit::within_edges(rows), |frame| Ok(at_mode(frame)))?;
+    let first = match &rows.model.joint {
+        Some(own) => {
+            let guess = rows.guess.clone().filter(|guess| value_at(rows, guess).is_finite());
+            joint::search(rows, own, guess)?.0
+        }
+        None => {
+            let converged =
+                start(rows).and_then(|mut frame| converge(rows, &mut frame).then_some(frame));
+            converged.map_or_else(|| Fit::within_edges(rows), |frame| Ok(Fit::at_mode(frame)))?
+        }
+    };
     let cautious = Curved(LikelihoodTerms::plain(rows), f64::abs);
     let search = |mut frame: Frame| {
         descend(rows, &cautious, &mut frame, SEARCH_STEPS);
-        at_mode(frame)
+        Fit::at_mode(frame)
     };
     let search_all = |frames: Vec<Frame>| in_parallel(frames, search);
     let from = |centre| Frame { centre, ..first.frame.clone() };
@@ -70,7 +70,9 @@ pub fn peaks(rows: &Rows, seed: u64) -> Result<Vec<Peak>, Error> {
     keep_separate(rows, &mut kept, found);
     // A plateau never comes first, since the chains are tuned at the first peak.
     kept.extend(
-        plateau.map(|Outpost { frame, log_share, .. }| (top + log_share.min(0.0), at_mode(frame))),
+        plateau.map(|Outpost { frame, log_share, .. }| {
+            (top + log_share.min(0.0), Fit::at_mode(frame))
+        }),
     );
     rows.monitor.check()?;
 

@@ -5,7 +5,7 @@ use super::frame::Frame;
 use super::refusals::false_claim;
 use super::terms::{EXACT, RowTerms, Terms};
 use crate::backend::{Host, Monitor};
-use crate::model::{ByRow, Probes};
+use crate::model::{ByRow, JointRows, Probes};
 use crate::{Engine, Error, Model};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
@@ -50,6 +50,40 @@ impl Rows {
             by_row: engine.host.by_row(),
             model: model.clone(),
         })
+    }
+
+    /// Another model, whose normal prior is given here, with the same count of evaluations.
+    pub fn replaced(
+        &self,
+        model: Model,
+        prior_mean: DVector<f64>,
+        prior_root: DMatrix<f64>,
+    ) -> Rows {
+        Rows {
+            host: self.host.clone(),
+            by_row: self.by_row,
+            model,
+            prior_mean,
+            prior_root,
+            guess: None,
+            edges: OnceLock::new(),
+            monitor: self.monitor.clone(),
+        }
+    }
+
+    /// The terms of a block, if the model is joint. Without `is_second`, they have no curvatures.
+    fn joint_terms(
+        &self,
+        block: &Range<usize>,
+        etas: &DVector<f64>,
+        is_second: bool,
+    ) -> Option<RowTerms> {
+        let JointRows { values, slopes, mut curvatures } =
+            self.by_row.joint(&self.model, self.model.joint.as_ref()?, block, etas, is_second);
+        self.count_at(block, 1);
+        curvatures.apply(|c| *c = if c.is_finite() { *c } else { 0.0 });
+        let value = if self.monitor.poll().is_ok() { values.sum() } else { f64::NAN };
+        Some(RowTerms { value, floor: value, slopes, curvatures })
     }
 
     pub fn count(&self, evaluations: usize) {
@@ -174,11 +208,22 @@ impl Terms for LikelihoodTerms<'_> {
         if self.blur.is_some() { BLURRED_DECREMENT } else { EXACT }
     }
 
+    /// A joint model's curvatures are its true ones, which may be negative.
+    fn is_cautious(&self) -> bool {
+        self.rows.model.joint.is_some()
+    }
+
     fn value(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {
+        if let Some(terms) = self.rows.joint_terms(block, etas, false) {
+            return terms.value;
+        }
         self.run(block, etas, |_, _| {}) + self.barrier_at(block, etas)
     }
 
     fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
+        if let Some(terms) = self.rows.joint_terms(block, etas, true) {
+            return terms;
+        }
         let mut slopes = DVector::zeros(etas.len());
         let mut curvatures = DVector::zeros(etas.len());
         // The mean of the nodes' tangents lies this far below the mean of their values.

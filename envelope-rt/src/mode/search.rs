@@ -2,18 +2,17 @@
 
 use super::fit::Fit;
 use super::frame::Frame;
+use super::joint;
 use super::kinks::{self, BlockSlopes, SearchEnd, is_balanced};
-use super::newton::{Local, NEAR, NEWTON_STEPS, View, descend};
+use super::newton::{Local, NEAR, View};
 use super::rows::{LikelihoodTerms, Rows};
+use super::smooth::{Curved, converge};
 use super::start::{at_prior_mean, start, value_at};
 use super::terms::{RowTerms, Terms};
 use crate::{Engine, Error, Model};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 
-/// The most rounds of cautious steps. Plain Newton steps are tried after each round.
-const ROUNDS: usize = 25;
-const CAUTIOUS_STEPS: usize = 20;
 /// Where Newton's method has converged, the slopes must cancel to this share of their sizes.
 const SMOOTH_BALANCE: f64 = 1e-9;
 /// Newton's method gets this many more steps to balance the slopes, which is plenty if the likelihood is
@@ -90,16 +89,30 @@ impl Engine {
     fn search(&self, model: &Model, given: Option<DVector<f64>>) -> Result<Mode, Error> {
         let rows = Rows::new(self, model)?;
         let given = given.filter(|centre| value_at(&rows, centre).is_finite());
-        let is_given = given.is_some();
-        let mut first =
-            given.map(|centre| Frame { centre, ..at_prior_mean(&rows) }).or_else(|| start(&rows));
-        let is_smooth = first.as_mut().is_some_and(|frame| converge(&rows, frame));
-        let (SearchEnd { point, is_proved }, scale) = match first {
-            Some(frame) if is_smooth => (confirmed(&rows, frame.clone()), frame.basis),
-            stalled => at_edge_or_kink(&rows, stalled.filter(|_| is_given))?,
+        let (SearchEnd { point, is_proved }, scale) = match &model.joint {
+            Some(own) => {
+                let (fit, is_proved) = joint::search(&rows, own, given)?;
+                (SearchEnd { point: fit.mode, is_proved }, fit.frame.basis)
+            }
+            None => with_one_predictor(&rows, given)?,
         };
         let value = value_at(&rows, &point) + model.constants.constant();
         rows.monitor.check().map(|()| Mode { point, value, scale, has_converged: is_proved })
+    }
+}
+
+/// The mode, and a scale.
+fn with_one_predictor(
+    rows: &Rows,
+    given: Option<DVector<f64>>,
+) -> Result<(SearchEnd, DMatrix<f64>), Error> {
+    let is_given = given.is_some();
+    let mut first =
+        given.map(|centre| Frame { centre, ..at_prior_mean(rows) }).or_else(|| start(rows));
+    let is_smooth = first.as_mut().is_some_and(|frame| converge(rows, frame));
+    match first {
+        Some(frame) if is_smooth => Ok((confirmed(rows, frame.clone()), frame.basis)),
+        stalled => at_edge_or_kink(rows, stalled.filter(|_| is_given)),
     }
 }
 
@@ -164,54 +177,4 @@ fn at_edge_or_kink(
         fit = fit.smoothed(rows)?;
     }
     Ok((outcome, fit.frame.basis))
-}
-
-/// Runs Newton's method on the frame, and returns whether it converged.
-pub(super) fn converge(rows: &Rows, frame: &mut Frame) -> bool {
-    let plain = LikelihoodTerms::plain(rows);
-    if rows.model.is_log_concave() {
-        return descend(rows, &plain, frame, NEWTON_STEPS) && !rows.overlooks_a_prior(frame);
-    }
-    // Far out, a heavy tail has negative curvature, but its magnitude still gives a useful step length.
-    let cautious = Curved(plain, f64::abs);
-    let exact = Curved(plain, std::convert::identity);
-    // A coefficient's own prior often has a kink or a bound, at which further rounds would only stall.
-    let rounds = if rows.model.prior_rows() > 0 { 1 } else { ROUNDS };
-    (0..rounds).any(|_| {
-        descend(rows, &cautious, frame, CAUTIOUS_STEPS);
-        let has_converged = descend(rows, &exact, frame, NEWTON_STEPS);
-        if !has_converged && let Some(lower) = below_saddle(rows, &exact, frame) {
-            frame.centre = lower;
-        }
-        has_converged && !rows.overlooks_a_prior(frame)
-    })
-}
-
-/// Finds a lower point along the axis that curves most downwards, since the gradient at a saddle gives no
-/// direction.
-fn below_saddle(rows: &Rows, exact: &Curved, frame: &Frame) -> Option<DVector<f64>> {
-    let origin = DVector::zeros(frame.centre.len());
-    let eigen = View::new(rows, frame).local(exact, &origin)?.hessian.symmetric_eigen();
-    let (steepest, curvature) = eigen.eigenvalues.argmin();
-    let axis = &frame.basis * eigen.eigenvectors.column(steepest);
-    let here = value_at(rows, &frame.centre);
-    let mut tries = (0..20).map(|halvings| &frame.centre + &axis * (-0.5_f64).powi(halvings));
-    (curvature < 0.0).then(|| tries.find(|point| value_at(rows, point) < here)).flatten()
-}
-
-/// The likelihood with a function of its true curvatures, which may be negative.
-pub(super) struct Curved<'a>(pub LikelihoodTerms<'a>, pub fn(f64) -> f64);
-
-impl Terms for Curved<'_> {
-    fn value(&self, block: &Range<usize>, etas: &DVector<f64>) -> f64 {
-        self.0.value(block, etas)
-    }
-
-    fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
-        let Rows { by_row, model, .. } = self.0.rows;
-        let mut terms = self.0.derivatives(block, etas);
-        by_row.curvatures(model, block.start, etas.as_slice(), terms.curvatures.as_mut_slice());
-        terms.curvatures.apply(|c| *c = if c.is_finite() { self.1(*c) } else { 0.0 });
-        terms
-    }
 }

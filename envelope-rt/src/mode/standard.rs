@@ -80,7 +80,8 @@ impl Scaling {
                 }
                 value += terms.value;
                 slopes.gemv_tr(1.0, &design, &terms.slopes, 1.0);
-                let sensitivities = terms.slopes.abs() + terms.curvatures.map(f64::sqrt);
+                let sensitivities =
+                    terms.slopes.abs() + terms.curvatures.rows(0, etas.len()).abs().map(f64::sqrt);
                 squares_from_etas +=
                     records.eta_sizes(&block, &reach).component_mul(&sensitivities).norm_squared();
             }
@@ -98,7 +99,8 @@ impl Scaling {
 
         let prior_scale = rows.prior_root.diagonal().map(f64::ln).sum()
             - reach.len() as f64 * M_LN_SQRT_2PI
-            + singles.log_scale;
+            + singles.log_scale
+            - rows.model.log_chance_of_order()?;
         let at_centre = value + constants.constant() + view.prior_value;
         let is_walled = fit.scale == Scale::Moments && !fit.has_edges && !fit.has_kinks;
         let locate =

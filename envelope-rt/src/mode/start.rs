@@ -28,14 +28,15 @@ pub fn at_prior_mean(rows: &Rows) -> Frame {
     }
 }
 
-/// A penalty that draws every linear predictor to 0, where most likelihoods are well behaved.
-struct TowardsZero;
+/// A penalty that draws each of a row's predictors to a value of its own. Most likelihoods are well behaved at 0.
+pub struct Towards(pub Vec<f64>);
 
-impl Terms for TowardsZero {
-    fn derivatives(&self, _: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
-        let value = 0.5 * etas.norm_squared();
+impl Terms for Towards {
+    fn derivatives(&self, block: &Range<usize>, etas: &DVector<f64>) -> RowTerms {
+        let slopes = etas.map_with_location(|index, _, eta| eta - self.0[index / block.len()]);
+        let value = 0.5 * slopes.norm_squared();
         let curvatures = DVector::repeat(etas.len(), 1.0);
-        RowTerms { value, floor: value, slopes: etas.clone(), curvatures }
+        RowTerms { value, floor: value, slopes, curvatures }
     }
 }
 
@@ -43,7 +44,7 @@ impl Terms for TowardsZero {
 pub fn start(rows: &Rows) -> Option<Frame> {
     let prior = at_prior_mean(rows);
     let mut tame = prior.clone();
-    descend(rows, &TowardsZero, &mut tame, 1);
+    descend(rows, &Towards(vec![0.0]), &mut tame, 1);
     let guess = rows.guess.clone().map(|centre| Frame { centre, ..tame.clone() });
     let frames = [tame, prior].into_iter().chain(guess);
     let valued = frames.map(|frame| (value_at(rows, &frame.centre), frame));

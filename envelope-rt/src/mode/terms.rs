@@ -19,6 +19,11 @@ pub trait Terms: Sync {
     fn enough(&self) -> f64 {
         EXACT
     }
+
+    /// Whether a Hessian that curves downwards should be turned upwards, so that the descent goes on.
+    fn is_cautious(&self) -> bool {
+        false
+    }
 }
 
 pub struct RowTerms {
@@ -26,5 +31,6 @@ pub struct RowTerms {
     /// The height here of a plane with these slopes that is nowhere above the likelihood's term.
     pub floor: f64,
     pub slopes: DVector<f64>,
+    /// One for each slope. The mixed derivatives of a joint model follow, in the order of `pair`.
     pub curvatures: DVector<f64>,
 }

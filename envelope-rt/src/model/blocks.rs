@@ -1,4 +1,7 @@
 //! Linear algebra on the records, a block of rows at a time, so that it needs no copy of the design.
+//!
+//! Where a row has several predictors, a block's vectors and matrices have all its rows for the first, then all for
+//! the second, and so on.
 
 use super::records::Records;
 use crate::simd::{Column, PANEL_ROWS};
@@ -46,9 +49,16 @@ impl Records {
         self.panels(block.clone()).chunks_exact(self.width)
     }
 
+    /// The numbers in a block's vectors.
+    fn height(&self, block: &Range<usize>) -> usize {
+        block.len() * self.predictors()
+    }
+
     fn columns(&self, block: &Range<usize>, columns: Range<usize>) -> Vec<f64> {
-        let mut numbers = Vec::with_capacity(block.len() * columns.len() + PANEL_ROWS);
-        for column in columns {
+        let mut numbers = Vec::with_capacity(self.height(block) * columns.len() + PANEL_ROWS);
+        for column in
+            columns.flat_map(|k| (0..self.predictors()).map(move |j| self.start_of(j) + k))
+        {
             let end = numbers.len() + block.len();
             self.panels_of(block).for_each(|panel| numbers.extend_from_slice(&panel[column].0));
             numbers.truncate(end);
@@ -58,7 +68,7 @@ impl Records {
 
     pub fn design(&self, block: &Range<usize>) -> DMatrix<f64> {
         let coefficients = self.coefficients();
-        DMatrix::from_vec(block.len(), coefficients, self.columns(block, 0..coefficients))
+        DMatrix::from_vec(self.height(block), coefficients, self.columns(block, 0..coefficients))
     }
 
     pub fn offsets(&self, block: &Range<usize>) -> DVector<f64> {
@@ -87,15 +97,21 @@ impl Records {
         factors: &DVector<f64>,
         of_entry: impl Fn(f64) -> f64,
     ) -> DVector<f64> {
-        let mut numbers = Vec::with_capacity(block.len().next_multiple_of(PANEL_ROWS));
-        for panel in self.panels_of(block) {
-            let mut sums = [0.0; PANEL_ROWS];
-            for (column, factor) in panel.iter().zip(factors.as_slice()) {
-                sums.iter_mut().zip(&column.0).for_each(|(sum, x)| *sum += factor * of_entry(*x));
+        let mut numbers = Vec::with_capacity(self.height(block) + PANEL_ROWS);
+        for predictor in 0..self.predictors() {
+            for panel in self.panels_of(block) {
+                let mut sums = [0.0; PANEL_ROWS];
+                for (column, factor) in
+                    panel[self.start_of(predictor)..].iter().zip(factors.as_slice())
+                {
+                    sums.iter_mut()
+                        .zip(&column.0)
+                        .for_each(|(sum, x)| *sum += factor * of_entry(*x));
+                }
+                numbers.extend_from_slice(&sums);
             }
-            numbers.extend_from_slice(&sums);
+            numbers.truncate((predictor + 1) * block.len());
         }
-        numbers.truncate(block.len());
         DVector::from_vec(numbers)
     }
 

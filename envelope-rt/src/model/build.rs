@@ -2,6 +2,7 @@
 
 use super::copies::ModelCopies;
 use super::data::{Data, Observed};
+use super::joint::Joint;
 use super::prior::{Prior, PriorRows};
 use super::records::{self, Records};
 use crate::error::require_finite;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 
 /// The approximate cost of a row's likelihood, in multiply-adds.
 const LIKELIHOOD_COST: usize = 32;
+/// The budgets are set for rows that take up to this many operations.
+const ORDINARY_COST: f64 = 400.0;
 
 /// A posterior to evaluate. Building it does all the work that does not depend on the coefficients.
 /// Clones share the data until one of them is changed.
@@ -52,6 +55,8 @@ pub struct Model {
     pub(crate) params: Vec<f64>,
     /// `y`, the weights, then the family's further columns, for all rows.
     pub(crate) observed: Arc<Observed>,
+    /// What a model has besides if a parameter is free, or if its response has levels.
+    pub(crate) joint: Option<Arc<Joint>>,
     pub(crate) copies: ModelCopies,
 }
 
@@ -61,7 +66,8 @@ impl Model {
     /// # Errors
     ///
     /// Returns an error if shapes disagree, a value is not finite, a weight is negative, a column is
-    /// missing, or a row is outside the family's support. The error names the argument and the row.
+    /// missing, a row is outside the family's support, or a predictor is for no parameter that can be freed.
+    /// The error names the argument and the row.
     pub fn new<F: Family>(family: F, data: Data, prior: Prior) -> Result<Self, Error> {
         Model::consume(F::__DEFINITION, &family.__params(), data, &prior)
     }
@@ -71,7 +77,7 @@ impl Model {
         self.observed.rows()
     }
 
-    /// The number of coefficients.
+    /// The number of coefficients, those of free parameters and cuts included.
     pub fn coefficients(&self) -> usize {
         self.coefficients
     }
@@ -82,6 +88,9 @@ impl Model {
         data: &Data,
         prior: &Prior,
     ) -> Result<Self, Error> {
+        if data.is_joint(family) {
+            return Model::consume(family, params, data.clone(), prior);
+        }
         Model::packed(family, params, data, prior)?.hoisted()
     }
 
@@ -92,6 +101,12 @@ impl Model {
         data: Data,
         prior: &Prior,
     ) -> Result<Self, Error> {
+        if data.is_joint(family) {
+            let observed = data.observed(family, params)?;
+            let joint = Joint::new(family, params, data, &observed)?;
+            joint.check_width(prior.width())?;
+            return Model::empty(family, params, observed, prior)?.stacked(joint, Joint::pack);
+        }
         let model = Model::packed(family, params, &data, prior)?;
         drop(data);
         model.hoisted()
@@ -108,6 +123,28 @@ impl Model {
         data: &Data,
         prior: &Prior,
     ) -> Result<Self, Error> {
+        let coefficients = data.x.ncols();
+        if coefficients != prior.width() {
+            let problem =
+                format!("has {} coefficients, but `x` has {coefficients} columns", prior.width());
+            return Err(Error::invalid("prior", problem));
+        }
+        let mut model = Model::empty(family, params, data.observed(family, params)?, prior)?;
+        let rows = model.rows();
+        model.pack(|k| match k < coefficients {
+            true => &data.x.as_slice()[k * rows..][..rows],
+            false => data.offset.as_slice(),
+        })?;
+        Ok(model)
+    }
+
+    /// A model that still lacks its records.
+    fn empty(
+        family: &'static Definition,
+        params: &[f64],
+        observed: Observed,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
         let name = family.facts.name;
         if let Some(hidden) = (family.hidden_shard)() {
             let problem =
@@ -117,16 +154,10 @@ impl Model {
                 format!("`{hidden}`, in the family {name}, {problem}"),
             ));
         }
-        let coefficients = data.x.ncols();
-        if coefficients != prior.width() {
-            let problem =
-                format!("has {} coefficients, but `x` has {coefficients} columns", prior.width());
-            return Err(Error::invalid("prior", problem));
-        }
-        let observed = Arc::new(data.observed(family, params)?);
+        let coefficients = prior.width();
         let singles = Arc::new(prior.rows());
         let none = Records::zeros(0, coefficients, 0)?;
-        let mut model = Model {
+        Ok(Model {
             family,
             coefficients,
             records: none.clone(),
@@ -136,15 +167,44 @@ impl Model {
             prior: prior.pack(),
             singles,
             params: params.to_vec(),
-            observed,
+            observed: Arc::new(observed),
+            joint: None,
             copies: ModelCopies::default(),
-        };
-        let rows = model.rows();
-        model.pack(|k| match k < coefficients {
-            true => &data.x.as_slice()[k * rows..][..rows],
-            false => data.offset.as_slice(),
-        })?;
-        Ok(model)
+        })
+    }
+
+    /// A model of one row with one coefficient, in which each predictor has this offset and this design.
+    pub(crate) fn of_line(
+        family: &'static Definition,
+        params: &[f64],
+        observed: Observed,
+        joint: Joint,
+        prior: &Prior,
+        [offsets, design]: [&[f64]; 2],
+    ) -> Result<Self, Error> {
+        Model::empty(family, params, observed, prior)?.stacked(joint, |_, records, _| {
+            for (column, &value) in
+                design.iter().zip(offsets).flat_map(|(x, offset)| [x, offset]).enumerate()
+            {
+                records.set_column(column, [value]);
+            }
+        })
+    }
+
+    /// Gives an empty model the records of a joint one. `pack` fills the designs and the offsets of its data.
+    fn stacked(
+        mut self,
+        joint: Joint,
+        pack: impl FnOnce(&Joint, &mut Records, &Observed),
+    ) -> Result<Self, Error> {
+        let rows = self.prior_rows() + self.observed.active_rows().count();
+        let row_width = joint.form.definition.code.row_width.max(self.singles.width());
+        self.records = Records::stacked(rows, self.coefficients, joint.predictors(), row_width)?;
+        self.widest_record = self.records.width;
+        (0..=self.coefficients).for_each(|k| self.pack_column(k, &[]));
+        pack(&joint, &mut self.records, &self.observed);
+        self.joint = Some(Arc::new(joint));
+        self.hoisted()
     }
 
     /// Makes new records, without hoisted values, from each column of the design and then the offsets.
@@ -181,15 +241,18 @@ impl Model {
     /// Takes these parameters and observations, and computes what depends on them alone.
     pub(super) fn hoist(&mut self, params: Vec<f64>, observed: Arc<Observed>) -> Result<(), Error> {
         let name = self.family.facts.name;
-        let code = &self.family.code;
+        let code = &self.compiled().code;
+        let inputs = self.joint.as_ref().map_or(&params, |joint| &joint.inputs);
+        let merged = self.joint.as_ref().map_or_else(Vec::new, |joint| joint.merged(&observed));
         let mut constants = ModelConstants::default();
         let mut values = Vec::new();
         let mut hoisted = memory::zeros::<f64>(self.active_rows() as u64, code.row_width)
             .map_err(records::out_of_memory)?;
         for (index, row) in observed.active_rows().enumerate() {
             observed.read(row, &mut values);
+            values.extend(merged.iter().map(|column| column[index]));
             let mut summary = RowSummary::default();
-            (code.hoist)(&params, &values, &mut hoisted[index * code.row_width..], &mut summary);
+            (code.hoist)(inputs, &values, &mut hoisted[index * code.row_width..], &mut summary);
             constants.add(summary);
             if !constants.constant().is_finite() {
                 let problem = format!(
@@ -201,14 +264,15 @@ impl Model {
             }
         }
         self.records.unshare()?;
-        for j in 0..self.records.width - self.coefficients - 1 {
+        let first_hoisted = self.records.first_hoisted();
+        for j in 0..self.records.width - first_hoisted {
             let number = |row: PriorRow| row.numbers().get(j).copied().unwrap_or(0.0);
             // A prior does not depend on the family's parameters.
             let term = |row| if self.family.facts.is_derivative { PriorRow::NULL } else { row };
             let own = self.singles.column(number(PriorRow::NULL), |&(.., row)| number(term(row)));
             let rows = if j < code.row_width { self.records.rows - self.prior_rows() } else { 0 };
             let column = own.chain((0..rows).map(|row| hoisted[row * code.row_width + j]));
-            if self.records.set_column(self.coefficients + 1 + j, column) {
+            if self.records.set_column(first_hoisted + j, column) {
                 self.copies.hoisted = Default::default();
             }
         }
@@ -216,7 +280,7 @@ impl Model {
             log::debug!("these data rule out the quick form of the family {name}");
         }
         constants.shared = vec![0.0; code.shared_width];
-        (code.share)(&params, &mut constants.shared);
+        (code.share)(inputs, &mut constants.shared);
         let vanishes = |value: &f64| *value != 0.0 && value.abs() < f64::from(f32::MIN_POSITIVE);
         constants.vanish_in_single = hoisted.iter().chain(&constants.shared).any(vanishes);
         self.constants = constants;
@@ -251,12 +315,12 @@ impl Model {
 
     /// The rows from this one to the end of its panel, to be applied to this many points.
     pub(crate) fn panel(&self, row: usize, points: usize) -> Panel<'_> {
-        let (x, rest) = self.records.panels(row..row + 1).split_at(self.coefficients);
+        let columns = self.records.panels(row..row + 1);
         let first = row % PANEL_ROWS;
         Panel {
-            x,
-            offset: &rest[0],
-            hoisted: &rest[1..],
+            x: &columns[..self.coefficients],
+            offset: &columns[self.coefficients],
+            hoisted: &columns[self.records.first_hoisted()..],
             constants: &self.constants,
             first,
             rows: (PANEL_ROWS - first).min(self.active_rows() - row),
@@ -278,7 +342,20 @@ impl Model {
 
     /// The approximate cost of one evaluation, in multiply-adds.
     pub(crate) fn work_per_point(&self) -> usize {
-        (self.active_rows() + self.coefficients) * (2 * self.coefficients + LIKELIHOOD_COST)
+        let likelihood = LIKELIHOOD_COST * self.row_cost() as usize;
+        (self.active_rows() + self.coefficients)
+            * (2 * self.coefficients * self.records.predictors() + likelihood)
+    }
+
+    /// The ordinary rows that one of this model's counts for. A series or many predictors make it more than 1.
+    pub(crate) fn row_cost(&self) -> f64 {
+        let of_likelihood = self.compiled().code.cost as f64 / ORDINARY_COST;
+        of_likelihood.max(0.5 * self.records.predictors() as f64).max(1.0)
+    }
+
+    /// The form of the family that the rows run.
+    pub(crate) fn compiled(&self) -> &'static Definition {
+        self.joint.as_ref().map_or(self.family, |joint| &joint.form.definition)
     }
 
     pub(crate) fn active_rows(&self) -> usize {
@@ -297,17 +374,17 @@ impl Model {
 
     /// The loops for the panel that holds this record.
     pub(crate) fn code(&self, row: usize) -> &'static Code {
-        if row < self.prior_rows() { &PRIOR_ROW_CODE } else { &self.family.code }
+        if row < self.prior_rows() { &PRIOR_ROW_CODE } else { &self.compiled().code }
     }
 
-    /// Whether the family and the prior are both declared log-concave.
+    /// Whether the family and the prior are both declared log-concave. No family claims that of its joint form.
     pub(crate) fn is_log_concave(&self) -> bool {
-        self.family.facts.log_concave && !self.singles.has_heavy_tail
+        self.family.facts.log_concave && self.joint.is_none() && !self.singles.has_heavy_tail
     }
 
     /// Whether to try the likelihood's quick form first.
     pub(crate) fn is_quick(&self) -> bool {
-        self.family.code.has_quick && self.constants.allow_quick()
+        self.compiled().code.has_quick && self.constants.allow_quick()
     }
 
     /// Whether a product of two of the design's entries may overflow.

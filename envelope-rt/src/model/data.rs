@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::error::require_finite;
-use crate::family::Definition;
+use crate::family::{Definition, Response};
 use nalgebra::{DMatrix, DVector};
 
 /// A design matrix and what was observed in each of its rows. [`Model::new`](crate::Model::new)
@@ -29,6 +29,8 @@ pub struct Data {
     y: DVector<f64>,
     weights: DVector<f64>,
     columns: Vec<(String, DVector<f64>)>,
+    /// The design of each parameter that is free.
+    pub(crate) predictors: Vec<(String, DMatrix<f64>)>,
 }
 
 impl Data {
@@ -36,7 +38,7 @@ impl Data {
     pub fn new(x: DMatrix<f64>, y: DVector<f64>) -> Self {
         let offset = DVector::zeros(x.nrows());
         let weights = DVector::repeat(x.nrows(), 1.0);
-        Data { x, offset, y, weights, columns: Vec::new() }
+        Data { x, offset, y, weights, columns: Vec::new(), predictors: Vec::new() }
     }
 
     /// Sets the weights, which are 1 otherwise. A row of weight 0 contributes exactly 0.
@@ -61,6 +63,49 @@ impl Data {
         self
     }
 
+    /// Frees the family's `#[param]` of this name, and gives it a linear predictor with the design `z`. A column
+    /// of ones gives one value for all rows. The value that the family was made with is then only where the
+    /// search for the mode starts. A later call for the same name replaces an earlier one.
+    ///
+    /// The predictor is on the scale of the parameter's [link](crate::ParameterLink). Its coefficients come after
+    /// eta's, and after those of parameters that are declared earlier. The prior must cover them all.
+    ///
+    /// ```
+    /// use envelope_rt::nalgebra::{DMatrix, DVector};
+    /// use envelope_rt::{Data, Engine, Model, Prior, ToVector, families};
+    ///
+    /// let ones = DMatrix::repeat(4, 1, 1.0);
+    /// let data = Data::new(ones.clone(), [1.0, 1.0, 5.0, 5.0].to_vector()).predictor("dispersion", ones);
+    /// let vague = Prior::normal(DVector::zeros(2), DMatrix::identity(2, 2) * 1e-12)?;
+    /// let mode = Engine::cpu().mode(&Model::new(families::GaussianIdentity::new(1.0)?, data, vague)?)?;
+    ///
+    /// // The mean is 3, and the variance is 4.
+    /// assert!((mode.point() - [3.0, 4.0_f64.ln()].to_vector()).norm() < 1e-9);
+    /// # Ok::<(), envelope_rt::Error>(())
+    /// ```
+    #[must_use]
+    pub fn predictor(mut self, name: impl Into<String>, z: DMatrix<f64>) -> Self {
+        let name = name.into();
+        self.predictors.retain(|(known, _)| *known != name);
+        self.predictors.push((name, z));
+        self
+    }
+
+    pub(super) fn response(self, y: DVector<f64>) -> Self {
+        Data { y, ..self }
+    }
+
+    /// The distinct responses of the rows that have any weight, in order.
+    pub(super) fn levels(&self) -> Vec<f64> {
+        let rows = self.y.iter().zip(&self.weights);
+        // Adding 0 turns -0 into 0.
+        let mut levels =
+            Vec::from_iter(rows.filter(|(_, weight)| **weight > 0.0).map(|(y, _)| y + 0.0));
+        levels.sort_by(f64::total_cmp);
+        levels.dedup();
+        levels
+    }
+
     /// Checks all of the data against the family, and returns the columns that the family reads.
     pub(crate) fn observed(&self, family: &Definition, params: &[f64]) -> Result<Observed, Error> {
         if let Some((name, _)) = self.columns.iter().find(|(name, _)| name == "y" || name == "wt") {
@@ -70,7 +115,7 @@ impl Data {
             ));
         }
         let mut columns = vec![("y", &self.y), ("weights", &self.weights)];
-        for variable in family.observed.iter().skip(columns.len()) {
+        for variable in family.observed.iter().skip(family.first_further()) {
             let name = variable.name;
             let Some((_, values)) = self.columns.iter().find(|(known, _)| known == name) else {
                 let problem = format!(
@@ -92,8 +137,26 @@ impl Data {
             }
             require_finite(name, values.as_slice(), rows)?;
         }
-        let observed =
-            Observed(columns.iter().map(|(_, values)| values.as_slice().to_vec()).collect());
+        let mut columns =
+            Vec::from_iter(columns.iter().map(|(_, values)| values.as_slice().to_vec()));
+        if family.response != Response::Number {
+            let levels = self.levels();
+            if levels.len() < 2 {
+                let count = if levels.is_empty() { "no level" } else { "only one level" };
+                let problem = format!(
+                    "has {count} among the rows with weight, but the family {} needs two or more",
+                    family.facts.name
+                );
+                return Err(Error::invalid("y", problem));
+            }
+            let level =
+                |y: &f64| (levels.partition_point(|level| level < y) + 1).min(levels.len()) as f64;
+            columns.splice(
+                LEVEL..LEVEL,
+                [self.y.iter().map(level).collect(), vec![levels.len() as f64; rows]],
+            );
+        }
+        let observed = Observed(columns);
         observed.check(family, params).map(|()| observed)
     }
 
@@ -103,14 +166,19 @@ impl Data {
             DVector::from_iterator(1, [values.get(row).copied().unwrap_or(0.0)])
         };
         let data = Data::new(DMatrix::identity(1, 1), one(&self.y)).weights(one(&self.weights));
+        let free =
+            |data: Data, (name, _): &(String, _)| data.predictor(name, DMatrix::identity(1, 1));
+        let data = self.predictors.iter().fold(data, free);
         self.columns.iter().fold(data, |data, (name, values)| data.column(name, one(values)))
     }
 }
 
 pub(super) const Y: usize = 0;
 pub(super) const WEIGHTS: usize = 1;
+/// A response with levels has each row's level, counted from 1, and then the number of levels.
+pub(super) const LEVEL: usize = 2;
 
-/// `y`, the weights, then the family's further columns.
+/// The columns that a [`Definition`] lists as observed.
 pub(crate) struct Observed(Vec<Vec<f64>>);
 
 impl Observed {
@@ -128,6 +196,10 @@ impl Observed {
 
     pub fn column(&self, index: usize) -> &[f64] {
         &self.0[index]
+    }
+
+    pub fn one_row(&self, row: usize) -> Observed {
+        Observed(self.0.iter().map(|column| vec![column[row]]).collect())
     }
 
     pub fn with_column(&self, index: usize, values: &[f64]) -> Observed {

@@ -7,7 +7,12 @@ use crate::{Error, ErrorKind};
 
 impl Model {
     pub(crate) fn derivative_code(&self, parameter: &str) -> Result<&'static Definition, Error> {
-        self.family.derivatives[self.family.position(parameter)?].as_ref().map_err(|cause| {
+        let position = self.family.position(parameter)?;
+        if self.joint.is_some() {
+            let problem = "has no derivative of its own in a model with several predictors: free it, and read the gradient";
+            return Err(Error::invalid(parameter, problem));
+        }
+        self.family.derivatives[position].as_ref().map_err(|cause| {
             let name = self.family.facts.name;
             let message =
                 format!("the family {name} has no derivative in `{parameter}`, because {cause}");
@@ -35,6 +40,7 @@ impl Model {
             singles: self.singles.clone(),
             params: Vec::new(),
             observed: self.observed.clone(),
+            joint: None,
             copies: ModelCopies { design, offsets, spans, ..ModelCopies::default() },
         };
         model.hoist(self.params.clone(), self.observed.clone()).map_err(|error| {

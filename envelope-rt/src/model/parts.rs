@@ -1,12 +1,12 @@
 //! Reads back the parts of a model that can be changed.
 
 use super::Model;
-use super::data::WEIGHTS;
+use super::prior::Prior;
 use crate::Error;
 use nalgebra::{DMatrix, DVector};
 
 impl Model {
-    /// The value of one of the family's parameters.
+    /// The value of one of the family's parameters. For a free one, that is its starting value.
     ///
     /// # Errors
     ///
@@ -36,7 +36,10 @@ impl Model {
 
     /// A copy of what is added to each row's linear predictor.
     pub fn offset(&self) -> DVector<f64> {
-        self.design_column(self.coefficients).into()
+        match &self.joint {
+            Some(joint) => joint.data.offset.clone(),
+            None => self.design_column(self.coefficients).into(),
+        }
     }
 
     /// The prior's mean. A coefficient with a density of its own has that density's location here.
@@ -50,6 +53,10 @@ impl Model {
         DMatrix::from_column_slice(width, width, &self.prior[width..])
     }
 
+    pub(super) fn whole_prior(&self) -> Result<Prior, Error> {
+        self.singles.with_normal(self.prior_mean(), self.prior_precision())
+    }
+
     /// One column of the design for all rows. The offsets follow the last one.
     pub(super) fn design_column(&self, k: usize) -> Vec<f64> {
         let mut active = (self.prior_rows()..).map(|row| self.records.get(row, k));
@@ -59,7 +66,7 @@ impl Model {
     }
 
     pub(super) fn column_position(&self, name: &str) -> Result<usize, Error> {
-        let first = WEIGHTS + 1;
+        let first = self.family.first_further();
         let names = Vec::from_iter(self.family.observed[first..].iter().map(|column| column.name));
         names.iter().position(|&known| known == name).map(|index| first + index).ok_or_else(|| {
             let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };

@@ -188,7 +188,7 @@ impl Prior {
     }
 
     /// A coefficient's present density and bounds.
-    fn single(&self, index: usize) -> Result<(Density, [f64; 2]), Error> {
+    pub(super) fn single(&self, index: usize) -> Result<(Density, [f64; 2]), Error> {
         let width = self.width();
         if index >= width {
             return Err(Error::invalid(

@@ -1,7 +1,8 @@
 //! Changes to one part of a model, which leave the rest where it is on any device.
 
 use super::Model;
-use super::data::{WEIGHTS, Y};
+use super::data::{Data, WEIGHTS, Y};
+use super::joint::Joint;
 use crate::Error;
 use crate::error::require_finite;
 use nalgebra::{DMatrix, DVector};
@@ -11,11 +12,12 @@ impl Model {
     /// Changes one of the family's parameters.
     ///
     /// This and the other changes send a device only what depends on them. They leave clones of the model
-    /// alone, and on an error they change nothing.
+    /// alone, and on an error they change nothing. A model with a free parameter, or with levels, is built again
+    /// by any change but that of a normal prior.
     ///
     /// # Errors
     ///
-    /// Returns an error if the family has no such parameter, or the value does not suit it or the data.
+    /// Returns an error if the family has no such parameter, the parameter is free, or the value does not suit it or the data.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), Error> {
         self.set_parameters(&[(name, value)])
     }
@@ -34,8 +36,17 @@ impl Model {
             if values[..index].iter().any(|&(earlier, _)| earlier == name) {
                 return Err(Error::invalid(name, "is given twice"));
             }
+            if self.joint.as_ref().is_some_and(|joint| joint.free().any(|free| free == name)) {
+                return Err(Error::invalid(
+                    name,
+                    "is free, since the data give it a predictor, so it cannot also be fixed",
+                ));
+            }
         }
         family.check_params(&params)?;
+        if let Some(joint) = &self.joint {
+            return self.rebuild(&params, joint.data.clone());
+        }
         self.observed.check(family, &params)?;
         self.hoist(params, self.observed.clone())
     }
@@ -74,6 +85,14 @@ impl Model {
         values: &DVector<f64>,
     ) -> Result<(), Error> {
         self.check_column(name, values)?;
+        if let Some(Joint { data, .. }) = self.joint.as_deref() {
+            let data = match index {
+                Y => data.clone().response(values.clone()),
+                WEIGHTS => data.clone().weights(values.clone()),
+                _ => data.clone().column(name, values.clone()),
+            };
+            return self.rebuild(&self.params.clone(), data);
+        }
         let observed = Arc::new(self.observed.with_column(index, values.as_slice()));
         observed.check(self.family, &self.params)?;
         if index != WEIGHTS || observed.active_rows().eq(self.observed.active_rows()) {
@@ -93,6 +112,9 @@ impl Model {
     /// Returns an error if `offset` has the wrong length, or is not finite.
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
+        if let Some(joint) = &self.joint {
+            return self.rebuild(&self.params.clone(), joint.data.clone().offset(offset.clone()));
+        }
         self.records.unshare()?;
         self.idle.unshare()?;
         self.pack_column(self.coefficients, offset.as_slice());
@@ -147,7 +169,9 @@ impl Model {
         precision: DMatrix<f64>,
     ) -> Result<(), Error> {
         let prior = self.singles.with_normal(mean, precision)?;
-        if !self.singles.rows.is_empty() {
+        if let Some(joint) = self.joint.as_ref().filter(|_| !self.singles.rows.is_empty()) {
+            *self = Model::consume(self.family, &self.params, joint.data.clone(), &prior)?;
+        } else if !self.singles.rows.is_empty() {
             // The rows of the prior hold their locations as offsets, and their bounds as hoisted values.
             let mut model = Model { singles: Arc::new(prior.rows()), ..self.clone() };
             model.set_offset(&self.offset())?;
@@ -156,6 +180,11 @@ impl Model {
         }
         self.prior = prior.pack();
         self.copies.precision = Default::default();
+        Ok(())
+    }
+
+    fn rebuild(&mut self, params: &[f64], data: Data) -> Result<(), Error> {
+        *self = Model::consume(self.family, params, data, &self.whole_prior()?)?;
         Ok(())
     }
 

@@ -39,7 +39,8 @@ impl Choice {
         if !matches!(method, Method::Chains | Method::Auto if is_free) {
             require_log_concave(model)?;
         }
-        let is_normal = model.family.facts.is_gaussian() && model.prior_rows() == 0;
+        let is_normal =
+            model.family.facts.is_gaussian() && model.prior_rows() == 0 && model.joint.is_none();
         if is_normal && is_free && matches!(method, Method::Exact | Method::Auto) {
             return Ok(Choice::ClosedForm(ClosedForm { prior: dispersion }));
         }
@@ -126,7 +127,13 @@ pub fn refusal_reason(error: &Error) -> Option<String> {
 
 fn require_log_concave(model: &Model) -> Result<(), Error> {
     let facts = &model.family.facts;
-    let message = if !facts.log_concave {
+    let message = if let Some(joint) = &model.joint {
+        let cause = match joint.free().next() {
+            Some(parameter) => format!("`{parameter}` is free"),
+            None => format!("the response of the family {} has levels", facts.name),
+        };
+        format!("{cause}, and exact draws need one predictor in a row: use {OTHER_SAMPLER}")
+    } else if !facts.log_concave {
         format!(
             "the family {} ({}) is not declared `log_concave`, which exact draws need: declare it if it is, or use \
              {OTHER_SAMPLER}",

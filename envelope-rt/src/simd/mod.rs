@@ -3,6 +3,7 @@
 mod column;
 mod isa;
 mod lanes;
+pub mod math;
 mod pair;
 mod portable;
 #[cfg(target_arch = "x86_64")]

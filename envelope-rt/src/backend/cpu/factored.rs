@@ -18,7 +18,7 @@ const FEWEST_HIGHS: u64 = 8;
 
 /// Chooses the first split that leaves few lanes idle, or else one that is still worth using.
 pub fn split(grid: &Grid, model: &Model) -> Option<Split> {
-    if model.prior_rows() > 0 {
+    if model.prior_rows() > 0 || model.joint.is_some() {
         return None;
     }
     let most = MOST_LOWS.min(MOST_LOW_ROWS / model.active_rows().max(1));

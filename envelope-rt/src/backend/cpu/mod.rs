@@ -7,6 +7,7 @@ mod chains;
 mod cover;
 mod device;
 mod factored;
+mod joint;
 mod point;
 mod sharing;
 mod tile;

@@ -1,5 +1,6 @@
-//! One point at a time, with lanes across rows. Nothing here allocates.
+//! One point at a time, with lanes across rows. Only a joint model allocates.
 
+use super::joint;
 use crate::Model;
 use crate::family::PanelRun;
 use crate::simd::{Column, Isa, Lanes, PANEL_ROWS, Quad, Task, vectors};
@@ -26,6 +27,9 @@ pub fn evaluate(
 }
 
 fn add_rows(isa: Isa, model: &Model, rows: Range<usize>, b: &[f64], gradient: &mut [f64]) -> f64 {
+    if let Some(own) = &model.joint {
+        return joint::add_rows(isa, model, own, rows, b, gradient);
+    }
     let spans = &model.records.spans;
     let size = spans
         .iter()

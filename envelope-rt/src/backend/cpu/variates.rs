@@ -2,21 +2,10 @@
 //! numbers on a device, apart from rounding.
 
 use crate::backend::random::Stream;
+use crate::simd::math::{TERMS, logarithm, series};
 use crate::simd::{Column, Isa, Lanes, Quad, TILE_POINTS, Task, vectors};
-use std::f64::consts::{FRAC_PI_2, LN_2, SQRT_2};
+use std::f64::consts::FRAC_PI_2;
 
-/// Eleven terms of each series below leave an error under 1e-17 on the range where it is used.
-const TERMS: usize = 11;
-/// The series of `atanh(s) / s` in `s^2`.
-const ATANH: [f64; TERMS] = {
-    let mut terms = [0.0; TERMS];
-    let mut power = 0;
-    while power < TERMS {
-        terms[power] = 1.0 / (2 * power + 1) as f64;
-        power += 1;
-    }
-    terms
-};
 /// The series of `cos(x)` and of `sin(x) / x` in `x^2`.
 const COSINE: [f64; TERMS] = alternating(0);
 const SINE: [f64; TERMS] = alternating(1);
@@ -87,28 +76,10 @@ impl Task for BoxMuller<'_> {
     }
 }
 
-#[inline(always)]
-fn series<V: Lanes>(terms: &[f64; TERMS], x: V) -> V {
-    let mut sum = V::splat(terms[TERMS - 1]);
-    for power in (0..TERMS - 1).rev() {
-        sum = sum.mul_add(x, V::splat(terms[power]));
-    }
-    sum
-}
-
 /// The cosine and the sine of twice the angle.
 #[inline(always)]
 fn doubled<V: Lanes>([cosine, sine]: [V; 2]) -> [V; 2] {
     [(cosine - sine) * (cosine + sine), (cosine + cosine) * sine]
-}
-
-/// The logarithm of a positive number that is not subnormal.
-#[inline(always)]
-fn logarithm<V: Lanes>(x: V) -> V {
-    let exponent = (x * V::splat(SQRT_2)).binary_exponent();
-    let near_one = x.scale_binary(-exponent);
-    let s = (near_one - V::splat(1.0)) / (near_one + V::splat(1.0));
-    exponent.mul_add(V::splat(LN_2), (s + s) * series(&ATANH, s * s))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! One thread's work on one tile of points, in scratch space that does not grow with the rows.
 
+use super::joint::JointTile;
 use super::sharing::parts;
 use super::tile::{Accumulate, AddPrior, ColumnProducts, Predict};
 use crate::Model;
@@ -22,6 +23,7 @@ pub struct Worker<'a> {
     pub b: Vec<Column>,
     pub etas: Vec<Column>,
     spare: Vec<Column>,
+    joint: Option<JointTile<'a>>,
     /// The gradient and then the value, or the Hessian's lower triangle row by row.
     pub sums: Vec<Column>,
 }
@@ -31,7 +33,8 @@ impl<'a> Worker<'a> {
         let [b, etas, spare, sums] =
             [model.coefficients, PANEL_ROWS, PANEL_ROWS.max(model.coefficients + 1), sums]
                 .map(|length| vec![Column::ZERO; length]);
-        Worker { isa, model, monitor: None, points: 0, b, etas, spare, sums }
+        let joint = model.joint.as_ref().map(|joint| JointTile::new(isa, model, joint));
+        Worker { isa, model, monitor: None, points: 0, b, etas, spare, joint, sums }
     }
 
     pub fn monitored_by(self, monitor: &'a Monitor) -> Self {
@@ -58,7 +61,11 @@ impl<'a> Worker<'a> {
         let points = self.points;
         let monitor = self.monitor;
         let stride = POLL_WORK
-            .div_ceil(PANEL_ROWS * (self.sums.len() + model.coefficients + 32))
+            .div_ceil(
+                PANEL_ROWS
+                    * (self.sums.len() + model.coefficients + 32)
+                    * model.row_cost() as usize,
+            )
             .next_power_of_two();
         let goes_on = move |row: &usize| {
             (row / PANEL_ROWS + 1) & (stride - 1) != 0
@@ -99,6 +106,10 @@ impl<'a> Worker<'a> {
         for (panel, row) in self.panels(rows.clone()).zip(rows.step_by(PANEL_ROWS)) {
             let code = self.model.code(row);
             let Some((values, sums)) = self.sums.split_last_mut() else { return };
+            if let Some(joint) = &mut self.joint {
+                joint.add_panel(row, panel, &self.b, sums, values);
+                continue;
+            }
             let etas = &mut self.etas[..panel.rows];
             isa.run(Predict { x: panel.x, offset: panel.offset, b: &self.b, etas, points });
             if is_quick && code.has_quick {
@@ -176,6 +187,10 @@ impl<'a> Worker<'a> {
             sum.0.fill(if rows.start == 0 { *entry } else { 0.0 });
         }
         for (panel, row) in self.panels(rows.clone()).zip(rows.step_by(PANEL_ROWS)) {
+            if let Some(joint) = &mut self.joint {
+                joint.add_hessian(row, panel, &self.b, &mut self.sums);
+                continue;
+            }
             let x = panel.x;
             let etas = &mut self.etas[..panel.rows];
             isa.run(Predict { x, offset: panel.offset, b: &self.b, etas, points });

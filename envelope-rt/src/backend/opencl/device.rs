@@ -8,6 +8,7 @@ use super::probe::{self, MathErrors};
 use super::runner::{Built, ProgramSource, Runner};
 use crate::backend::{DeviceInfo, Host, Products, Settings};
 use crate::{Error, ErrorKind, Model, Precision};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Work goes in chunks, so that no buffer of points or results grows past this.
@@ -132,8 +133,13 @@ impl OpenClDevice {
 
     /// The family's program for this width, with further options.
     pub fn program(&self, model: &Model, options: &str) -> Result<Arc<Built>, Error> {
-        let facts = &model.family.facts;
-        let options = format!("-D COEFFICIENTS={}{options}", model.coefficients);
+        let facts = &model.compiled().facts;
+        let mut options = format!("-D COEFFICIENTS={}{options}", model.coefficients);
+        if let Some(joint) = &model.joint {
+            let extent = |own: &Range<usize>| format!("{},{}", own.start, own.end);
+            let extents = Vec::from_iter(model.records.extents.iter().map(extent)).join(",");
+            options += &format!(" -D RIVALS={} -D EXTENTS={extents}", joint.rivals());
+        }
         if self.is_single() {
             // A subnormal has few digits. Flushing it to 0 leads to a result that the CPU recomputes.
             return self.build(

@@ -42,8 +42,11 @@ impl Resident {
         };
         let offsets = |rows| in_panels(rows, coefficients..coefficients + 1);
         let hoisted = |rows: Range<usize>| {
-            let width = model.code(rows.start).row_width;
-            in_panels(rows, coefficients + 1..coefficients + 1 + width)
+            // The further predictors of a joint model travel with its hoisted values.
+            let is_prior = rows.start < model.prior_rows();
+            let first = if is_prior { records.first_hoisted() } else { coefficients + 1 };
+            let end = records.first_hoisted() + model.code(rows.start).row_width;
+            in_panels(rows, first..end)
         };
         Ok(Resident {
             design: slices(device, &copies.design, shape.slices().map(design))?,

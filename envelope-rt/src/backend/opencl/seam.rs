@@ -18,6 +18,9 @@ use crate::{Error, ErrorKind, Model};
 use nalgebra::DMatrix;
 use std::sync::Arc;
 
+/// One record must fit the local memory that every OpenCL device has.
+const WIDEST_JOINT_RECORD: usize = 2000;
+
 /// The best device that the selector allows. It is not started yet.
 pub fn choose(
     selector: Selector,
@@ -104,6 +107,13 @@ impl Device for OpenClDevice {
                 ErrorKind::Device,
                 format!("the model has {coefficients} coefficients, and {limit}"),
             ));
+        }
+        if model.joint.is_some() && model.records.width > WIDEST_JOINT_RECORD {
+            let width = model.records.width;
+            let message = format!(
+                "a row's predictors take {width} numbers, and a device holds at most {WIDEST_JOINT_RECORD}"
+            );
+            return Err(Error::new(ErrorKind::Device, message));
         }
         if self.is_single() && model.constants.vanish_in_single {
             let message = "the model's data or parameters give factors below 1e-38, which single precision cannot hold";

@@ -47,7 +47,7 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(device: &OpenClDevice, model: &Model) -> Result<Self, Error> {
-        let products = if model.coefficients <= WIDEST_TENSOR {
+        let products = if model.coefficients <= WIDEST_TENSOR && model.joint.is_none() {
             device.products()?
         } else {
             Products::Portable

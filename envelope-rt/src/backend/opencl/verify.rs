@@ -3,10 +3,12 @@
 use super::device::OpenClDevice;
 use crate::backend::Monitor;
 use crate::backend::results::{Order, triangle};
-use crate::model::{ByRow, Probes};
+use crate::family::pair;
+use crate::model::{ByRow, Joint, JointRows, Probes};
 use crate::{Error, Model};
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
+use std::ops::Range;
 
 /// The CPU evaluates this many points for the price of one.
 const CHECKED: usize = 16;
@@ -163,29 +165,76 @@ impl Comparison<'_> {
         if pairs().zip(got.iter().zip(expected)).all(is_close) {
             return Ok(());
         }
-        let places: Vec<_> = (0..model.active_rows())
-            .map(|row| self.eta(&model.records.row(row).collect::<Vec<_>>()))
-            .collect();
-        let [below, at, above] = [-1.0, 0.0, 1.0].map(|side| {
-            let etas: Vec<f64> = places.iter().map(|(eta, shift)| eta + side * shift).collect();
-            let mut curvatures = vec![0.0; places.len()];
-            by_row.curvatures(model, 0, &etas, &mut curvatures);
-            curvatures
-        });
         let mut allowances: Vec<f64> =
             expected.iter().map(|entry| agreement * entry.abs()).collect();
-        for row in 0..places.len() {
-            let x: Vec<f64> = model.records.row(row).collect();
-            let slack = self.slack(&[below[row], at[row], above[row]]);
-            allowances
-                .iter_mut()
-                .zip(pairs())
-                .for_each(|(allowed, (k, other))| *allowed += slack * (x[k] * x[other]).abs());
+        let size = model.records.predictors();
+        for block in model.records.blocks() {
+            let slacks = self.slacks(&block, |etas| match &model.joint {
+                Some(joint) => by_row.joint(model, joint, &block, etas, true).curvatures,
+                None => {
+                    let mut curvatures = etas.clone();
+                    by_row.curvatures(
+                        model,
+                        block.start,
+                        etas.as_slice(),
+                        curvatures.as_mut_slice(),
+                    );
+                    curvatures
+                }
+            });
+            let design = model.records.design(&block).abs();
+            let layer = |j: usize| design.rows(j * block.len(), block.len());
+            for (j, other) in (0..size).flat_map(|j| (0..size).map(move |other| (j, other))) {
+                let own = slacks.rows(pair(size, j, other) * block.len(), block.len());
+                let weighted = layer(j).map_with_location(|row, _, entry| entry * own[row]);
+                let part = weighted.transpose() * layer(other);
+                allowances
+                    .iter_mut()
+                    .zip(pairs())
+                    .for_each(|(allowed, entry)| *allowed += part[entry]);
+            }
         }
         let mut entries = got.iter().zip(expected).zip(allowances);
         entries.try_for_each(|((&got, &expected), allowed)| {
             compare("a second derivative", got, expected, allowed)
         })
+    }
+
+    /// The slack of each number that `results` gives for a block's predictors. Neighbouring predictors of a row are
+    /// moved in opposite ways, since an ordinal row depends most on the gap between its two.
+    fn slacks(
+        self,
+        block: &Range<usize>,
+        results: impl Fn(&DVector<f64>) -> DVector<f64>,
+    ) -> DVector<f64> {
+        let point = DVector::from_column_slice(self.point);
+        let etas = self.model.records.etas(block, &point);
+        let shifts =
+            self.model.records.eta_sizes(block, &point).map_with_location(|index, _, size| {
+                let sign = if (index / block.len()).is_multiple_of(2) { 1.0 } else { -1.0 };
+                sign * 0.01 * self.agreement * (1.0 + size)
+            });
+        let [below, at, above] = [-1.0, 0.0, 1.0].map(|side| results(&(&etas + side * &shifts)));
+        at.zip_zip_map(&below, &above, |at, below, above| self.slack(&[below, at, above]))
+    }
+
+    fn add_joint_allowances(self, joint: &Joint, allowances: &mut [f64]) {
+        let Comparison { by_row, model, .. } = self;
+        for block in model.records.blocks() {
+            let slacks = self.slacks(&block, |etas| {
+                let JointRows { mut slopes, values, .. } =
+                    by_row.joint(model, joint, &block, etas, false);
+                slopes.extend(values.iter().copied());
+                slopes
+            });
+            let design = model.records.design(&block).abs();
+            let (of_slopes, of_values) = slacks.rows_range_pair(..design.nrows(), design.nrows()..);
+            allowances
+                .iter_mut()
+                .zip(&design.tr_mul(&of_slopes))
+                .for_each(|(allowed, own)| *allowed += own);
+            allowances[model.coefficients] += of_values.sum();
+        }
     }
 
     /// A record's linear predictor, and how far rounding could move it.
@@ -212,6 +261,10 @@ impl Comparison<'_> {
             precision.chunks(coefficients).map(|row| agreement * size(row, &distances)).collect();
         allowances
             .push(size(&allowances, &distances) + agreement * model.constants.constant().abs());
+        if let Some(joint) = &model.joint {
+            self.add_joint_allowances(joint, &mut allowances);
+            return allowances;
+        }
         // A pooled term and its slope may cancel against others, which hides their size from the probes.
         let pooled = if model.is_quick() { model.constants.whole.weight.abs() } else { 0.0 };
         let mut record = Vec::new();

@@ -1,4 +1,6 @@
-//! Prints part of a graph as straight-line code.
+//! Prints part of a graph as statements.
+
+mod loops;
 
 use super::dialect::{Dialect, Fragment};
 use super::functions::Functions;
@@ -7,10 +9,13 @@ use super::polynomials::{self, Polynomial};
 use crate::graph::{Graph, Id, Input, Node};
 use crate::op::Op;
 use crate::syntax::Type;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 /// A longer expression gets a line of its own.
 const LONGEST_NESTED: usize = 44;
+
+/// A way to print one node.
+type Define<P> = fn(&mut P, Id);
 
 pub struct NodePrinter<'p, 'l> {
     graph: &'p Graph<'p>,
@@ -63,44 +68,62 @@ impl<'p, 'l> NodePrinter<'p, 'l> {
 
     /// Prints these nodes. Those that are shared, named or long become variables.
     pub fn define(&mut self, nodes: &BTreeSet<Id>) {
-        let steps: HashSet<Id> =
-            self.polynomials.values().flat_map(|polynomial| &polynomial.steps).copied().collect();
-        for &id in nodes.iter().filter(|id| !steps.contains(id)) {
-            let is_named_input =
-                matches!(self.graph.node(id), Node::Input(Input::Observed(_) | Input::Param(_)));
-            let is_operation =
-                !self.graph.operands(id).is_empty() && self.graph.negated(id).is_none();
-            if !is_named_input && !is_operation {
-                continue;
-            }
-            let mut code = self.code(id);
-            let is_long = code.text.len() > LONGEST_NESTED && !self.roots.contains(&id);
-            if self.is_shared(id) || is_long || self.graph.name(id).is_some() {
-                let name = self.fresh_name(id);
-                let ty = if self.graph.is_flag(id) { Type::Flag } else { Type::Number };
-                self.lines.push(self.dialect.define(&name, ty, &code.text));
-                code = Fragment::atom(name);
-            }
-            self.printed.insert(id, code);
-        }
+        self.define_outside(nodes, Self::define_plain);
     }
 
     /// Prints these nodes as variables, and passes each that may be rounded through `round`.
     pub fn define_rounded(&mut self, nodes: &BTreeSet<Id>) {
-        for &id in nodes.iter().filter(|&&id| !self.graph.operands(id).is_empty()) {
-            let is_exact = self.graph.is_flag(id)
-                || matches!(
-                    self.graph.node(id),
-                    Node::Op(Op::Neg | Op::Abs | Op::Floor | Op::Select, _)
-                );
-            let text = self.text(id);
-            let name = self.fresh_name(id);
-            self.lines.push(format!(
-                "let {name} = {};",
-                if is_exact { text } else { format!("round({text})") }
-            ));
-            self.printed.insert(id, Fragment::atom(name));
+        self.define_outside(nodes, Self::define_with_rounding);
+    }
+
+    /// Prints those of the nodes that lie in no loop. The others are printed with the results of their loops.
+    fn define_outside(&mut self, nodes: &BTreeSet<Id>, define: Define<Self>) {
+        for &id in nodes {
+            if self.printed.contains_key(&id) || self.graph.inside(id).is_some() {
+                continue;
+            }
+            match self.graph.as_final(id) {
+                Some((number, stop, _)) => self.define_loop(number, stop, nodes, define),
+                None => define(self, id),
+            }
         }
+    }
+
+    fn define_plain(&mut self, id: Id) {
+        let is_step = self.polynomials.values().any(|polynomial| polynomial.steps.contains(&id));
+        let is_named_input =
+            matches!(self.graph.node(id), Node::Input(Input::Observed(_) | Input::Param(_)));
+        let is_operation = !self.graph.operands(id).is_empty() && self.graph.negated(id).is_none();
+        if is_step || (!is_named_input && !is_operation) {
+            return;
+        }
+        let mut code = self.code(id);
+        let is_long = code.text.len() > LONGEST_NESTED && !self.roots.contains(&id);
+        if self.is_shared(id) || is_long || self.graph.name(id).is_some() {
+            let name = self.fresh_name(id);
+            let ty = if self.graph.is_flag(id) { Type::Flag } else { Type::Number };
+            self.lines.push(self.dialect.define(&name, ty, &code.text));
+            code = Fragment::atom(name);
+        }
+        self.printed.insert(id, code);
+    }
+
+    fn define_with_rounding(&mut self, id: Id) {
+        if self.graph.operands(id).is_empty() {
+            return;
+        }
+        let is_exact = self.graph.is_flag(id)
+            || matches!(
+                self.graph.node(id),
+                Node::Op(Op::Neg | Op::Abs | Op::Floor | Op::Select, _)
+            );
+        let text = self.text(id);
+        let name = self.fresh_name(id);
+        self.lines.push(format!(
+            "let {name} = {};",
+            if is_exact { text } else { format!("round({text})") }
+        ));
+        self.printed.insert(id, Fragment::atom(name));
     }
 
     /// A sign is printed at each use, so its uses count for what it negates.

@@ -1,0 +1,162 @@
+//! The value of type `Definition`, through which the runtime sees a family.
+
+use super::family_type::Compiled;
+use crate::emit::Generated;
+use crate::plan::{Freed, ParameterLink};
+use crate::syntax::Callee;
+use crate::syntax::family::{Cut, Declaration, LEVEL, LEVELS, Link, Response, Role, Variable, WT};
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+
+pub fn definition(
+    declaration: &Declaration,
+    link: &Link,
+    compiled: &Compiled,
+    hidden_shard: &TokenStream,
+) -> TokenStream {
+    let params = local("params");
+    let obs = local("obs");
+    let bind = |variables: &[Variable], values: &syn::Ident| {
+        let names = variables.iter().map(|variable| &variable.name);
+        let indices = 0..variables.len();
+        quote!(#(let #names = #values[#indices];)*)
+    };
+    let bind_params = bind(&declaration.params, &params);
+    let bind_all = [bind_params.clone(), bind(&declaration.observed, &obs)].into_iter().collect();
+    let describe = |variable: &Variable, bindings: &TokenStream| {
+        let name = variable.name.unraw().to_string();
+        let condition = variable.condition.clone().unwrap_or_else(|| quote!(true));
+        let text = condition.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        quote!(__envelope::Variable { name: #name, condition: #text, holds: |#params, #obs| { #bindings #condition } })
+    };
+    let param_list = declaration.params.iter().map(|param| describe(param, &bind_params));
+    let observed_list = declaration.observed.iter().map(|column| describe(column, &bind_all));
+    let has_domain = compiled.fixed.as_ref().is_some_and(|fixed| fixed.has_domain);
+    let code = match &compiled.fixed {
+        Some(fixed) => with_items(fixed, link, quote!(rt::Code::of::<Generated>())),
+        None => quote!(__envelope::Code::REJECTED),
+    };
+    let derivatives = compiled.derivatives.iter().map(|outcome| {
+        result(outcome, |generated| {
+            let programs = programs(generated);
+            let code = with_items(generated, link, quote!(rt::Code::of::<Generated>()));
+            quote!(__envelope::Definition::derivative::<__Family>(#programs, #code))
+        })
+    });
+    let joint = compiled.joint.as_ref().map_or(quote!(::core::option::Option::None), |generated| {
+        let programs = programs(generated);
+        let has_domain = generated.has_domain;
+        let form = quote!(rt::JointForm::of::<__Family, Generated>(#programs, #has_domain));
+        let form = with_items(generated, link, form);
+        quote!(::core::option::Option::Some(&#form))
+    });
+    let links = compiled
+        .parameters
+        .iter()
+        .map(|outcome| result(outcome, |freed| parameter_link(declaration, freed)));
+    let response = match declaration.response {
+        Response::Number => quote!(Number),
+        Response::Ordinal => quote!(Ordinal),
+        Response::Categorical => quote!(Categorical),
+    };
+    let inverse_link = inverse_link(declaration, link);
+    let declared = as_rustc_compiled(declaration, &inverse_link);
+    quote! {
+        __envelope::Definition {
+            facts: __envelope::Facts::of::<__Family>(),
+            response: __envelope::Response::#response,
+            params: &[#(#param_list),*],
+            observed: &[#(#observed_list),*],
+            inverse_link: #inverse_link,
+            has_domain: #has_domain,
+            declared: #declared,
+            hidden_shard: || #hidden_shard,
+            derivatives: &[#(#derivatives),*],
+            links: &[#(#links),*],
+            joint: #joint,
+            code: #code,
+        }
+    }
+}
+
+fn result<T>(outcome: &Result<T, String>, tokens: impl Fn(&T) -> TokenStream) -> TokenStream {
+    match outcome.as_ref().map(tokens) {
+        Ok(value) => quote!(::core::result::Result::Ok(#value)),
+        Err(cause) => quote!(::core::result::Result::Err(#cause)),
+    }
+}
+
+fn programs(Generated { program, single_program, shards, .. }: &Generated) -> TokenStream {
+    quote!([#program, #single_program], &[#(#shards),*])
+}
+
+/// An expression that can see the generated items.
+fn with_items(generated: &Generated, link: &Link, value: TokenStream) -> TokenStream {
+    let items: TokenStream = generated.rust.parse().unwrap_or_else(|error| {
+        let message = format!("Envelope generated code that does not parse: {error}");
+        syn::Error::new(link.span, message).into_compile_error()
+    });
+    quote!({
+        use ::core::convert::From as _;
+        use ::core::primitive::{bool, f64, usize};
+        use __envelope as rt;
+        #items
+        #value
+    })
+}
+
+fn parameter_link(declaration: &Declaration, freed: &Freed) -> TokenStream {
+    let arguments = match (&freed.link, &declaration.params[freed.index].link) {
+        (ParameterLink::Exponential { bound, sign }, _) => quote!(__exponential(#bound, #sign)),
+        (ParameterLink::Logistic([low, high]), _) => quote!(__logistic(#low, #high)),
+        (ParameterLink::Shard(_), Some(link)) => {
+            let name = &link.name;
+            let inverse = inverse_link(declaration, link);
+            quote!(__named(#name, #inverse))
+        }
+        _ => quote!(__IDENTITY),
+    };
+    quote!(__envelope::ParameterLink::#arguments)
+}
+
+/// A name that the author's own tokens cannot see.
+fn local(name: &str) -> syn::Ident {
+    syn::Ident::new(&format!("__{name}"), Span::mixed_site())
+}
+
+fn inverse_link(declaration: &Declaration, link: &Link) -> TokenStream {
+    match &declaration.routine.callees[link.callee] {
+        Callee::Path(path) => quote!(#path),
+        _ => {
+            let name = format_ident!("{}_link", link.name);
+            quote!(__envelope::shards::#name)
+        }
+    }
+}
+
+/// The weighted log-likelihood, with no part played by our compiler.
+fn as_rustc_compiled(declaration: &Declaration, inverse_link: &TokenStream) -> TokenStream {
+    let [params, obs, etas] = ["params", "obs", "etas"].map(local);
+    let mu = quote!(#inverse_link(#etas[0]));
+    let at_cut = |cut: Cut, beyond: [TokenStream; 2], function: TokenStream| {
+        let predictor = cut as usize;
+        let last = if cut == Cut::Lower { quote!(1.0) } else { quote!(#obs[#LEVELS]) };
+        let beyond = &beyond[predictor];
+        quote!(if #obs[#LEVEL] == #last { #beyond } else { #function(#etas[#predictor]) })
+    };
+    let infinity = quote!(::core::primitive::f64::INFINITY);
+    let arguments = declaration.roles.iter().map(|role| match *role {
+        Role::Eta => quote!(#etas[0]),
+        Role::Mu => quote!(#mu),
+        Role::LogMu => quote!(#mu.ln()),
+        Role::Log1mMu => quote!((-#mu).ln_1p()),
+        Role::Cumulative(cut) => at_cut(cut, [quote!(1.0), quote!(0.0)], inverse_link.clone()),
+        Role::CutLessEta(cut) => at_cut(cut, [quote!(#infinity), quote!(-#infinity)], quote!()),
+        Role::Observed(index) => quote!(#obs[#index]),
+        Role::Param(index) => quote!(#params[#index]),
+    });
+    let weight = (!declaration.roles.contains(&Role::Observed(WT))).then(|| quote!(#obs[#WT] *));
+    let function = &declaration.function.sig.ident;
+    quote!(|#params, #obs, #etas| #weight #function(#(#arguments),*))
+}
