@@ -45,7 +45,8 @@ def main() -> None:
     pattern = r"^#\[family\(link = (\[.*?\]|\w+).*?pub fn (\w+).*?^}"
     for found in re.finditer(pattern, families, re.MULTILINE | re.DOTALL):
         links = found[1].count(",") + 1
-        costs = [f"{p} {(build_seconds(found[0], p) - baseline[p]) / links:.2f}" for p in PROFILES]
+        source = f"use envelope_rt::families::*;\n{found[0].replace('#[shard]', '')}"
+        costs = [f"{p} {(build_seconds(source, p) - baseline[p]) / links:.2f}" for p in PROFILES]
         print(f"{found[2]:18} seconds per link: {', '.join(costs)}", flush=True)
 
 

@@ -46,6 +46,7 @@ def run_envelope(name: str, options: argparse.Namespace, **more: Any) -> dict[st
             "parameters": parameters,
             "x": saved("x", work.x),
             "y": columns.pop("y"),
+            "predictors": {name: columns.pop("z") for name in parameters if "z" in columns},
             "columns": columns,
             "mean": [0.0] * len(work.axes),
             "precision": work.precision.tolist(),

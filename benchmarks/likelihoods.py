@@ -121,11 +121,84 @@ TERMS: dict[str, Callable[[Any, Any, Data], Terms]] = {
 }
 
 
+# With several predictors, a function takes the points and `x` in place of eta. It gives each
+# point's value and gradient, and computes what it can once for each point or each distinct count.
+
+
+def free_negative_binomial(xp: Any, b: Any, x: Any, d: Data) -> Terms:
+    eta, ln_theta = b[:, :-1] @ x.T, b[:, -1:]
+    theta, rows = xp.exp(ln_theta), x.shape[0]
+    total, (growth, share) = d["y"] + theta, softplus(xp, eta - ln_theta)
+    slopes = total * share - d["y"]
+    shifted = theta + d["counts"]
+    ways = rows * xp.lgamma(theta[:, 0]) - xp.lgamma(shifted) @ d["tallies"]
+    rise = rows * xp.digamma(theta[:, 0]) - xp.digamma(shifted) @ d["tallies"]
+    values = (total * growth - d["y"] * (eta - ln_theta)).sum(1) + ways
+    own = (theta * growth - slopes).sum(1) + theta[:, 0] * rise
+    return values, xp.concatenate([slopes @ x, own[:, None]], axis=1)
+
+
+def free_weibull(xp: Any, b: Any, x: Any, d: Data) -> Terms:
+    shape = xp.exp(b[:, -1:])
+    z = shape * (xp.log(d["y"]) - b[:, :-1] @ x.T)
+    hazard, events = xp.exp(z), d["event"].sum()
+    excess = hazard - d["event"]
+    values, own = (hazard - d["event"] * z).sum(1) - events * b[:, -1], (excess * z).sum(1) - events
+    return values, xp.concatenate([-shape * (excess @ x), own[:, None]], axis=1)
+
+
+def zero_inflated(xp: Any, b: Any, x: Any, d: Data) -> Terms:
+    width, is_zero = x.shape[1], d["y"] == 0
+    eta, ln_odds = b[:, :width] @ x.T, b[:, width:] @ d["z"].T
+    mu, odds = xp.exp(eta), xp.exp(ln_odds)
+    sampled = xp.exp(-mu)
+    rest = xp.where(is_zero, odds + sampled, 1.0)
+    values = xp.log((1 + odds) / rest) + xp.where(is_zero, 0.0, mu - d["y"] * eta)
+    slopes = xp.where(is_zero, mu * sampled / rest, mu - d["y"])
+    own = odds / (1 + odds) - xp.where(is_zero, odds / rest, 0.0)
+    return values.sum(1), xp.concatenate([slopes @ x, own @ d["z"]], axis=1)
+
+
+def ordinal(xp: Any, b: Any, x: Any, d: Data) -> Terms:
+    width, above, below = x.shape[1], d["above"], d["below"]
+    eta, cuts = b[:, :width] @ x.T, b[:, width:]
+    high, rise = (above.sum(1) * part for part in softplus(xp, eta - cuts @ above.T))
+    low, fall = (below.sum(1) * part for part in softplus(xp, cuts @ below.T - eta))
+    gaps, tallies = cuts @ d["gaps"], above.sum(0)[1:]
+    values = (high + low).sum(1) - xp.log(-xp.expm1(-gaps)) @ tallies
+    own = fall @ below - rise @ above - (tallies / xp.expm1(gaps)) @ d["gaps"].T
+    return values, xp.concatenate([(rise - fall) @ x, own], axis=1)
+
+
+JOINT: dict[str, Callable[[Any, Any, Any, Data], Terms]] = {
+    terms.__name__.replace("_", "-"): terms
+    for terms in [free_negative_binomial, free_weibull, zero_inflated, ordinal]
+}
+
+
+def prepared(work: Workload) -> Data:
+    """The columns, with what the terms above need to have been worked out from them."""
+    y = work.columns["y"]
+    if work.likelihood == "free-negative-binomial":
+        counts, tallies = np.unique(y, return_counts=True)
+        return work.columns | {"counts": counts, "tallies": tallies.astype(float)}
+    if work.likelihood == "ordinal":
+        levels, cuts = np.eye(int(y.max()) + 1)[y.astype(int)], np.eye(int(y.max()))
+        return {"above": levels[:, :-1], "below": levels[:, 1:], "gaps": np.diff(cuts)}
+    return work.columns
+
+
 def constant(work: Workload) -> float:
     """What the terms above leave out."""
     (family, _, p), c = FAMILIES[work.likelihood], work.columns
     y, wt = c["y"], c["wt"]
     match family:
+        case "ordinal":
+            rows = 0 * y
+        case "weibull" if work.likelihood in JOINT:
+            rows = c["event"] * np.log(y)
+        case _ if work.likelihood in JOINT:
+            rows = gammaln(y + 1)
         case "binomial":
             rows = gammaln(wt * y + 1) + gammaln(wt * (1 - y) + 1) - gammaln(wt + 1)
         case "poisson":

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from likelihoods import TERMS, constant
+from likelihoods import JOINT, TERMS, constant, prepared
 from workloads import FAMILIES, FROM_HOST, HEADLINES, NAMES, Array, Workload, simulate
 
 RUNS = 5
@@ -51,19 +51,24 @@ def jax_on(device: str) -> Any:
 
 
 def library(arrays: Any, special: Any) -> Any:
-    names = {name: getattr(arrays, name) for name in "exp expm1 log log1p abs where arctan".split()}
+    wanted = "exp expm1 log log1p abs where arctan concatenate".split()
+    names = {name: getattr(arrays, name) for name in wanted}
     return SimpleNamespace(
         erfc=special.erfc, lgamma=special.lgamma, digamma=special.digamma, **names
     )
 
 
 def two_products(work: Workload, xp: Any) -> Callable[..., Any]:
-    terms, parameters = TERMS[work.likelihood], FAMILIES[work.likelihood][2]
+    parameters = FAMILIES[work.likelihood][2]
 
     def batch(b: Any, x: Any, precision: Any, columns: dict[str, Any]) -> Any:
-        values, slopes = terms(xp, b @ x.T, {**columns, **parameters})
+        if work.likelihood in JOINT:
+            values, gradients = JOINT[work.likelihood](xp, b, x, columns)
+        else:
+            terms, slopes = TERMS[work.likelihood](xp, b @ x.T, {**columns, **parameters})
+            values, gradients = terms.sum(1), slopes @ x
         pull = b @ precision
-        return values.sum(1) + 0.5 * (b * pull).sum(1), slopes @ x + pull
+        return values + 0.5 * (b * pull).sum(1), gradients + pull
 
     return batch
 
@@ -91,7 +96,7 @@ def block_points(work: Workload, size: int) -> int:
 
 def in_jax(name: str, device: str, points: Array, limits: list[int]) -> list[Candidate]:
     jax, work = jax_on(device), simulate(name, device)
-    data = jax.device_put((np.ascontiguousarray(work.x), work.precision, work.columns))
+    data = jax.device_put((np.ascontiguousarray(work.x), work.precision, prepared(work)))
     forms = {"JAX": two_products(work, library(jax.numpy, jax.lax))}
     if name in HEADLINES:
         forms["JAX autodiff"] = by_autodiff(work, jax)
@@ -136,7 +141,7 @@ def in_torch(name: str, points: Array) -> list[Candidate]:
     torch._dynamo.config.recompile_limit = len(NAMES)
     work = simulate(name, "gpu")
     batch = torch.compile(two_products(work, library(torch, torch)), dynamic=False)
-    columns = {key: torch.tensor(column).cuda() for key, column in work.columns.items()}
+    columns = {key: torch.tensor(column).cuda() for key, column in prepared(work).items()}
     data = torch.tensor(work.x).contiguous().cuda(), torch.tensor(work.precision).cuda(), columns
     blocks = torch.from_numpy(points).split(block_points(work, BLOCK_SIZES["gpu"][0]))
     resident = [block.cuda() for block in blocks]

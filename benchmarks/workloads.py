@@ -27,6 +27,17 @@ FAMILIES: dict[str, tuple[str, str, dict[str, float]]] = {
     "tobit": ("tobit", "identity", {"sigma": 1.5}),
     "weighted-logit": ("binomial", "logit", {}),
     "grouped-logit": ("binomial", "logit", {}),
+    "free-negative-binomial": ("negative_binomial", "log", {"theta": 2.5}),
+    "free-weibull": ("weibull", "log", {"shape": 1.5}),
+    "zero-inflated": ("zero_inflated_poisson", "log", {"zero": 0.3}),
+    "ordinal": ("ordinal", "logit", {}),
+}
+# The likelihoods whose rows have several predictors, and their coefficients after those of `x`.
+FURTHER = {
+    "free-negative-binomial": [0.9],
+    "free-weibull": [0.4],
+    "zero-inflated": [-0.8, 0.3, -0.2, 0.1],
+    "ordinal": [-1.5, -0.5, 0.5, 1.5],
 }
 # Logit models: rows, coefficients, and the lengths of the axes that have more than one value.
 SHAPES = {
@@ -49,7 +60,7 @@ class Workload:
     x: Array
     precision: Array
     axes: list[list[float]]
-    # `y`, `wt` and any further ones.
+    # `y`, `wt`, any further ones, and `z`, the design of a free parameter.
     columns: dict[str, Array] = field(default_factory=dict)
 
     def count(self) -> int:
@@ -75,6 +86,10 @@ def respond(likelihood: str, eta: Array, random: np.random.Generator) -> dict[st
         y = random.binomial(wt.astype(int), chance) / wt
     elif family in ("poisson", "negative_binomial"):
         y = random.poisson(np.exp(eta)).astype(float)
+    elif family == "zero_inflated_poisson":
+        y = random.poisson(np.exp(eta)) * (random.random(rows) > 0.3).astype(float)
+    elif family == "ordinal":
+        y = np.searchsorted(FURTHER["ordinal"], eta + random.logistic(size=rows)).astype(float)
     elif family == "beta":
         y = np.clip(random.beta(8 * chance, 8 * (1 - chance)), 1e-3, 1 - 1e-3)
     elif link == "identity":
@@ -104,4 +119,9 @@ def simulate(name: str, device: str) -> Workload:
     for k, length in enumerate(lengths):
         axes[k] = (centre[k] + np.linspace(-0.2, 0.2, length)).tolist()
     columns = respond(likelihood, x @ centre, random)
+    if further := FURTHER.get(name):
+        precision = np.pad(precision, (0, len(further)))
+        precision[width:, width:] = np.eye(len(further))
+        axes += [[b] for b in further]
+        columns |= {} if name == "ordinal" else {"z": x[:, : len(further)].copy()}
     return Workload(likelihood, x, (precision + precision.T) / 2, axes, columns)

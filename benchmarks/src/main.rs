@@ -69,6 +69,9 @@ fn model(job: &Value) -> Outcome<Model> {
             data.column(name, vector(column)?)
         };
     }
+    for (name, design) in entries("predictors") {
+        data = data.predictor(name, matrix(design)?);
+    }
     let parameters: Vec<_> = entries("parameters")
         .filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?)))
         .collect();

@@ -5,7 +5,7 @@ use crate::options::EmitOptions;
 use crate::output::aligned;
 use envelope_fit::__private::{quoted, suggestion};
 use envelope_rt::families::TABLE;
-use envelope_rt::{FamilyInfo, Precision};
+use envelope_rt::{FamilyInfo, Precision, Response};
 use indexmap::IndexSet;
 
 pub fn find(family: &str, link: Option<&str>) -> Result<FamilyInfo> {
@@ -55,7 +55,12 @@ pub fn families() -> String {
             joined(entry.parameters().collect()),
             joined(entry.columns().collect()),
             if entry.is_log_concave() { "exact, chains, nuts" } else { "chains, nuts" }.to_owned(),
-            entry.condition("y").unwrap_or("any").to_owned(),
+            match entry.response() {
+                Response::Ordinal => "ordered levels",
+                Response::Categorical => "levels",
+                _ => entry.condition("y").unwrap_or("any"),
+            }
+            .to_owned(),
         ]
     };
     let heading =

@@ -127,11 +127,13 @@ pub use nuts_rs;
 /// | `#[obs] name` | a column given to [`Data::column`] |
 ///
 /// `#[param(..)]` and `#[obs(..)]` may hold a condition, and `#[obs(..)]` may also mark `y` and `wt`.
+/// `#[param(.., link = ..)]` names the link that a parameter has when [`Data::predictor`] frees it.
 ///
 /// | Option | Meaning |
 /// |---|---|
 /// | `link = ..` | `identity`, `log`, `logit`, `probit`, `cloglog`, `loglog`, `cauchit`, `inverse`, `sqrt`, the path of a [`shard`], or a list |
 /// | `log_concave` | a claim, which the build tests; `log_concave = [..]` makes it for some links |
+/// | `response = ..` | `ordinal` or `categorical`, for a response with levels; `docs/free-parameters.md` has their arguments |
 /// | `max_l2 = N` | the most coefficients on a device: 64 by default, and at most 1024 |
 /// | `crate = path` | where to find this crate, if it is renamed or re-exported |
 ///

@@ -34,6 +34,11 @@ impl Row {
             .map_or(0.0, |text| text.parse().unwrap())
     }
 
+    /// A cell of numbers with semicolons between them.
+    pub fn numbers(&self, column: &str) -> Vec<f64> {
+        self.text(column).split(';').map(|number| number.parse().unwrap()).collect()
+    }
+
     /// Whether `got` meets this column of the families table. An empty cell takes anything.
     pub fn accepts(&self, column: &str, got: f64) -> bool {
         let expected = self.number(column);

@@ -13,7 +13,7 @@ fn snapshot<F: Family>() {
     assert!(F::PROGRAM.starts_with(heading) && F::PROGRAM.contains(code));
     assert_eq!(TABLE.entry(F::NAME, F::LINK).unwrap().likelihood_source(), own);
     let kernel = &F::PROGRAM[F::PROGRAM.find(KERNEL_START).unwrap()..];
-    assert!(PoissonLog::PROGRAM.ends_with(kernel));
+    assert!([PoissonLog::PROGRAM, OrdinalLogit::PROGRAM].iter().any(|own| own.ends_with(kernel)));
     let single = F::SINGLE_PRECISION_PROGRAM;
     let code = single.lines().map(|line| line.split("//").next().unwrap());
     let words =
@@ -71,6 +71,21 @@ snapshots! {
     student_t_identity: StudentTIdentity,
     weibull_log: WeibullLog,
     tobit_identity: TobitIdentity,
+    binomial_log: BinomialLog,
+    poisson_identity: PoissonIdentity,
+    poisson_sqrt: PoissonSqrt,
+    zero_inflated_poisson_log: ZeroInflatedPoissonLog,
+    zero_inflated_negative_binomial_log: ZeroInflatedNegativeBinomialLog,
+    hurdle_poisson_log: HurdlePoissonLog,
+    hurdle_gamma_log: HurdleGammaLog,
+    beta_binomial_logit: BetaBinomialLogit,
+    lognormal_log: LognormalLog,
+    loglogistic_log: LoglogisticLog,
+    asymmetric_laplace_identity: AsymmetricLaplaceIdentity,
+    ordinal_logit: OrdinalLogit,
+    ordinal_probit: OrdinalProbit,
+    ordinal_cloglog: OrdinalCloglog,
+    categorical_logit: CategoricalLogit,
 }
 
 #[test]

@@ -10,7 +10,7 @@ pub mod result;
 mod size;
 mod summary;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{ExitStatus, Failure, Result};
 use crate::options::{FitOptions, Method};
 use crate::output::{self, OutputFiles};
 use crate::remarks::Remarks;
@@ -102,7 +102,17 @@ fn fit(
     let mut prepared = PreparedModel::new(request, options, design, remarks)?;
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
     terminal::begin("Drawing");
-    let drawn = prepared.draw(options, request, seed, remarks)?;
+    let is_sampled = !shared_parameters(&prepared.regression).is_empty();
+    let drawn = prepared.draw(options, request, seed, remarks).map_err(|mut failure| {
+        if is_sampled
+            && failure.status == ExitStatus::Refused
+            && !failure.message.contains("budget")
+        {
+            failure.message +=
+                ". If the model fits the data exactly, give its parameters values with `--param`";
+        }
+        failure
+    })?;
     let influence = prepared.influence(&drawn)?;
     let PreparedModel { regression, precision, mut parameters, .. } = prepared;
     report_influence(influence, &regression, options.prior_sd.is_some(), remarks);

@@ -37,15 +37,25 @@ pub fn sds(result: &Value, multiple: f64) -> Vec<f64> {
 fn modes_and_parameters_match_r_for_every_family() {
     for case in answers()["fits"].as_array().unwrap() {
         let [formula, options] = ["formula", "options"].map(|key| case[key].as_str().unwrap());
-        let result = json(TRIAL, formula, &format!("{options} --prior-sd 1e6 --draws 200"));
+        // Where exact draws cannot plug a parameter in, the joint mode has its estimate.
+        let parameters = case["parameters"].as_object().into_iter().flatten();
+        let is_joint = options.contains("--method nuts");
+        let more = match is_joint {
+            true => parameters.clone().map(|(name, _)| format!(" --formula {name}~1")).collect(),
+            false => " --method exact".to_owned(),
+        };
+        let result = json(TRIAL, formula, &format!("{options}{more} --prior-sd 1e6 --draws 200"));
+        let logarithm = |(name, value): (&String, &Value)| {
+            (format!("{name}_(Intercept)"), value.as_f64().unwrap().ln().into())
+        };
+        let mut modes = case["modes"].as_object().unwrap().clone();
+        modes.extend(parameters.filter(|_| is_joint).map(logarithm));
         let rows = result["coefficients"].as_array().unwrap();
-        let expected: Vec<_> = rows
-            .iter()
-            .map(|row| case["modes"][row["name"].as_str().unwrap()].as_f64().unwrap())
-            .collect();
-        assert_eq!(expected.len(), case["modes"].as_object().unwrap().len());
+        let expected: Vec<_> =
+            rows.iter().map(|row| modes[row["name"].as_str().unwrap()].as_f64().unwrap()).collect();
+        assert_eq!(expected.len(), modes.len());
         assert_near(&column(&result, "mode"), &expected, sds(&result, 1e-5), options);
-        for parameter in result["parameters"].as_array().unwrap() {
+        for parameter in result["parameters"].as_array().unwrap().iter().filter(|_| !is_joint) {
             let ratio = parameter["value"].as_f64().unwrap()
                 / case["parameters"][parameter["name"].as_str().unwrap()].as_f64().unwrap();
             assert!(
@@ -188,7 +198,7 @@ fn a_prior_that_matters_is_pointed_out() {
         ("x > 0 ~ I(x + 0)", "--family binomial", "warnings", "strong say in"),
         ("I(1e9*level) ~ x", "--prior-sd 1e6", "warnings", "the prior moves"),
         ("I(2*x) ~ x", "", "warnings", "fits the data exactly"),
-        ("time ~ x*g*h", "--family gamma --link log", "warnings", "too narrow"),
+        ("time ~ x*g*h", "--family gamma --link log --method exact", "warnings", "so few rows"),
     ] {
         let result = json(TRIAL, formula, &format!("{options} --draws 2e2"));
         assert!(result[key].to_string().contains(words), "{formula}: {}", result[key]);
@@ -250,7 +260,7 @@ fn separated_data_get_the_posterior_of_the_reported_prior() {
 #[test]
 fn a_parameter_at_its_limit_gets_a_warning() {
     let (_folder, file) = saved("y\n4\n5\n5\n6\n5\n");
-    let result = json(&file, "y ~ 1", "--family negative_binomial --prior-sd 1e6");
+    let result = json(&file, "y ~ 1", "--family negative_binomial --prior-sd 1e6 --method exact");
     assert!(result["warnings"].to_string().contains("do not bound theta"), "{result}");
     assert_near(&column(&result, "mode"), &[5.0_f64.ln()], [1e-8], "the Poisson limit");
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod counts;
+mod free;
 mod methods;
 mod outputs;
 mod own_priors;

@@ -32,7 +32,8 @@ fn chains_agree_with_exact_draws() {
 fn without_a_method_every_model_gets_an_answer_with_the_same_keys() {
     let exact = json(TRIAL, "level ~ x", "--param dispersion=1");
     for (formula, options, reason) in [
-        ("level ~ x", "--family student_t", "log_concave"),
+        ("level ~ x", "--family student_t --param nu=4 --param sigma=1", "log_concave"),
+        ("level ~ x", "--family student_t", "`nu` is free"),
         ("count ~ factor(x)", "--family poisson", "exact draws would take"),
     ] {
         let result = json(TRIAL, formula, options);

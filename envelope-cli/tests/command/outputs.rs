@@ -14,7 +14,7 @@ fn the_table_says_what_was_assumed() {
         "hyes",
         "97.5%",
         "N(0, ",
-        "estimate at the mode",
+        "theta is sampled along with them",
         "seed 7",
     ] {
         assert!(text.contains(words), "{words}: {text}");

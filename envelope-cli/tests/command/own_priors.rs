@@ -66,7 +66,8 @@ fn a_prior_on_the_intercept_that_drags_a_slope_gets_a_warning() {
 #[test]
 fn a_parameter_is_estimated_at_the_kinks_of_a_lasso() {
     let (_folder, file) = saved("y,x,z\n1,1,0\n3,2,1\n2,3,1\n6,4,0\n");
-    let result = with_priors(&file, "y ~ x + z", "--prior-sd 1e4", &[". ~ laplace(0, 0.01)"]);
+    let result =
+        with_priors(&file, "y ~ x + z", "--prior-sd 1e4 --method exact", &[". ~ laplace(0, 0.01)"]);
     assert_near(
         &[result["parameters"][0]["value"].as_f64().unwrap()],
         &[3.5],

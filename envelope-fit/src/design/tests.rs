@@ -11,7 +11,7 @@ fn design(text: &str, formula: &str) -> Result<(Vec<String>, DMatrix<f64>, Strin
     let sheet = SheetReader::new().read("f.csv", text.as_bytes())?;
     let mut remarks = Vec::new();
     let design = Design::new(sheet, &specification, family, &mut remarks)?;
-    Spreads::of(&design, &mut remarks);
+    Spreads::of(&design.matrix, &design.weights, &mut remarks);
     remarks.retain(|remark| remark.kind() == RemarkKind::Warning);
     let warnings: Vec<_> = remarks.iter().map(Remark::to_string).collect();
     Ok((design.matrix.names, design.matrix.x, warnings.join("\n")))

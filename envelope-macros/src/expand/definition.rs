@@ -35,7 +35,7 @@ pub fn definition(
     let has_domain = compiled.fixed.as_ref().is_some_and(|fixed| fixed.has_domain);
     let code = match &compiled.fixed {
         Some(fixed) => with_items(fixed, link, quote!(rt::Code::of::<Generated>())),
-        None => quote!(__envelope::Code::REJECTED),
+        None => quote!(__envelope::Definition::REJECTED.code),
     };
     let derivatives = compiled.derivatives.iter().map(|outcome| {
         result(outcome, |generated| {
@@ -139,11 +139,16 @@ fn inverse_link(declaration: &Declaration, link: &Link) -> TokenStream {
 fn as_rustc_compiled(declaration: &Declaration, inverse_link: &TokenStream) -> TokenStream {
     let [params, obs, etas] = ["params", "obs", "etas"].map(local);
     let mu = quote!(#inverse_link(#etas[0]));
-    let at_cut = |cut: Cut, beyond: [TokenStream; 2], function: TokenStream| {
-        let predictor = cut as usize;
-        let last = if cut == Cut::Lower { quote!(1.0) } else { quote!(#obs[#LEVELS]) };
-        let beyond = &beyond[predictor];
-        quote!(if #obs[#LEVEL] == #last { #beyond } else { #function(#etas[#predictor]) })
+    let at_cut = |cut: Cut, beyond: TokenStream, function: &TokenStream| {
+        let is_highest = quote!(#obs[#LEVEL] == #obs[#LEVELS]);
+        let (is_missing, eta) = match cut {
+            Cut::Upper => (is_highest, quote!(#etas[0])),
+            Cut::Lower => (
+                quote!(#obs[#LEVEL] == 1.0),
+                quote!(if #is_highest { #etas[0] } else { #etas[0] - #etas[1] }),
+            ),
+        };
+        quote!(if #is_missing { #beyond } else { #function(#eta) })
     };
     let infinity = quote!(::core::primitive::f64::INFINITY);
     let arguments = declaration.roles.iter().map(|role| match *role {
@@ -151,8 +156,10 @@ fn as_rustc_compiled(declaration: &Declaration, inverse_link: &TokenStream) -> T
         Role::Mu => quote!(#mu),
         Role::LogMu => quote!(#mu.ln()),
         Role::Log1mMu => quote!((-#mu).ln_1p()),
-        Role::Cumulative(cut) => at_cut(cut, [quote!(1.0), quote!(0.0)], inverse_link.clone()),
-        Role::CutLessEta(cut) => at_cut(cut, [quote!(#infinity), quote!(-#infinity)], quote!()),
+        Role::Cumulative(Cut::Upper) => at_cut(Cut::Upper, quote!(1.0), inverse_link),
+        Role::Cumulative(Cut::Lower) => at_cut(Cut::Lower, quote!(0.0), inverse_link),
+        Role::CutLessEta(Cut::Upper) => at_cut(Cut::Upper, quote!(#infinity), &quote!()),
+        Role::CutLessEta(Cut::Lower) => at_cut(Cut::Lower, quote!(-#infinity), &quote!()),
         Role::Observed(index) => quote!(#obs[#index]),
         Role::Param(index) => quote!(#params[#index]),
     });

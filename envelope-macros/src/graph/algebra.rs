@@ -114,6 +114,18 @@ impl Graph<'_> {
             if let Some(absorbed) = self.absorb(x, y).or_else(|| self.absorb(y, x)) {
                 return absorbed;
             }
+            // A free parameter's factor goes outside, as a fixed one's does, so that it hides no rewrite.
+            for (product, other) in [(x, y), (y, x)] {
+                if let Some([a, b]) = self.as_op(product, Op::Mul)
+                    && !self.freed.is_empty()
+                    && self.reads_eta(other)
+                    && self.reads_eta(a) != self.reads_eta(b)
+                {
+                    let (outer, inner) = if self.reads_eta(a) { (b, a) } else { (a, b) };
+                    let inner = self.mul(inner, other);
+                    return self.mul(outer, inner);
+                }
+            }
         }
         self.raw(Op::Mul, &[x, y])
     }

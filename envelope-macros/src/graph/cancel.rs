@@ -93,6 +93,11 @@ impl Graph<'_> {
             let coefficient = if is_turned { self.neg(coefficient) } else { coefficient };
             return self.mul(coefficient, gap);
         }
+        if let Some([base, rest]) = self.as_op(low, Op::Add)
+            && (base == high || rest == high)
+        {
+            return self.neg(if base == high { rest } else { base });
+        }
         let [[high_shift, first], [low_shift, second]] = [high, low].map(|x| {
             let parts =
                 self.as_op(x, Op::Add).filter(|[shift, _]| self.varies(x) && !self.varies(*shift));

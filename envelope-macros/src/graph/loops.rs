@@ -15,6 +15,8 @@ const LONGEST_UNROLLED: usize = 32;
 /// Up to this many steps, what a step computes without eta is hoisted into a table. A loop that cannot be kept can
 /// still be unrolled up to here.
 pub const MOST_ITERATIONS: usize = 256;
+/// A point at which a series never settles runs all its steps, and that must not look like a hang.
+pub const MOST_STEPS: usize = 100_000;
 /// A loop with a `break` is taken to cost no more steps than this.
 const USUAL_STEPS: usize = 64;
 
@@ -105,7 +107,7 @@ impl<'a> Graph<'a> {
         };
         let needs_unrolling = |kind: &Kind| matches!(kind, Kind::Return(_) | Kind::Index(..));
         // Short of the limit, a loop without eta is unrolled, since all of it is then hoisted.
-        if steps <= LONGEST_UNROLLED
+        if !(LONGEST_UNROLLED + 1..=MOST_STEPS).contains(&steps)
             || self.is_in_loop
             || self.mode == Mode::Exact
             || each.body.contains(&needs_unrolling)

@@ -1,7 +1,7 @@
 //! Lowering: runs a routine on nodes. Short loops unroll, and branches become selections.
 
 use super::constants::{NamedNumber, NamedTable};
-use super::loops::MOST_ITERATIONS;
+use super::loops::{MOST_ITERATIONS, MOST_STEPS};
 use super::{CallSite, Graph, Id};
 use crate::library::Shard;
 use crate::op::Op;
@@ -335,7 +335,8 @@ impl Graph<'_> {
             if self.iterations > MOST_ITERATIONS {
                 self.fail(&format!(
                     "needs more than {MOST_ITERATIONS} loop iterations to be unrolled. A loop stays a loop only \
-                     if it has no `return`, indexes no table, changes no `bool` and holds no other long loop"
+                     if it has at most {MOST_STEPS} steps and no `return`, indexes no table, changes no `bool` and \
+                     holds no other long loop"
                 ));
                 state = Some(locals);
                 break;

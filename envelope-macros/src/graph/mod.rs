@@ -303,8 +303,12 @@ impl<'a> Graph<'a> {
         self.mode == Mode::Rearranged
     }
 
-    /// A bit for each predictor that the node depends on.
-    pub fn variables(&self, id: Id) -> u32 {
+    /// Whether the node depends on the first predictor, which is the one that holds eta.
+    pub fn reads_eta(&self, id: Id) -> bool {
+        self.variables(id) & 1 == 1
+    }
+
+    fn variables(&self, id: Id) -> u32 {
         self.entries[id.0].variables
     }
 

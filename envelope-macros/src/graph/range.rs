@@ -184,25 +184,23 @@ impl Graph<'_> {
             let has_pole = at_zero.is_infinite() || (id == "log1p" && argument.low <= -1.0);
             let range = range.nonzero_if(has_logarithm && range.low >= 0.0 && at_zero != 0.0);
             Range { maybe_nan: range.maybe_nan || has_pole, ..range }
-        } else if has_logarithm || self.is_never_negative(id, &shard, arguments) {
+        } else if ["f64_powf", "gammafn"].contains(&id) && self.range(arguments[0]).is_positive() {
+            Range::between(0.0, f64::INFINITY).nonzero_if(true)
+        } else if has_logarithm || self.is_probability(id, &shard, arguments) {
             Range { low: 0.0, ..Range::UNKNOWN }
         } else {
             Range::UNKNOWN
         }
     }
 
-    /// Whether this is a power or a gamma function of a positive number, or a density or a probability of `nmath`.
-    fn is_never_negative(&self, id: &str, shard: &Shard, arguments: &[Id]) -> bool {
-        let Some(last) = arguments.len().checked_sub(1) else { return false };
-        match id {
-            "f64_powf" | "gammafn" => self.range(arguments[0]).is_positive(),
-            _ => {
-                NMATH.contains(&id)
-                    && id.starts_with(['d', 'p'])
-                    && shard.routine.locals[last] == "log"
-                    && self.is(arguments[last], 0.0)
-            }
-        }
+    /// Whether this is a density or a distribution function of `nmath`, and not its logarithm.
+    fn is_probability(&self, id: &str, shard: &Shard, arguments: &[Id]) -> bool {
+        NMATH.contains(&id)
+            && id.starts_with(['d', 'p'])
+            && arguments
+                .iter()
+                .zip(&shard.routine.locals)
+                .any(|(&flag, name)| name == "log" && self.is(flag, 0.0))
     }
 
     /// The outcome of a comparison, if the ranges settle it.

@@ -74,10 +74,9 @@ mod lowering {
     }
 
     #[test]
-    fn a_loop_must_have_a_small_constant_bound() {
-        assert!(
-            failure("let mut s = eta; for _ in 0..300 { s += y; } s").contains("loop iterations")
-        );
+    fn a_loop_that_must_be_unrolled_needs_a_small_bound() {
+        let body = "let mut s = eta; for _ in 0..300 { s += y; if s > p { return s; } } s";
+        assert!(failure(body).contains("loop iterations"));
     }
 
     #[test]

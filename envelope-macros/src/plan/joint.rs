@@ -126,7 +126,7 @@ impl<'a> Source<'_, 'a> {
         let is_costly = |&id: &Id| {
             graph.varies(id) && matches!(graph.node(id), Node::Call(shard, _) if &**shard != "exp")
         };
-        !self.reads_eta(graph, term.atom)
+        !graph.reads_eta(term.atom)
             && graph.reachable(&[term.atom], |id| graph.varies(id)).iter().any(is_costly)
     }
 

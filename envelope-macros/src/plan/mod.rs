@@ -3,6 +3,8 @@
 mod joint;
 mod parameter_link;
 mod row;
+#[cfg(test)]
+mod tests;
 
 pub use joint::{Freed, Joint};
 pub use parameter_link::ParameterLink;
@@ -276,60 +278,4 @@ fn hoisted(graph: &Graph, branches: &[Branch], quick: Option<&QuickForm>) -> (Ve
         .iter()
         .chain(further.difference(&careful))
         .partition(|&&id| graph.level(id) == Level::Row)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::library::Library;
-    use crate::scan::Scan;
-    use crate::tests::Parsed;
-
-    #[test]
-    fn what_is_free_of_eta_is_hoisted_as_far_as_it_can_go() {
-        let library = Library::default();
-        let text = "fn f(y: f64, wt: f64, eta: f64, #[param(k > 0.0)] k: f64) -> f64 {
-            lgammafn(y) - (eta * eta + k.sqrt()).sqrt() * y.exp()
-        }";
-        let plan = Parsed::new(&library, "identity", text).plan();
-        assert_eq!((plan.row.len(), plan.shared.len()), (1, 1));
-        let constant = Scan::new(&plan, 2).load(&[3.0, 1.0, 4.0]);
-        assert!((constant + 2.0_f64.ln()).abs() < 1e-14);
-    }
-
-    #[test]
-    fn a_condition_on_the_row_is_a_branch_and_one_on_eta_is_not() {
-        let library = Library::default();
-        let branches = |tested: &str| {
-            let text = format!(
-                "fn f(y: f64, eta: f64) -> f64 {{ if {tested} > 0.0 {{ eta }} else {{ eta.atan() }} }}"
-            );
-            Parsed::new(&library, "identity", &text).plan().branches.len()
-        };
-        assert_eq!(branches("y"), 2);
-        assert_eq!(branches("eta"), 1);
-    }
-
-    #[test]
-    fn only_exponentials_and_pooled_logarithms_give_a_quick_form() {
-        let library = Library::default();
-        let quick = |link, body: &str| {
-            let text = format!("fn f(y: f64, mu: f64) -> f64 {{ {body} }}");
-            Parsed::new(&library, link, &text).plan().quick
-        };
-        assert!(quick("identity", "-(y - mu).powi(2)").is_none());
-        assert!(quick("log", "y * mu.ln() - mu").is_some_and(|quick| quick.power.is_some()));
-        assert!(quick("logit", "mu.ln()").is_some_and(|quick| quick.pool.is_some()));
-    }
-
-    #[test]
-    fn a_link_with_a_domain_is_infinite_outside_it() {
-        let library = Library::default();
-        let plan =
-            Parsed::new(&library, "inverse", "fn f(y: f64, mu: f64) -> f64 { -y / mu }").plan();
-        let mut scan = Scan::new(&plan, 2);
-        scan.load(&[2.0, 1.0]);
-        assert!(plan.has_domain);
-        assert_eq!(scan.value_and_slope(3.0), (6.0, 2.0));
-        assert_eq!(scan.value_and_slope(-3.0).0, f64::INFINITY);
-    }
 }

@@ -31,6 +31,7 @@ impl LoweredRow {
 }
 
 /// A predictor after its inverse link.
+#[derive(Clone, Copy)]
 pub struct Linked {
     pub eta: Id,
     pub mu: Id,
@@ -51,13 +52,36 @@ impl Linked {
         Linked { eta, mu: graph.single(&mu), domain }
     }
 
-    /// The cut below the lowest level, or above the highest.
-    fn beyond(graph: &mut Graph, cut: Cut) -> Linked {
-        let [eta, mu] = match cut {
-            Cut::Lower => [f64::NEG_INFINITY, 0.0],
-            Cut::Upper => [f64::INFINITY, 1.0],
+    /// The upper and the lower cut of an ordinal row, less eta. The first predictor is the upper one, and the second
+    /// is the gap between them, which is free of eta and keeps its digits however narrow it is. At either end of
+    /// the scale, the first predictor is the one cut that is not `missing`.
+    fn cuts(graph: &mut Graph, link: &ShardId, missing: Option<Cut>) -> Vec<Linked> {
+        let own = Linked::new(graph, link, 0);
+        let mut beyond = |eta: f64, mu: f64| Linked {
+            eta: graph.number(eta),
+            mu: graph.number(mu),
+            domain: own.domain,
         };
-        Linked { eta: graph.number(eta), mu: graph.number(mu), domain: graph.flag(true) }
+        match missing {
+            Some(Cut::Upper) => vec![beyond(f64::INFINITY, 1.0), own],
+            Some(Cut::Lower) => vec![own, beyond(f64::NEG_INFINITY, 0.0)],
+            None => {
+                let zero = graph.number(0.0);
+                let tested = graph.input(Input::Eta(1), Range::FINITE);
+                let mut domain = graph.raw(Op::Less, &[zero, tested]);
+                let gap = graph.input(Input::EtaInDomain(1), Range::POSITIVE);
+                let opposite = graph.neg(gap);
+                let eta = graph.op(Op::Add, &[own.eta, opposite]);
+                if let Some(link) = graph.library.get(link)
+                    && let Some(condition) = &link.stated.domain
+                {
+                    let holds = graph.instantiate(&link, condition, &[eta]);
+                    domain = graph.and(domain, holds);
+                }
+                let mu = graph.call(link, vec![Value::One(eta)]);
+                vec![own, Linked { eta, mu: graph.single(&mu), domain }]
+            }
+        }
     }
 }
 
@@ -90,7 +114,7 @@ impl<'a> Source<'_, 'a> {
         graph: &mut Graph,
         value: Id,
     ) -> Result<(), Vec<syn::Error>> {
-        if graph.failures.is_empty() && !self.reads_eta(graph, value) {
+        if graph.failures.is_empty() && !graph.reads_eta(value) {
             let names = match self.declaration.response {
                 Response::Ordinal => "`lower`, `upper`, `lower_eta` and `upper_eta`",
                 _ => "`eta`, `mu`, `log_mu` and `log1m_mu`",
@@ -104,10 +128,6 @@ impl<'a> Source<'_, 'a> {
         if graph.failures.is_empty() { Ok(()) } else { Err(graph.failures.clone()) }
     }
 
-    pub(super) fn reads_eta(&self, graph: &Graph, x: Id) -> bool {
-        (graph.variables(x).trailing_zeros() as usize) < self.eta_predictors()
-    }
-
     pub(super) fn lower(&self, graph: &mut Graph, freed: &[Freed]) -> LoweredRow {
         let inner = self.lower_case(graph, freed, None);
         if self.declaration.response != Response::Ordinal {
@@ -116,6 +136,8 @@ impl<'a> Source<'_, 'a> {
         // Only within a case can the rewrites see that one end of the interval is a constant.
         let [level, levels] =
             [LEVEL, LEVELS].map(|index| graph.input(Input::Observed(index), Range::POSITIVE));
+        graph.give_name(level, "level", false);
+        graph.give_name(levels, "levels", false);
         let ends = [(Cut::Lower, graph.number(1.0)), (Cut::Upper, levels)];
         ends.into_iter().fold(inner, |others, (missing, end)| {
             let is_end = graph.raw(Op::Equal, &[level, end]);
@@ -130,11 +152,10 @@ impl<'a> Source<'_, 'a> {
     /// `missing` is the cut that an ordinal row lacks at either end of the scale.
     fn lower_case(&self, graph: &mut Graph, freed: &[Freed], missing: Option<Cut>) -> LoweredRow {
         let Source { declaration, body, .. } = *self;
-        let link = |predictor| match missing {
-            Some(cut) if cut as usize == predictor => Linked::beyond(graph, cut),
-            _ => Linked::new(graph, self.link, predictor),
+        let linked = match declaration.response {
+            Response::Ordinal => Linked::cuts(graph, self.link, missing),
+            _ => vec![Linked::new(graph, self.link, 0)],
         };
-        let linked: Vec<_> = (0..self.eta_predictors()).map(link).collect();
         let (values, mut domain) = self.free_values(graph, freed);
         linked.iter().for_each(|own| domain = graph.and(domain, own.domain));
 

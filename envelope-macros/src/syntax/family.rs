@@ -36,7 +36,7 @@ pub enum Role {
     Param(usize),
 }
 
-/// The cuts on either side of an ordinal row's level. Each has the number of its predictor.
+/// The cuts on either side of an ordinal row's level.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cut {
     Upper,

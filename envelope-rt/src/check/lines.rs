@@ -6,12 +6,12 @@ use crate::model::{Joint, Observed};
 use crate::{Data, Error, Model, Prior};
 use nalgebra::{DMatrix, DVector};
 
-/// While other predictors move, eta rests here, and an ordinal row's lower cut rests at minus this.
-const RESTING_ETA: f64 = 0.813;
+/// While other predictors move, eta rests at the first of these. An ordinal row's gap rests at the second.
+const RESTS: [f64; 2] = [0.813, 2.53];
 /// A parameter's predictor moves this much more slowly than eta, so that it stays near its given value.
 const PARAMETER_RATE: f64 = 0.31;
 
-pub struct Line {
+pub struct PredictorLine {
     /// Each predictor is its origin plus its rate times the coefficient.
     origins: Vec<f64>,
     rates: Vec<f64>,
@@ -22,7 +22,7 @@ pub struct Line {
     pub description: String,
 }
 
-impl Line {
+impl PredictorLine {
     /// One line along each predictor that can move, and one along each pair.
     pub fn through(
         family: &'static Definition,
@@ -30,11 +30,11 @@ impl Line {
         data: &Data,
         observed: &Observed,
         row: usize,
-    ) -> Result<Vec<(Line, Model)>, Error> {
+    ) -> Result<Vec<(PredictorLine, Model)>, Error> {
         let flat = Prior::normal(DVector::zeros(1), DMatrix::repeat(1, 1, f64::MIN_POSITIVE))?;
         let own = data.single_row(row);
         if !data.is_joint(family) {
-            let line = Line {
+            let line = PredictorLine {
                 origins: vec![0.0],
                 rates: vec![1.0],
                 free: Vec::new(),
@@ -45,7 +45,7 @@ impl Line {
         }
         let joint = Joint::without_rivals(family, params, own)?;
         let mut names = if family.response == Response::Ordinal {
-            vec!["upper_eta", "lower_eta"]
+            vec!["the cut less eta", "the gap between the cuts"]
         } else {
             vec!["eta"]
         };
@@ -62,7 +62,7 @@ impl Line {
         let movable: Vec<usize> =
             (0..etas).chain(free.iter().map(|&(_, predictor)| predictor)).collect();
         let mut origins: Vec<f64> = joint.starts().collect();
-        origins[..etas].copy_from_slice(&[RESTING_ETA, -RESTING_ETA][..etas]);
+        origins[..etas].copy_from_slice(&RESTS[..etas]);
         let along = |[first, second]: [usize; 2]| {
             let rate = |j: usize| {
                 f64::from(j == first || j == second) * if j < etas { 1.0 } else { PARAMETER_RATE }
@@ -88,7 +88,7 @@ impl Line {
             let description =
                 format!(", where \"eta\" is a move in {moving} from the predictors {origins:.3?}");
             Ok((
-                Line {
+                PredictorLine {
                     origins,
                     rates,
                     free: free.clone(),

@@ -7,7 +7,7 @@ mod rows;
 use crate::family::Definition;
 use crate::model::Joint;
 use crate::{Data, Engine, Error, ErrorKind, Family, Hessians, Model};
-use lines::Line;
+use lines::PredictorLine;
 use nalgebra::DMatrix;
 use std::cell::LazyCell;
 use std::fmt;
@@ -109,7 +109,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
     for row in rows::informative_rows(family, params, &observed) {
         let mut obs = Vec::new();
         observed.read(row, &mut obs);
-        let lines = Line::through(family, params, data, &observed, row)
+        let lines = PredictorLine::through(family, params, data, &observed, row)
             .map_err(|error| error.moved_to(row))?;
         for (line, model) in lines {
             let in_row = |error: Error| {
@@ -148,7 +148,7 @@ fn check(family: &'static Definition, params: &[f64], data: &Data) -> Result<Fam
 /// One row, with eta as the only coefficient. In a joint form, that stands for the distance along a line.
 struct RowCheck<'a> {
     model: Model,
-    line: &'a Line,
+    line: &'a PredictorLine,
     row: usize,
     obs: &'a [f64],
 }

@@ -216,14 +216,12 @@ impl Joint {
                 }
                 Response::Ordinal => {
                     let own = level(observed, row);
-                    let cuts = [Some(own).filter(|&cut| cut + 1 < self.levels), own.checked_sub(1)];
-                    for (predictor, cut) in cuts.into_iter().enumerate() {
-                        let Some(cut) = cut else { continue };
-                        copy(predictor, 0, -1.0, x);
-                        singles.extend([
-                            (predictor, x.ncols() + cut, 1.0),
-                            (predictor, at_offset, -offset[row]),
-                        ]);
+                    // The first predictor is a cut less eta, and the second is the gap down to the cut before.
+                    let cut = x.ncols() + own.min(self.levels - 2);
+                    copy(0, 0, -1.0, x);
+                    singles.extend([(0, cut, 1.0), (0, at_offset, -offset[row])]);
+                    if (1..self.levels - 1).contains(&own) {
+                        singles.extend([(1, cut, 1.0), (1, cut - 1, -1.0)]);
                     }
                 }
                 Response::Categorical => {
@@ -273,6 +271,9 @@ impl Joint {
                 key.clear();
                 key.push(term as u64);
                 key.extend(columns.iter().map(|&column| values[column].to_bits()));
+                if self.response == Response::Ordinal {
+                    key.push(values[LEVEL].to_bits());
+                }
                 for (_, z) in &self.data.predictors {
                     key.extend(z.row(row).iter().map(|entry| entry.to_bits()));
                 }

@@ -4,8 +4,8 @@ use super::child::{folder, has_tool, in_child, is_child, text};
 use super::scattered;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{
-    __private, Data, Density, Engine, Grid, Method, Model, Precision, Prior, Sampler, families,
-    family,
+    __private, Data, Density, Engine, Grid, Method, Model, Precision, Prior, Response, Sampler,
+    families, family,
 };
 use envelope_tests::posterior::Problem;
 use envelope_tests::vector;
@@ -37,31 +37,24 @@ fn under_oclgrind(part: &str, options: &str, body: impl FnOnce(Engine)) -> (Stri
 }
 
 fn evaluate_every_family(engine: &Engine) {
-    for (family, link) in families::TABLE.names() {
-        let y = match family {
-            "poisson" | "negative_binomial" => vector(&[0.0, 3.0, 1.0]),
-            _ => vector(&[0.25, 0.5, 0.75]),
-        };
-        let params: &[_] = match family {
-            "gamma" | "gaussian" | "inverse_gaussian" => &[("dispersion", 0.5)],
-            "negative_binomial" => &[("theta", 2.0)],
-            "beta" => &[("phi", 3.0)],
-            "student_t" => &[("nu", 4.0), ("sigma", 1.0)],
-            "weibull" => &[("shape", 1.5)],
-            "tobit" => &[("sigma", 1.0)],
-            _ => &[],
-        };
+    for family in families::TABLE.entries() {
+        let is_count = family.condition("y").is_some_and(|condition| condition.contains("floor"));
+        let y = vector(if is_count { &[0.0, 3.0, 1.0] } else { &[0.25, 0.5, 0.75] });
+        let params = Vec::from_iter(family.parameters().map(|name| (name, 0.7)));
         let data = Data::new(scattered(3), y).offset(DVector::repeat(3, 2.5));
-        let data = ["event", "censored"]
-            .iter()
-            .fold(data, |data, name| data.column(*name, vector(&[0.0, 1.0, 1.0])));
-        let prior = Prior::normal(DVector::zeros(2), DMatrix::identity(2, 2)).unwrap();
-        engine
-            .evaluate(
-                &families::TABLE.model(family, link, params, data, prior).unwrap(),
-                &scattered(5),
-            )
-            .unwrap();
+        let data =
+            family.columns().fold(data, |data, name| data.column(name, vector(&[0.0, 1.0, 1.0])));
+        // Three levels have two cuts, or two sets of coefficients.
+        let width = if family.response() == Response::Number { 2 } else { 4 };
+        let prior = Prior::normal(DVector::zeros(width), DMatrix::identity(width, width)).unwrap();
+        let model =
+            families::TABLE.model(family.name(), family.link(), &params, data, prior).unwrap();
+        let points = scattered(5).resize_horizontally(width, 1.0)
+            + DMatrix::from_fn(5, width, |_, k| k as f64);
+        engine.evaluate(&model, &points).unwrap();
+        if width > 2 {
+            engine.hessians(&model, &points).unwrap();
+        }
     }
 }
 

@@ -200,8 +200,7 @@ impl Comparison<'_> {
         })
     }
 
-    /// The slack of each number that `results` gives for a block's predictors. Neighbouring predictors of a row are
-    /// moved in opposite ways, since an ordinal row depends most on the gap between its two.
+    /// The slack of each number that `results` gives for a block's predictors.
     fn slacks(
         self,
         block: &Range<usize>,
@@ -210,10 +209,7 @@ impl Comparison<'_> {
         let point = DVector::from_column_slice(self.point);
         let etas = self.model.records.etas(block, &point);
         let shifts =
-            self.model.records.eta_sizes(block, &point).map_with_location(|index, _, size| {
-                let sign = if (index / block.len()).is_multiple_of(2) { 1.0 } else { -1.0 };
-                sign * 0.01 * self.agreement * (1.0 + size)
-            });
+            self.model.records.eta_sizes(block, &point).add_scalar(1.0) * (0.01 * self.agreement);
         let [below, at, above] = [-1.0, 0.0, 1.0].map(|side| results(&(&etas + side * &shifts)));
         at.zip_zip_map(&below, &above, |at, below, above| self.slack(&[below, at, above]))
     }
