@@ -135,13 +135,13 @@ fn a_binomial_family_of_ones_own_takes_text_and_matches_rs_glm() {
 #[test]
 fn an_unfamiliar_link_gets_no_pearson_statistic_and_a_warning_about_the_prior() {
     let specification = Specification::new("count ~ x").unwrap();
-    let (regression, remarks) = on_trial(&specification, PoissonSqrt);
-    let regression = regression.unwrap();
-    assert!(regression.pearson().is_none() && remarks.is_empty());
+    let regression = on_trial(&specification, PoissonSqrt).0.unwrap();
+    assert!(regression.pearson().is_some());
     let typical = mean(&trial_column("count")).sqrt();
     assert!((regression.prior_locations()[0] - typical).abs() < 1e-12);
 
-    let (_, remarks) = on_trial(&specification, PoissonCubed);
+    let (regression, remarks) = on_trial(&specification, PoissonCubed);
+    assert!(regression.unwrap().pearson().is_none());
     assert_eq!(remarks[0].kind(), RemarkKind::Warning);
     assert!(remarks[0].to_string().contains("does not know the link cubed"));
 }

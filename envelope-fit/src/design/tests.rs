@@ -65,7 +65,7 @@ fn faults_name_their_line_and_column() {
         ("y,x\n1,2\n", "y ~ log(x, 2)", "log() takes 1 argument"),
         ("y,x\n1,a\n2,a\n", "y ~ x", "a factor needs two levels"),
         ("y,x\n1,\n,2\n", "y ~ x", "no row has one in every column"),
-        ("y,x\na,1\nb,2\n", "y ~ x", "only `Specification::binomial_response(true)`"),
+        ("y,x\na,1\nb,2\n", "y ~ x", "`Specification::binomial_response(true)` takes two"),
         (
             "outcome,x\nno,1\nno,1\nyes,2\nyes,2\nYes,3\n",
             "outcome ~ x",

@@ -169,7 +169,7 @@ impl<L: JointLikelihood, const IS_SECOND: bool> JointPass<'_, L, IS_SECOND> {
     }
 }
 
-type Pass = fn(Isa, JointPanel, &mut [Column], &mut Column);
+type JointLoop = fn(Isa, JointPanel, &mut [Column], &mut Column);
 
 #[inline(never)]
 fn pass<L: JointLikelihood, const IS_SECOND: bool>(
@@ -185,8 +185,8 @@ fn pass<L: JointLikelihood, const IS_SECOND: bool>(
 #[derive(Clone, Copy)]
 pub struct JointCode {
     pub predictors: usize,
-    pub slopes: Pass,
-    pub curvatures: Pass,
+    pub slopes: JointLoop,
+    pub curvatures: JointLoop,
 }
 
 impl JointCode {
@@ -201,7 +201,7 @@ impl JointCode {
     /// Runs a pass for the first predictor alone. The panel's last hoisted values are the other predictors.
     pub(super) fn frozen(
         self,
-        pass: Pass,
+        pass: JointLoop,
         isa: Isa,
         panel: Panel,
         etas: &mut [Column],
