@@ -281,8 +281,21 @@ def with_levels() -> Iterator[str]:
             yield from line(["categorical", "logit", *rows], categorical, [eta, *others])
 
 
+def rates() -> Iterator[str]:
+    means = {"log": exp, "identity": lambda eta: eta, "sqrt": lambda eta: eta**2}
+    for link, mean in means.items():
+        for eta in MODERATE + FAR_ETAS if link == "log" else [0.001, 0.3, 9.0, 600.0]:
+            for y, wt in [(0.0, 2.5), (0.375, 8.0), (0.125, 3.0)]:
+                yield from line(
+                    ["poisson_rate", link, "", f"{y:g}", f"{wt:g}", ""],
+                    lambda eta, y=y, wt=wt, mean=mean: poisson(mp.mpf(y * wt), wt * mean(eta)),
+                    [eta],
+                )
+
+
 def main() -> None:
-    lines = ["family,link,params,y,wt,extra,point,results", *with_parameters(), *with_levels()]
+    header = "family,link,params,y,wt,extra,point,results"
+    lines = [header, *with_parameters(), *with_levels(), *rates()]
     (Path(__file__).parents[1] / "tests/data/joint.csv").write_text("\n".join([*lines, ""]))
 
 

@@ -8,6 +8,31 @@ use envelope_rt::families::TABLE;
 use envelope_rt::{FamilyInfo, Precision, Response};
 use indexmap::IndexSet;
 
+/// Splits R's `binomial(link = "probit")` into a family and a link, which must agree with one that is given apart.
+pub fn family_and_link<'a>(
+    typed: &'a str,
+    link: Option<&'a str>,
+) -> Result<(&'a str, Option<&'a str>)> {
+    let Some((family, rest)) = typed.split_once('(') else { return Ok((typed.trim(), link)) };
+    let mistake = || {
+        Failure::usage(format!(
+            "the family {} should read like binomial(link = \"probit\")",
+            quoted(typed)
+        ))
+    };
+    let inner = rest.trim_end().strip_suffix(')').ok_or_else(mistake)?;
+    let value = match inner.split_once('=') {
+        Some((name, value)) if name.trim() == "link" => value,
+        Some(_) => return Err(mistake()),
+        None => inner,
+    };
+    let own = Some(value.trim().trim_matches(['"', '\''])).filter(|own| !own.is_empty());
+    if own.zip(link).is_some_and(|(own, link)| own != link) {
+        return Err(Failure::usage("`--family` and `--link` name different links: drop one"));
+    }
+    Ok((family.trim(), own.or(link)))
+}
+
 pub fn find(family: &str, link: Option<&str>) -> Result<FamilyInfo> {
     // The table also understands R's spellings.
     let known: IndexSet<_> = TABLE
@@ -70,7 +95,8 @@ pub fn families() -> String {
 }
 
 pub fn emit(options: &EmitOptions) -> Result<String> {
-    let family = find(&options.family, options.link.as_deref())?;
+    let (family, link) = family_and_link(&options.family, options.link.as_deref())?;
+    let family = find(family, link)?;
     let precision = if options.single { Precision::Single } else { Precision::Double };
     Ok(if options.shards {
         family.shards().join("\n")

@@ -1,6 +1,7 @@
 //! The `envelope` command. `docs/command.md` is its manual.
 
 mod catalogue;
+mod compare;
 mod failure;
 mod fit;
 mod memory;
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     terminal::install();
     let outcome = match command {
         Command::Fit(options) => fit::run(&options),
+        Command::Compare(options) => compare::run(&options),
         Command::Families => terminal::print(&catalogue::families()),
         Command::Emit(options) => catalogue::emit(&options).and_then(|text| terminal::print(&text)),
         Command::Doctor => terminal::print(&envelope_rt::diagnose().to_string()),

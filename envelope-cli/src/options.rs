@@ -21,12 +21,24 @@ pub enum Command {
     /// Fit a model to a CSV file, and print its posterior
     #[command(after_help = EXIT_CODES)]
     Fit(Box<FitOptions>),
+    /// Rank models by how well they predict, from results that `fit --loo --json` saved
+    Compare(CompareOptions),
     /// List the families, with their links, parameters and further columns
     Families,
     /// Print a family's OpenCL program
     Emit(EmitOptions),
     /// Examine the OpenCL drivers and devices, and say what to do about any fault
     Doctor,
+}
+
+#[derive(Args)]
+pub struct CompareOptions {
+    /// Two or more saved results
+    #[arg(required = true, num_args = 2..)]
+    pub files: Vec<PathBuf>,
+    /// Print JSON in place of the table
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -52,7 +64,7 @@ pub struct FitOptions {
     /// As in R, such as 'y ~ a + b'. A further one gives a parameter a predictor, such as 'theta ~ g'
     #[arg(long, required = true, help_heading = "Model")]
     pub formula: Vec<String>,
-    /// A name from `envelope families`
+    /// A name from `envelope families`, or as in R, such as 'binomial(link = "probit")'
     #[arg(long, default_value = "gaussian", help_heading = "Model")]
     pub family: String,
     /// One of the family's links [default: as in R]
@@ -61,6 +73,9 @@ pub struct FitOptions {
     /// Fix one of the family's parameters, which is otherwise sampled
     #[arg(long, value_name = "NAME=VALUE", value_parser = numeric_pair, help_heading = "Model")]
     pub param: Vec<(String, f64)>,
+    /// Use only the rows in which this holds, such as 'age >= 18 & site != "b"'
+    #[arg(long, value_name = "CONDITION", help_heading = "Model")]
+    pub subset: Option<String>,
     /// The column of weights, or of trials for binomial shares; or arithmetic such as 1/v
     #[arg(long, value_name = "COLUMN", help_heading = "Model")]
     pub weights: Option<String>,
@@ -111,6 +126,30 @@ pub struct FitOptions {
     /// Never ask
     #[arg(long, short, help_heading = "Sampling")]
     pub yes: bool,
+
+    /// Also give the slopes as odds, rate or time ratios
+    #[arg(long, help_heading = "After the fit")]
+    pub ratios: bool,
+    /// Summarise arithmetic on the coefficients, such as 'armb - armc', with the chance that it is positive
+    #[arg(
+        long,
+        value_name = "EXPRESSION",
+        allow_hyphen_values = true,
+        help_heading = "After the fit"
+    )]
+    pub contrast: Vec<String>,
+    /// Predict the rows of this CSV file
+    #[arg(long, value_name = "FILE", help_heading = "After the fit")]
+    pub predict: Option<PathBuf>,
+    /// Save the predictions as CSV
+    #[arg(long, value_name = "FILE", requires = "predict", help_heading = "After the fit")]
+    pub predict_out: Option<PathBuf>,
+    /// Compare replicated data with the real, and save that and the residuals as SVG
+    #[arg(long, value_name = "FILE", help_heading = "After the fit")]
+    pub check: Option<PathBuf>,
+    /// Estimate how well the model predicts each row from the others, for `envelope compare`
+    #[arg(long, help_heading = "After the fit")]
+    pub loo: bool,
 
     /// Save the draws as CSV
     #[arg(long, value_name = "FILE", help_heading = "Output")]

@@ -24,7 +24,8 @@ fn option(setting: &Setting) -> String {
         Setting::BinomialResponse => "--family binomial".to_owned(),
         Setting::Family(name) => format!("--family {name}"),
         Setting::Quasi(name) => format!("--family quasi{name}"),
-        Setting::Survival => "--family weibull --obs event=status".to_owned(),
+        Setting::Survival => "--family weibull".to_owned(),
+        Setting::Subset(condition) => format!("--subset '{condition}'"),
     };
     format!("`{typed}`")
 }

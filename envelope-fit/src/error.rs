@@ -45,6 +45,12 @@ impl Error {
         Error { kind, message: message.into(), runtime: None }
     }
 
+    /// Says which text a place in this error counts in.
+    pub(crate) fn within(mut self, source: &str) -> Self {
+        self.message.set_source(source);
+        self
+    }
+
     pub(crate) fn usage(message: impl Into<Message>) -> Self {
         Error::new(ErrorKind::Usage, message)
     }

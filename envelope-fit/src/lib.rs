@@ -37,11 +37,13 @@
 //! a [`Design`]. `docs/formulas.md` describes the formulas and files that are understood.
 
 mod centring;
+mod contrast;
 mod design;
 mod error;
 mod formula;
 mod message;
 mod pearson;
+mod predictions;
 mod prior;
 mod regression;
 mod remark;
@@ -49,9 +51,12 @@ mod sheet;
 mod specification;
 mod statement;
 mod table;
+#[cfg(test)]
+mod tests;
 mod words;
 
-pub use design::Design;
+pub use contrast::{Contrast, Estimate};
+pub use design::{Design, NewRows};
 pub use error::{Error, ErrorKind};
 pub use pearson::Pearson;
 pub use regression::Regression;

@@ -32,8 +32,10 @@ pub enum Setting {
     Family(&'static str),
     /// The quasi-likelihood of a built-in family.
     Quasi(&'static str),
-    /// A family for survival times, whose events are in the column `status`.
+    /// A family for survival times.
     Survival,
+    /// The condition on the rows that are used, with one that the advice suggests.
+    Subset(String),
 }
 
 /// Words the setting for a user of this crate.
@@ -52,11 +54,10 @@ impl fmt::Display for Setting {
                 write!(f, "`Specification::column({name:?}, {source})`")
             }
             Setting::BinomialResponse => write!(f, "`Specification::binomial_response(true)`"),
-            Setting::Family(name) => write!(f, "the plain family `{name}`"),
+            Setting::Family(name) => write!(f, "the family `{name}`"),
             Setting::Quasi(_) => write!(f, "`Specification::quasi(true)`"),
-            Setting::Survival => {
-                write!(f, "a survival family with `Specification::column(\"event\", \"status\")`")
-            }
+            Setting::Survival => write!(f, "a family with a column `event`"),
+            Setting::Subset(condition) => write!(f, "`Specification::subset({condition:?})`"),
         }
     }
 }
@@ -65,6 +66,8 @@ impl fmt::Display for Setting {
 enum Segment {
     Text(String),
     Setting(Setting),
+    /// The text that a place counts in, which is the formula unless the caller knows better.
+    Source(String),
 }
 
 /// Text and settings in order, which are joined with `+`.
@@ -72,10 +75,23 @@ enum Segment {
 pub struct Message(Vec<Segment>);
 
 impl Message {
+    pub(crate) fn at_place(place: usize) -> Message {
+        let source = Message(vec![Segment::Source("the formula".to_owned())]);
+        Message::from("in ") + source + format!(", at character {place}: ")
+    }
+
+    pub(crate) fn set_source(&mut self, name: &str) {
+        for segment in &mut self.0 {
+            if let Segment::Source(source) = segment {
+                name.clone_into(source);
+            }
+        }
+    }
+
     /// Returns the text, with each setting in the caller's own words.
     pub fn worded(&self, word: impl Fn(&Setting) -> String) -> String {
         let text = |segment: &Segment| match segment {
-            Segment::Text(text) => text.clone(),
+            Segment::Text(text) | Segment::Source(text) => text.clone(),
             Segment::Setting(setting) => word(setting),
         };
         self.0.iter().map(text).collect()

@@ -40,3 +40,8 @@ pub fn has_formula(specification: &Specification, parameter: &str) -> bool {
 pub fn has_normal_priors(specification: &Specification) -> bool {
     specification.statements.iter().all(|statement| statement.is_normal())
 }
+
+/// Gives a design another family that takes the same columns.
+pub fn set_family(design: &mut Design, family: envelope_rt::FamilyInfo) {
+    design.family = family;
+}

@@ -1,6 +1,6 @@
 //! A model with its prior, and the way back from its coefficients to the formula's.
 
-use crate::design::ParameterDesign;
+use crate::design::{ParameterDesign, Recipe};
 use crate::error::{Error, Result};
 use crate::pearson::{self, Pearson};
 use crate::prior::NormalPriors;
@@ -24,6 +24,9 @@ pub struct Regression {
     rank: usize,
     rows_dropped: usize,
     pearson: Option<Pearson>,
+    pub(crate) recipe: Recipe,
+    /// The coefficients of the first formula, apart from intercepts and cuts.
+    pub(crate) slopes: Vec<usize>,
 }
 
 /// A free parameter that has one value for all rows.
@@ -101,6 +104,12 @@ impl Regression {
         };
         let names: Vec<String> = design.coefficients().into_iter().map(|(name, ..)| name).collect();
         let shared = SharedParameter::all(&design);
+        let recipe = Recipe::of(&design);
+        let coefficients = design.coefficients();
+        let is_slope = |&k: &usize| {
+            coefficients[k].1 == 0 && (coefficients[k].2 > 0 || !design.matrix.has_intercept)
+        };
+        let slopes = (0..names.len()).filter(is_slope).collect();
         let matrices = design.parameters.iter_mut().map(|own| &mut own.matrix);
         for (centring, matrix) in
             priors.centrings.iter().zip([&mut design.matrix].into_iter().chain(matrices))
@@ -110,7 +119,7 @@ impl Regression {
         let rows_dropped = design.rows_dropped();
         let (data, sources) = design.into_data();
         let model = build(data, priors.prior(&names)?).map_err(|error| sources.located(error))?;
-        Ok(Regression { model, names, shared, priors, rank, rows_dropped, pearson })
+        Ok(Regression { model, names, shared, priors, rank, rows_dropped, pearson, recipe, slopes })
     }
 
     /// Returns the model. Its coefficients are those of the centred columns, and
@@ -167,6 +176,16 @@ impl Regression {
     /// Returns the number of rows that were left out for a missing value.
     pub fn rows_dropped(&self) -> usize {
         self.rows_dropped
+    }
+
+    /// Returns the line in the file of each of the model's rows.
+    pub fn lines(&self) -> &[usize] {
+        &self.recipe.lines
+    }
+
+    /// Returns the levels of an ordinal or a categorical response, which the model counts from 1.
+    pub fn levels(&self) -> &[String] {
+        &self.recipe.levels
     }
 
     /// Returns Pearson's statistic for Poisson, grouped binomial and quasi-likelihood models. It is

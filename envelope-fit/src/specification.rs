@@ -1,7 +1,8 @@
 //! What the user asks for: a formula, the columns outside it, and the prior.
 
+use crate::design::SUBSET;
 use crate::error::{Error, Result};
-use crate::formula::{Formula, Node};
+use crate::formula::{self, Expression, Formula, Node};
 use crate::message::Message;
 use crate::pearson::CountFamily;
 use crate::statement::Statement;
@@ -27,6 +28,7 @@ pub struct Specification {
     pub(crate) formula: Formula,
     /// The formula of each parameter that has one.
     pub(crate) predictors: Vec<(String, Formula)>,
+    pub(crate) subset: Option<Expression>,
     pub(crate) weights: Option<String>,
     columns: BTreeMap<String, String>,
     binomial_response: Option<bool>,
@@ -45,6 +47,7 @@ impl Specification {
         Ok(Specification {
             formula: Formula::parse(formula)?,
             predictors: Vec::new(),
+            subset: None,
             weights: None,
             columns: BTreeMap::new(),
             binomial_response: None,
@@ -75,6 +78,16 @@ impl Specification {
             return Err(mistake("is the second for its parameter"));
         }
         self.predictors.push((name.clone(), parsed));
+        Ok(self)
+    }
+
+    /// Uses only the rows in which a condition holds, such as `age >= 18 & site != "b"`.
+    ///
+    /// # Errors
+    ///
+    /// If its syntax is wrong. Its names are checked once there is a sheet.
+    pub fn subset(mut self, condition: &str) -> Result<Self> {
+        self.subset = Some(formula::value(condition, &[]).map_err(|error| error.within(SUBSET))?);
         Ok(self)
     }
 

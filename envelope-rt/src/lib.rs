@@ -65,6 +65,8 @@ mod mode;
 
 mod sampler;
 
+mod predictive;
+
 mod check;
 mod diagnose;
 mod ecosystem;
@@ -82,13 +84,16 @@ pub use engine::{
     KernelRun, ParameterDerivatives, Program, Report, Solved,
 };
 pub use error::{Error, ErrorKind};
-pub use family::{Family, FamilyInfo, ParameterLink, Response};
+pub use family::{Family, FamilyInfo, Generator, ParameterLink, Response};
 pub use inputs::{ToMatrix, ToVector};
 pub use method::Method;
 pub use mode::Mode;
 pub use model::{Data, Density, DispatchTable, Model, Prior};
 pub use nalgebra;
 pub use precision::Precision;
+pub use predictive::{
+    Bin, Loo, Prediction, Predictive, PredictiveCheck, Ranking, Replicated, Residual, Sample,
+};
 pub use sampler::{
     Convergence, Cost, DispersionPrior, Envelope, Mixing, Posterior, Sampler, Summary,
 };
@@ -134,6 +139,9 @@ pub use nuts_rs;
 /// | `link = ..` | `identity`, `log`, `logit`, `probit`, `cloglog`, `loglog`, `cauchit`, `inverse`, `sqrt`, the path of a [`shard`], or a list |
 /// | `log_concave` | a claim, which the build tests; `log_concave = [..]` makes it for some links |
 /// | `response = ..` | `ordinal` or `categorical`, for a response with levels; `docs/free-parameters.md` has their arguments |
+/// | `mean = ..` | the expected response, as any Rust expression in the arguments but `y` |
+/// | `generate = \|random\| ..` | a new response, from those arguments and a [`Generator`] |
+/// | `interval = [.., ..]` | where a censored or rounded response is known to lie |
 /// | `max_l2 = N` | the most coefficients on a device: 64 by default, and at most 1024 |
 /// | `crate = path` | where to find this crate, if it is renamed or re-exported |
 ///

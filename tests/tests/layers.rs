@@ -15,6 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["mode"],
     &["sampler"],
+    &["predictive"],
     &["check", "diagnose", "ecosystem", "families", "nmath", "private"],
 ];
 

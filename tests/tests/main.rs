@@ -18,6 +18,7 @@ mod limits;
 mod modes;
 mod nmath;
 mod parameters;
+mod predictive;
 mod quick;
 mod random;
 mod reference;

@@ -86,6 +86,9 @@ snapshots! {
     ordinal_probit: OrdinalProbit,
     ordinal_cloglog: OrdinalCloglog,
     categorical_logit: CategoricalLogit,
+    poisson_rate_log: PoissonRateLog,
+    poisson_rate_identity: PoissonRateIdentity,
+    poisson_rate_sqrt: PoissonRateSqrt,
 }
 
 #[test]

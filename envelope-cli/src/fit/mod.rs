@@ -1,6 +1,8 @@
 //! `envelope fit`, from the options to the output.
 
+mod after;
 mod dispersion;
+pub mod findings;
 mod influence;
 mod nuts;
 mod parameters;
@@ -15,7 +17,8 @@ use crate::options::{FitOptions, Method};
 use crate::output::{self, OutputFiles};
 use crate::remarks::Remarks;
 use crate::{memory, terminal};
-use encoding_rs::UTF_8;
+use after::AfterFit;
+use encoding_rs::{Encoding, UTF_8};
 use envelope_fit::__private::{
     coefficient_names, escaped, listed, shared_parameters, weighted_rows,
 };
@@ -25,7 +28,8 @@ use prepared::PreparedModel;
 use request::Request;
 use result::{Fitted, Parameter, PearsonRecord};
 use std::hash::{BuildHasher, RandomState};
-use summary::Summaries;
+use std::path::Path;
+use summary::{ReportedDraws, Summaries};
 
 /// A fresh seed is below this, so that every reader of JSON keeps its digits.
 const SEED_LIMIT: u64 = 1_000_000_000;
@@ -37,13 +41,15 @@ pub fn run(options: &FitOptions) -> Result<()> {
     rayon::ThreadPoolBuilder::new().build_global().map_err(|error| {
         Failure::refused(format!("out of memory, or of threads: none could be started: {error}"))
     })?;
-    let request = Request::new(options)?;
+    let mut request = Request::new(options)?;
     let outputs = OutputFiles::new(options)?;
-    let (sheet, file) = read(options)?;
+    let (sheet, file) = read(options, &options.data, options.encoding)?;
+    let new_sheet =
+        options.predict.as_ref().map(|path| read_new(options, path, &sheet)).transpose()?;
     terminal::begin("Reading");
     let encoding = sheet.encoding();
     let mut remarks = Remarks::default();
-    let fitted = fit(options, &request, sheet, &mut remarks);
+    let fitted = fit(options, &mut request, sheet, new_sheet, &mut remarks);
     // A wrong encoding may be the cause, and there will be no summary to name it.
     if fitted.is_err() && encoding != UTF_8.name() {
         terminal::note(&format!(
@@ -60,35 +66,60 @@ pub fn run(options: &FitOptions) -> Result<()> {
     terminal::hide_progress();
     // The summary is worth having even if a file could not be written.
     let printed = terminal::print(&summary);
-    saved.and(printed)
+    saved.and(printed).and(fitted.findings.failure.map_or(Ok(()), Err))
 }
 
 /// Reads the file, or standard input for `-`, and returns it with its name.
-fn read(options: &FitOptions) -> Result<(Sheet, String)> {
+fn read(
+    options: &FitOptions,
+    path: &Path,
+    encoding: Option<&'static Encoding>,
+) -> Result<(Sheet, String)> {
     let mut reader = options.na.iter().fold(SheetReader::new(), SheetReader::missing);
-    if let Some(encoding) = options.encoding {
+    if let Some(encoding) = encoding {
         reader = reader.encoding(encoding.name());
     }
     if let Some(decimal) = options.decimal {
         reader = reader.decimal_mark(decimal.into());
     }
-    if options.data == *"-" {
+    if path == "-" {
         let name = "standard input";
         return Ok((reader.read(name, std::io::stdin())?, name.to_owned()));
     }
-    Ok((reader.open(&options.data)?, escaped(&options.data.to_string_lossy())))
+    Ok((reader.open(path)?, escaped(&path.to_string_lossy())))
+}
+
+/// Reads the rows to predict. A few words say little of their encoding, so unless it is Unicode it is the data's.
+fn read_new(options: &FitOptions, path: &Path, data: &Sheet) -> Result<Sheet> {
+    if path == "-" && options.data == *"-" {
+        return Err(Failure::usage("the data and `--predict` cannot both be standard input"));
+    }
+    if !path.is_file() {
+        return Ok(read(options, path, options.encoding)?.0);
+    }
+    let is_unicode = |sheet: &Sheet| sheet.encoding().starts_with("UTF-");
+    let of_data = Encoding::for_label(data.encoding().as_bytes()).filter(|_| !is_unicode(data));
+    match read(options, path, None) {
+        Ok((sheet, _)) if is_unicode(&sheet) => Ok(sheet),
+        _ => {
+            Ok(read(options, path, of_data.or(options.encoding.filter(|&given| given != UTF_8)))?.0)
+        }
+    }
 }
 
 fn fit(
     options: &FitOptions,
-    request: &Request,
+    request: &mut Request,
     sheet: Sheet,
+    new_sheet: Option<Sheet>,
     remarks: &mut Remarks,
 ) -> Result<Fitted> {
-    let family = &request.family;
     let encoding = sheet.encoding();
-    let design = remarks
-        .collect_from(|remarks| Design::new(sheet, &request.specification, *family, remarks))?;
+    let mut design = remarks.collect_from(|remarks| {
+        Design::new(sheet, &request.specification, request.family, remarks)
+    })?;
+    request.allow_rates(options, &mut design, remarks)?;
+    let family = &request.family;
     let rows_used = design.y().len();
     let rows_with_weight = weighted_rows(&design);
     let names = coefficient_names(&design);
@@ -100,6 +131,8 @@ fn fit(
 
     terminal::begin("Finding the mode");
     let mut prepared = PreparedModel::new(request, options, design, remarks)?;
+    let columns = summary::columns(&prepared.regression, prepared.precision.is_some());
+    let after = AfterFit::new(options, &prepared.regression, &columns, new_sheet, remarks)?;
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
     terminal::begin("Drawing");
     let is_sampled = !shared_parameters(&prepared.regression).is_empty();
@@ -116,8 +149,11 @@ fn fit(
     let influence = prepared.influence(&drawn)?;
     let PreparedModel { regression, precision, mut parameters, .. } = prepared;
     report_influence(influence, &regression, options.prior_sd.is_some(), remarks);
+    let mut findings = after.of_rows(&regression, &drawn, seed, remarks)?;
+    let reported = ReportedDraws::of(&regression, drawn)?;
+    after.of_coefficients(&reported.0.values, &mut findings);
     let Summaries { coefficients, dispersion, sampled, prior, values, run } =
-        Summaries::of(&regression, drawn, precision, remarks)?;
+        Summaries::of(&regression, reported, &columns, precision, remarks)?;
     if let Some((prior, drawn)) = precision.zip(dispersion.as_ref()) {
         parameters.clear();
         let freedom = rows_with_weight.saturating_sub(regression.rank());
@@ -139,6 +175,7 @@ fn fit(
     Ok(Fitted {
         formula: options.formula[0].clone(),
         further_formulas: options.formula[1..].to_vec(),
+        subset: options.subset.clone(),
         family: family.name(),
         link: family.link(),
         encoding,
@@ -152,6 +189,7 @@ fn fit(
         draws: values.nrows(),
         seed,
         run,
+        findings,
         notes: remarks.notes.clone(),
         warnings: remarks.warnings.clone(),
         values,

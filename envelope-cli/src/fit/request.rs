@@ -4,9 +4,10 @@ use super::nuts::ChainPlan;
 use crate::catalogue;
 use crate::failure::{Failure, Result};
 use crate::options::{FitOptions, Method};
+use crate::remarks::Remarks;
 use crate::terminal;
-use envelope_fit::__private::{has_formula, quoted, suggestion};
-use envelope_fit::Specification;
+use envelope_fit::__private::{has_formula, quoted, set_family, suggestion};
+use envelope_fit::{Design, Specification};
 use envelope_rt::{Engine, FamilyInfo, Response};
 use indicatif::HumanDuration;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ const LONG_RUN: Duration = Duration::from_secs(20);
 
 pub struct Request {
     pub family: FamilyInfo,
+    pub is_quasi: bool,
     pub specification: Specification,
     /// Each of the family's parameters, with its value if that was given.
     pub parameters: Vec<(&'static str, Option<f64>)>,
@@ -33,8 +35,15 @@ pub struct Request {
 
 impl Request {
     pub fn new(options: &FitOptions) -> Result<Request> {
-        let family = catalogue::find(&options.family, options.link.as_deref())?;
-        let specification = specification(options, &family)?;
+        let (name, link) = catalogue::family_and_link(&options.family, options.link.as_deref())?;
+        let family = catalogue::find(name, link)?;
+        let is_quasi = name.starts_with("quasi");
+        if is_quasi && (options.loo || options.check.is_some()) {
+            return Err(Failure::usage(format!(
+                "{name} is no distribution of the data, which `--loo` and `--check` need: use negative_binomial or beta_binomial"
+            )));
+        }
+        let specification = specification(options, &family)?.quasi(is_quasi);
         let ask_above =
             if options.yes { Duration::MAX } else { Duration::from_secs(options.ask_above) };
         let parameters =
@@ -52,21 +61,41 @@ impl Request {
             chains: chains(options, &family)?,
             engine: engine(options, &family, ask_above)?,
             family,
+            is_quasi,
             specification,
             ask_above,
         })
+    }
+
+    /// R's `poisson` also takes rates, with their exposures as the weights. Ours is only for counts.
+    pub fn allow_rates(
+        &mut self,
+        options: &FitOptions,
+        design: &mut Design,
+        remarks: &mut Remarks,
+    ) -> Result<()> {
+        let are_rates = options.weights.is_some() && design.y().iter().any(|y| y.fract() != 0.0);
+        if self.family.name() == "poisson" && !self.is_quasi && are_rates {
+            self.family = catalogue::find("poisson_rate", Some(self.family.link()))?;
+            set_family(design, self.family);
+            let warning = "the response is not whole, so it is taken for a rate, with the weights as its exposure. `--family poisson_rate` says so";
+            remarks.warnings.push(warning.to_owned());
+        }
+        Ok(())
     }
 }
 
 fn specification(options: &FitOptions, family: &FamilyInfo) -> Result<Specification> {
     let observed = by_name(family, "--obs", family.columns().collect(), &options.obs)?;
-    let is_quasi = options.family.starts_with("quasi");
-    let mut specification = Specification::new(&options.formula[0])?.quasi(is_quasi);
+    let mut specification = Specification::new(&options.formula[0])?;
     for formula in &options.formula[1..] {
         specification = specification.predictor(formula)?;
     }
     for (name, source) in observed {
         specification = specification.column(name, source.as_deref().unwrap_or(name));
+    }
+    if let Some(condition) = &options.subset {
+        specification = specification.subset(condition)?;
     }
     if let Some(source) = &options.weights {
         specification = specification.weights(source);

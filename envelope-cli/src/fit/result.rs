@@ -1,6 +1,7 @@
 //! What a fit found. The fields are those of `--json`, on which scripts rely.
 
 use super::dispersion::PrecisionPrior;
+use super::findings::Findings;
 use super::nuts::{ChainEvents, ChainPlan};
 use crate::options::Method;
 use envelope_fit::__private::{OwnPrior, significant};
@@ -20,6 +21,7 @@ pub struct Fitted {
     pub formula: String,
     /// The formulas of parameters.
     pub further_formulas: Vec<String>,
+    pub subset: Option<String>,
     pub family: &'static str,
     pub link: &'static str,
     pub encoding: &'static str,
@@ -34,6 +36,8 @@ pub struct Fitted {
     pub seed: u64,
     #[serde(flatten)]
     pub run: MethodRecord,
+    #[serde(flatten)]
+    pub findings: Findings,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     /// One draw per row, and a column for each of the quantities.

@@ -70,7 +70,8 @@ pub fn check_exact(design: &Design, family: &FamilyInfo, options: &FitOptions) -
 
 /// Estimates the logarithm of the row-wise envelope's candidates per draw. For a logit it is about `p^1.5 / √n`.
 fn slack(design: &Design, family: &FamilyInfo) -> f64 {
-    let is_about_counts = ["binomial", "poisson", "negative_binomial"].contains(&family.name());
+    let is_about_counts =
+        ["binomial", "poisson", "poisson_rate", "negative_binomial"].contains(&family.name());
     let each = if is_about_counts { 4.0 * curvature(design, family) } else { MOST_TRIALS_PER_ROW };
     (design.names().len() as f64).powf(1.5) / (each * design.weights().iter().sum::<f64>()).sqrt()
 }
@@ -95,7 +96,7 @@ fn curvature(design: &Design, family: &FamilyInfo) -> f64 {
     let mean = response_mean(design);
     match family.name() {
         "binomial" => mean * (1.0 - mean),
-        "poisson" => mean,
+        "poisson" | "poisson_rate" => mean,
         "negative_binomial" => mean / (1.0 + mean),
         _ => linear_predictor(design).1.powi(-2),
     }

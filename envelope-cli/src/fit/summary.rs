@@ -23,40 +23,46 @@ pub struct Summaries {
     pub run: MethodRecord,
 }
 
-impl Summaries {
-    pub fn of(
-        regression: &Regression,
-        drawn: Draws,
-        precision: Option<PrecisionPrior>,
-        remarks: &mut Remarks,
-    ) -> Result<Self> {
-        let Draws { mode, values, dispersions, run, mixing } = drawn;
-        let mode = regression.uncentre(DMatrix::from_row_slice(1, mode.len(), mode.as_slice()))?;
-        let mut values = regression.uncentre(values)?;
-        let names = regression.names();
-        let shared = shared_parameters(regression);
+/// Lists each reported quantity's name, and the coefficient whose diagnostics it has.
+pub fn columns(regression: &Regression, has_dispersion: bool) -> Vec<(String, Option<usize>)> {
+    let names = regression.names();
+    let label = |name: &str| {
+        if names.iter().any(|taken| taken == name) { format!("({name})") } else { name.to_owned() }
+    };
+    let coefficients = names.iter().cloned().zip((0..).map(Some));
+    let shared =
+        shared_parameters(regression).iter().map(|own| (label(own.name), Some(own.coefficient)));
+    coefficients.chain(has_dispersion.then(|| (label("dispersion"), None))).chain(shared).collect()
+}
 
-        // Each reported quantity, with its name and the coefficient whose diagnostics it has.
-        let mut columns: Vec<(String, Option<usize>)> =
-            names.iter().cloned().zip((0..).map(Some)).collect();
-        let label = |name: &str| {
-            if names.iter().any(|taken| taken == name) {
-                format!("({name})")
-            } else {
-                name.to_owned()
-            }
-        };
-        if let Some(column) = dispersions {
-            values.extend(column);
-            columns.push((label("dispersion"), None));
-        }
-        for own in shared {
+/// Draws whose values are those of the [`columns`].
+pub struct ReportedDraws(pub Draws);
+
+impl ReportedDraws {
+    pub fn of(regression: &Regression, mut drawn: Draws) -> Result<Self> {
+        let mut values = regression.uncentre(drawn.values)?;
+        values.extend(drawn.dispersions.take().unwrap_or_default());
+        for own in shared_parameters(regression) {
             let column = Vec::from_iter(
                 values.column(own.coefficient).iter().map(|&predictor| own.link.value(predictor)),
             );
             values.extend(column);
-            columns.push((label(own.name), Some(own.coefficient)));
         }
+        Ok(ReportedDraws(Draws { values, ..drawn }))
+    }
+}
+
+impl Summaries {
+    pub fn of(
+        regression: &Regression,
+        ReportedDraws(Draws { mode, mut values, run, mixing, .. }): ReportedDraws,
+        columns: &[(String, Option<usize>)],
+        precision: Option<PrecisionPrior>,
+        remarks: &mut Remarks,
+    ) -> Result<Self> {
+        let mode = regression.uncentre(DMatrix::from_row_slice(1, mode.len(), mode.as_slice()))?;
+        let names = regression.names();
+        let shared = shared_parameters(regression);
         let quantity = |(k, column): (usize, &[f64])| {
             let (name, source) = &columns[k];
             let of_nuts = run.nuts.map(|nuts| split_mixing(column, nuts.plan.draws_per_chain));

@@ -1,6 +1,6 @@
 //! Output files, which appear whole or not at all.
 
-use super::{draws, plot};
+use super::{check_plot, draws, plot, predictions};
 use crate::failure::{ExitStatus, Failure, Result};
 use crate::fit::result::Fitted;
 use crate::options::FitOptions;
@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 type Writer = fn(&Fitted, &mut dyn Write) -> io::Result<()>;
+type IsReady = fn(&Fitted) -> bool;
 
 struct OutputFile {
     /// The name as the user gave it.
@@ -23,6 +24,8 @@ struct OutputFile {
     /// The extension of the file that is kept if this one cannot be written.
     extension: &'static str,
     write: Writer,
+    /// Whether there is anything to write, since a step after the fit may have failed.
+    is_ready: IsReady,
 }
 
 pub struct OutputFiles(Vec<OutputFile>);
@@ -30,27 +33,34 @@ pub struct OutputFiles(Vec<OutputFile>);
 impl OutputFiles {
     /// Finds out now, rather than after a long fit, whether the files can be written.
     pub fn new(options: &FitOptions) -> Result<OutputFiles> {
-        if options
-            .plot
-            .as_ref()
-            .and_then(|path| path.extension())
-            .is_some_and(|end| !end.eq_ignore_ascii_case("svg"))
-        {
-            return Err(Failure::usage("`--plot` writes SVG, so its file must end in .svg"));
-        }
         let mut taken = vec![("the data", resolved(&options.data))];
-        let wanted: [(_, _, _, Writer); 2] = [
-            ("`--out`", &options.out, ".csv", draws::write),
-            ("`--plot`", &options.plot, ".svg", plot::write),
+        taken.extend(options.predict.as_ref().map(|path| ("the rows to predict", resolved(path))));
+        let wanted: [(_, _, _, Writer, IsReady); 4] = [
+            ("`--out`", &options.out, ".csv", draws::write, |_| true),
+            ("`--plot`", &options.plot, ".svg", plot::write, |_| true),
+            ("`--predict-out`", &options.predict_out, ".csv", predictions::write, |own| {
+                own.findings.predictions.is_some()
+            }),
+            ("`--check`", &options.check, ".svg", check_plot::write, |own| {
+                own.findings.check.is_some()
+            }),
         ];
         let mut outputs = Vec::new();
-        for (option, given, extension, write) in wanted {
+        for (option, given, extension, write, is_ready) in wanted {
             let Some(given) = given else { continue };
+            if extension == ".svg"
+                && given.extension().is_some_and(|end| !end.eq_ignore_ascii_case("svg"))
+            {
+                return Err(Failure::usage(format!(
+                    "{option} writes SVG, so its file must end in .svg"
+                )));
+            }
             let target = OutputFile {
                 name: escaped(&given.to_string_lossy()),
                 path: resolved(given),
                 extension,
                 write,
+                is_ready,
             };
             if given == "-" {
                 return Err(Failure::usage(format!(
@@ -84,8 +94,11 @@ impl OutputFiles {
 
     /// No file is replaced until all are written. What cannot go where it should is kept under another name.
     pub fn save(&self, fitted: &Fitted) -> Result<()> {
-        let (streams, files): (Vec<_>, Vec<_>) =
-            self.0.iter().partition(|target| target.is_stream());
+        let (streams, files): (Vec<_>, Vec<_>) = self
+            .0
+            .iter()
+            .filter(|target| (target.is_ready)(fitted))
+            .partition(|target| target.is_stream());
         let mut failures = Vec::new();
         for target in streams {
             let written = File::create(&target.path)

@@ -1,8 +1,11 @@
 //! A fit, for people and for programs.
 
+mod check_plot;
 mod draws;
 mod files;
+mod findings;
 mod plot;
+mod predictions;
 mod table;
 
 pub use draws::check_names;
@@ -10,9 +13,8 @@ pub use files::OutputFiles;
 pub use table::{aligned, table};
 
 use crate::failure::{ExitStatus, Failure, Result};
-use crate::fit::result::Fitted;
 
-pub fn json(fitted: &Fitted) -> Result<String> {
-    serde_json::to_string_pretty(fitted)
+pub fn json(result: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string_pretty(result)
         .map_err(|error| Failure::new(ExitStatus::File, error.to_string()))
 }

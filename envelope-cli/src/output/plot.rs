@@ -9,9 +9,9 @@ use plotters::prelude::*;
 use std::io::{self, Write};
 
 const PANEL: (u32, u32) = (300, 180);
-const HEADING_HEIGHT: u32 = 56;
-const FONT: &str = "sans-serif";
-const INK: RGBColor = RGBColor(0x2b, 0x5d, 0x94);
+pub const HEADING_HEIGHT: u32 = 56;
+pub const FONT: &str = "sans-serif";
+pub const INK: RGBColor = RGBColor(0x2b, 0x5d, 0x94);
 /// A density's curve has this many points.
 const NODES: usize = 200;
 /// The axis reaches past each end of the 95% interval by this share of that end's distance from the median.
@@ -21,7 +21,7 @@ const SILVERMAN: f64 = 1.06;
 /// The width of a normal distribution's central 95%, in standard deviations.
 const NORMAL_INTERVAL: f64 = 3.92;
 
-type PlotResult = Result<(), DrawingAreaErrorKind<io::Error>>;
+pub type PlotResult = Result<(), DrawingAreaErrorKind<io::Error>>;
 
 pub fn write(fitted: &Fitted, file: &mut dyn Write) -> io::Result<()> {
     let mut svg = String::new();
@@ -40,21 +40,31 @@ fn draw(fitted: &Fitted, svg: &mut String) -> PlotResult {
     let width = PANEL.0 * columns.max(2) as u32;
     let page = SVGBackend::with_string(svg, (width, HEADING_HEIGHT + PANEL.1 * rows as u32))
         .into_drawing_area();
-    page.fill(&WHITE)?;
-    let title = format!("{} ({}): {}", fitted.family, fitted.link, fitted.formula);
-    page.draw_text(&shortened(&title, width as usize / 10), &(FONT, 20).into(), (16, 10))?;
-    let key = match (fitted.run.method, fitted.run.shortfall()) {
-        (_, Some(_)) => "WARNING: the chains have not converged, so these cannot be trusted",
-        (Method::Exact, _) => "Densities of exact draws, with the central 95% and the median",
+    let key = match fitted.run.method {
+        Method::Exact => "Densities of exact draws, with the central 95% and the median",
         _ => "Densities from Markov chains, with the central 95% and the median",
     };
-    page.draw_text(key, &(FONT, 15).into_font().color(&BLACK.mix(0.65)), (16, 34))?;
+    heading(&page, fitted, key)?;
     let panels = page.margin(HEADING_HEIGHT, 0, 0, 0).split_evenly((rows, columns));
     let draws = fitted.values.as_slice().chunks(fitted.draws);
     for ((panel, quantity), draws) in panels.iter().zip(fitted.quantities()).zip(draws) {
         draw_panel(panel, quantity, draws)?;
     }
     page.present()
+}
+
+/// Clears the page, and writes the model and a key at its top.
+pub fn heading(page: &DrawingArea<SVGBackend, Shift>, fitted: &Fitted, key: &str) -> PlotResult {
+    page.fill(&WHITE)?;
+    let title = format!("{} ({}): {}", fitted.family, fitted.link, fitted.formula);
+    page.draw_text(
+        &shortened(&title, page.dim_in_pixel().0 as usize / 10),
+        &(FONT, 20).into(),
+        (16, 10),
+    )?;
+    let warning = "WARNING: the chains have not converged, so these cannot be trusted";
+    let key = if fitted.run.shortfall().is_some() { warning } else { key };
+    page.draw_text(key, &(FONT, 15).into_font().color(&BLACK.mix(0.65)), (16, 34))
 }
 
 fn draw_panel(

@@ -49,6 +49,11 @@ pub fn table(fitted: &Fitted) -> String {
         false => format!("{name} = {}, as given.", significant(*value, 15)),
     }));
     lines.extend(method(fitted));
+    lines.extend(
+        super::findings::sections(&fitted.findings)
+            .iter()
+            .map(|text| format!("\n{}", text.trim_end())),
+    );
     lines.join("\n")
 }
 

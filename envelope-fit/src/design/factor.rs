@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::formula::{Expression, Node, formula_error};
 use crate::words::{R_DIGITS, quoted, significant, suggestion};
 use indexmap::IndexSet;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 pub struct Factor {
     /// The levels that occur, in byte order, or ascending if they are numbers.
@@ -63,14 +63,15 @@ impl Factor {
         &self.levels[self.codes[row] as usize]
     }
 
-    /// Reads `FALSE` and `TRUE` as 0 and 1. The error is the first row that is neither.
+    /// Reads `FALSE` and `TRUE` as 0 and 1, and a missing value as NaN. The error is the first row that has another.
     pub fn truths(&self) -> Result<Vec<f64>, usize> {
         let truth = |level: &String| {
-            ["false", "true"].iter().position(|word| level.eq_ignore_ascii_case(word))
+            let words = [("false", 0.0), ("true", 1.0), ("", f64::NAN)];
+            words.iter().find(|(word, _)| level.eq_ignore_ascii_case(word)).map(|&(_, truth)| truth)
         };
         let of_levels: Vec<_> = self.levels.iter().map(truth).collect();
         let rows = self.codes().enumerate();
-        rows.map(|(row, code)| of_levels[code].map(|truth| truth as f64).ok_or(row)).collect()
+        rows.map(|(row, code)| of_levels[code].ok_or(row)).collect()
     }
 
     /// Finds the level that a formula names.
@@ -98,6 +99,25 @@ impl Factor {
             .map(|level| self.levels.partition_point(|other| rank(other) < rank(level)) as u32);
         let places: Vec<u32> = places.collect();
         self.codes.iter_mut().for_each(|code| *code = places[*code as usize]);
+        Ok(())
+    }
+
+    /// Takes another factor's levels. The error is the first row whose level is not among them.
+    pub fn conform(&mut self, known: &[String]) -> Result<(), usize> {
+        let places: HashMap<&String, usize> = known.iter().zip(0..).collect();
+        // A number's spelling as a level depends on the other numbers in its column.
+        let as_number = |level: &String| {
+            let number: f64 = level.parse().ok()?;
+            known.iter().position(|other| other.parse() == Ok(number))
+        };
+        let places = Vec::from_iter(
+            self.levels.iter().map(|level| places.get(level).copied().or_else(|| as_number(level))),
+        );
+        let rows = self.codes().enumerate();
+        self.codes = rows
+            .map(|(row, code)| places[code].map(|place| place as u32).ok_or(row))
+            .collect::<Result<_, _>>()?;
+        self.levels = known.to_vec();
         Ok(())
     }
 

@@ -1,10 +1,11 @@
 //! A response whose values are levels, for an ordinal or a categorical family.
 
 use super::factor::Factor;
-use super::frame::{Frame, Values};
+use super::scope::{Scope, Values};
 use super::spellings;
 use crate::Remark;
 use crate::error::Result;
+use crate::formula::arithmetic::Variables;
 use crate::formula::{Expression, Node};
 use crate::words::{escaped, listed, quoted};
 use envelope_rt::Response;
@@ -14,7 +15,7 @@ const MOST_LEVELS: usize = 100;
 
 /// Returns each row's level, counted from 1, and the levels that have any weight.
 pub fn read(
-    frame: &Frame,
+    scope: Scope,
     response: &Expression,
     kind: Response,
     weights: &[f64],
@@ -28,9 +29,10 @@ pub fn read(
         *name = "factor".to_owned();
         is_listed = arguments.len() > 1;
     }
-    let factor = match frame.values(&variable)? {
+    let factor = match scope.values(&variable)? {
         Values::Numbers(numbers) => Factor::of_numbers(&numbers),
         Values::Factor(factor) => factor,
+        Values::Columns(_) => Factor::of_numbers(&scope.numbers(response)?),
     };
     let mut has_weight = vec![false; factor.levels.len()];
     factor.codes().zip(weights).for_each(|(code, &weight)| has_weight[code] |= weight > 0.0);
@@ -48,7 +50,7 @@ pub fn read(
                 levels.len()
             ),
         };
-        return Err(frame.error_at(0, response, problem));
+        return Err(scope.error_at(0, response, problem));
     }
     remarks.extend(spellings::of_levels(response, &factor));
     remarks.extend(spellings::of_missing(response, &factor));

@@ -1,11 +1,12 @@
 //! The design matrix of a formula's terms, with R's contrasts, order and names.
 
 use super::factor::Factor;
-use super::frame::{Frame, Values};
+use super::scope::{Scope, Values};
 use super::spellings;
 use crate::Remark;
 use crate::error::{Error, Result};
-use crate::formula::{Expression, MAX_COEFFICIENTS, Terms};
+use crate::formula::arithmetic::Variables;
+use crate::formula::{Expression, MAX_COEFFICIENTS, Term, Terms};
 use crate::table::resembles_number;
 use crate::words::{escaped, listed, quoted};
 use envelope_rt::nalgebra::DMatrix;
@@ -45,35 +46,53 @@ impl DesignMatrix {
 /// Numbers are computed again for each column, since keeping them would take another copy of the design.
 enum Coding {
     Numbers { has_one_nonzero_value: bool },
+    Columns(DMatrix<f64>),
     Factor(Factor),
 }
 
-/// A variable's part in one term, and for a factor the levels that get a column.
+/// A variable's part in one term, and which of its levels or its own columns the term takes.
 struct Part<'a> {
     index: usize,
     coding: &'a Coding,
     levels: Range<usize>,
 }
 
-pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<DesignMatrix> {
-    let rows = frame.rows.len();
+pub fn build(scope: Scope, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<DesignMatrix> {
+    let rows = scope.rows.len();
     let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
     check_size(rows, used.len(), "variables")?;
     let mut codings = BTreeMap::new();
+    let mut held = 0;
     for index in used {
         let variable = &terms.variables[index];
-        let coding = match frame.values(variable)? {
+        let coding = match scope.values(variable)? {
             Values::Numbers(numbers) => {
                 let mut nonzero = numbers.into_iter().filter(|&number| number != 0.0);
                 let first = nonzero.next();
                 Coding::Numbers { has_one_nonzero_value: nonzero.all(|next| Some(next) == first) }
             }
-            Values::Factor(factor) => {
-                check_levels(frame, variable, &factor, remarks)?;
+            Values::Columns(columns) => {
+                held += columns.ncols();
+                check_size(rows, held, "coefficients")?;
+                Coding::Columns(columns)
+            }
+            Values::Factor(mut factor) => {
+                scope.keep_levels(variable.to_string(), variable, &mut factor)?;
+                if !scope.frame.is_new {
+                    check_levels(scope, variable, &factor, remarks)?;
+                }
                 Coding::Factor(factor)
             }
         };
         codings.insert(index, coding);
+    }
+    let is_of_numbers = |nest: &Term| {
+        nest.iter().all(|index| matches!(codings.get(index), Some(Coding::Numbers { .. })))
+    };
+    if terms.nests.iter().any(is_of_numbers) && !scope.frame.is_new {
+        remarks.push(Remark::warning(
+            "in a formula, a/b means a + a:b, and does not divide: for a ratio write I(a/b)",
+        ));
     }
     let parts = coded(terms, &codings);
     let width_of = |term: &Vec<Part>| {
@@ -86,10 +105,8 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
     let mut names = Vec::new();
     let mut covariates = Vec::new();
     for term in &parts {
-        let is_covariate =
-            |part: &&Part| matches!(part.coding, Coding::Numbers { has_one_nonzero_value: false });
         for mut rest in 0..width_of(term) {
-            covariates.push(term.iter().filter(is_covariate).map(|part| part.index).collect());
+            let mut own_covariates = Vec::new();
             let mut column = x.column_mut(names.len());
             let mut pieces = Vec::new();
             for Part { index, coding, levels } in term {
@@ -98,8 +115,19 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
                 let level = levels.start + rest % levels.len();
                 rest /= levels.len();
                 match coding {
-                    Coding::Numbers { .. } => {
-                        let numbers = frame.numbers(variable)?;
+                    Coding::Columns(columns) => {
+                        column.component_mul_assign(&columns.column(level));
+                        own_covariates.push(index + level * terms.variables.len());
+                        let number = if columns.ncols() > 1 {
+                            (level + 1).to_string()
+                        } else {
+                            String::new()
+                        };
+                        pieces.push(format!("{variable}{number}"));
+                    }
+                    Coding::Numbers { has_one_nonzero_value } => {
+                        own_covariates.extend((!has_one_nonzero_value).then_some(*index));
+                        let numbers = scope.numbers(variable)?;
                         column.iter_mut().zip(numbers).for_each(|(entry, number)| *entry *= number);
                         pieces.push(variable.to_string());
                     }
@@ -115,13 +143,14 @@ pub fn build(frame: &Frame, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<
             let name =
                 if term.is_empty() { DesignMatrix::INTERCEPT.to_owned() } else { pieces.join(":") };
             if let Some(row) = column.iter().position(|entry| !(entry * entry).is_finite()) {
-                return Err(frame.error_at(
+                return Err(scope.error_at(
                     row,
                     &terms.variables[term[0].index],
                     format!("{} is too large: rescale it", quoted(&name)),
                 ));
             }
             names.push(name);
+            covariates.push(own_covariates);
         }
     }
     let mut seen = HashSet::new();
@@ -141,6 +170,7 @@ fn coded<'a>(terms: &Terms, codings: &'a BTreeMap<usize, Coding>) -> Vec<Vec<Par
     let mut part = |term: usize, index: usize| {
         let levels = match &codings[&index] {
             Coding::Numbers { .. } => 0..1,
+            Coding::Columns(columns) => 0..columns.ncols(),
             Coding::Factor(factor) => {
                 let drops_first =
                     std::mem::replace(&mut has_constant, true) && terms.has_margin(term, index);
@@ -173,7 +203,7 @@ pub fn check_size(rows: usize, width: usize, unit: &str) -> Result<()> {
 }
 
 fn check_levels(
-    frame: &Frame,
+    scope: Scope,
     variable: &Expression,
     factor: &Factor,
     remarks: &mut Vec<Remark>,
@@ -181,7 +211,7 @@ fn check_levels(
     let name = escaped(&variable.to_string());
     let Factor { levels, is_explicit, .. } = factor;
     let count = levels.len();
-    let refusal = |problem: String| Err(frame.error_at(0, variable, format!("{name} {problem}")));
+    let refusal = |problem: String| Err(scope.error_at(0, variable, format!("{name} {problem}")));
     if count == 1 {
         return refusal(format!(
             "is {} in every row that is used, but a factor needs two levels",
@@ -201,11 +231,11 @@ fn check_levels(
         ));
     }
     // Text that differs in over two thirds of the rows is probably names or dates.
-    if are_many && 3 * count > 2 * frame.rows.len() {
+    if are_many && 3 * count > 2 * scope.rows.len() {
         return refusal(format!(
             "is text, such as {}, with {count} different values in {} rows: leave it out, or write factor({name}) if each needs a coefficient",
             quoted(factor.level_in(0)),
-            frame.rows.len()
+            scope.rows.len()
         ));
     }
     remarks.push(Remark::note(format!("{name} has the levels {}.", listed(levels))));

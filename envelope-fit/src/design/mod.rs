@@ -1,23 +1,32 @@
 //! From a sheet and a formula to the numbers of a model.
 
+mod bases;
 mod factor;
 mod frame;
 pub mod least_squares;
 mod levels;
 mod matrix;
 mod parameters;
+mod recipe;
 mod response;
 mod roles;
+mod scope;
 mod spellings;
 mod spread;
+mod survival;
 #[cfg(test)]
 mod tests;
+mod transforms;
 
+pub use frame::SUBSET;
 pub use matrix::DesignMatrix;
 pub use parameters::ParameterDesign;
+pub use recipe::{NewRows, Recipe};
 pub use spread::{Imbalance, Moments, Spreads};
 
 use crate::error::{Error, Result};
+use crate::formula::Terms;
+use crate::formula::arithmetic::Variables;
 use crate::message::{Message, Setting};
 use crate::{Remark, Sheet, Specification};
 use envelope_rt::nalgebra::DMatrix;
@@ -25,6 +34,7 @@ use envelope_rt::{Data, FamilyInfo, Response};
 use frame::Frame;
 use response::Outcomes;
 use roles::Roles;
+use scope::Scope;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -73,7 +83,7 @@ pub struct RowSources {
 }
 
 impl Design {
-    /// Evaluates the formula in the rows that have a value in every column that is used.
+    /// Evaluates the formula in the rows of the subset that have a value in every column that is used.
     ///
     /// Notes and warnings are added to `remarks`, even if the call fails.
     ///
@@ -91,35 +101,34 @@ impl Design {
         let table = sheet.into_table(&roles::wanted_names(specification, &family), remarks)?;
         let roles = Roles::new(&table, specification, &family)?;
         let used = roles.used_columns(&table)?;
-        let mut frame = Frame::new(table, &used)?;
+        let mut frame = Frame::new(table, &used, specification.subset.as_ref(), remarks)?;
+        let scope = frame.scope();
         for expression in roles.expressions() {
-            remarks.extend(spellings::of_comparisons(&frame, expression)?);
+            remarks.extend(spellings::of_comparisons(scope, expression)?);
         }
 
         let rows = frame.rows.len();
         let mut weights = match &roles.weights {
-            Some(source) => frame.counts(source)?,
+            Some(source) => scope.counts(source)?,
             None => vec![1.0; rows],
         };
         let Outcomes { y, trials, levels } =
-            response::read(&frame, specification, &family, &mut weights, remarks)?;
+            response::read(scope, &roles.response, specification, &family, &mut weights, remarks)?;
         if !weights.iter().any(|&weight| weight > 0.0) {
             let file = &frame.table.file;
             return Err(Error::data(format!("no row of {file} has any weight or trials")));
         }
-        let mut offset = vec![0.0; rows];
-        for expression in &roles.terms.offsets {
-            for (sum, value) in offset.iter_mut().zip(frame.numbers(expression)?) {
-                *sum += value;
-            }
-        }
-        let observed = roles.observed.iter().map(|(_, source)| frame.numbers(source));
+        let offset = offsets(scope, &roles.terms)?;
+        let observed = roles.observed.iter().map(|(name, source)| match &roles.survival {
+            Some(survival) if survival.column == *name => survival.indicators(&frame, remarks),
+            _ => scope.numbers(source),
+        });
         let observed = observed.collect::<Result<_>>()?;
-        let matrix = matrix::build(&frame, &roles.terms, remarks)?;
+        let matrix = matrix::build(scope, &roles.terms, remarks)?;
         let mut parameters = Vec::new();
         for (name, terms) in &roles.parameters {
             let mut own = Vec::new();
-            let matrix = matrix::build(&frame, terms, &mut own);
+            let matrix = matrix::build(scope, terms, &mut own);
             // A factor that several formulas use needs its remarks only once.
             own.retain(|remark| {
                 remarks.iter().all(|known| known.to_string() != remark.to_string())
@@ -175,7 +184,7 @@ impl Design {
     }
 
     pub(crate) fn rows_dropped(&self) -> usize {
-        self.sources.frame.table.rows() - self.y.len()
+        self.sources.frame.table.rows() - self.sources.frame.excluded - self.y.len()
     }
 
     /// Computes the weighted moments of one value for each row.
@@ -204,6 +213,15 @@ impl Design {
     }
 }
 
+/// Sums each row's `offset()` terms.
+fn offsets(scope: Scope, terms: &Terms) -> Result<Vec<f64>> {
+    let mut sums = vec![0.0; scope.length()];
+    for expression in &terms.offsets {
+        sums.iter_mut().zip(scope.numbers(expression)?).for_each(|(sum, value)| *sum += value);
+    }
+    Ok(sums)
+}
+
 impl fmt::Debug for Design {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Design")
@@ -230,10 +248,10 @@ impl RowSources {
                     let example = Setting::Column { name, example: Some("status == 2") };
                     problem = problem + "; other codes can be compared, as in " + example;
                 }
-                self.frame.error_at(row, source, problem)
+                self.frame.scope().error_at(row, source, problem)
             }
             None if argument == "y" => {
-                self.frame.error_at(row, &self.roles.response, about("the response"))
+                self.frame.scope().error_at(row, &self.roles.response, about("the response"))
             }
             None => error.into(),
         }

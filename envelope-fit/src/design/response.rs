@@ -1,9 +1,10 @@
 //! The left side of a formula, as a family takes it.
 
 use super::factor::Factor;
-use super::frame::{Frame, Values};
+use super::scope::{Scope, Values};
 use super::{levels, spellings};
 use crate::error::Result;
+use crate::formula::arithmetic::Variables;
 use crate::formula::{Expression, formula_error};
 use crate::message::{Message, Setting};
 use crate::words::{escaped, listed, quoted};
@@ -23,22 +24,22 @@ pub struct Outcomes {
 
 /// Codes the response as numbers. The trials of `cbind` are multiplied into the weights.
 pub fn read(
-    frame: &Frame,
+    scope: Scope,
+    response: &Expression,
     specification: &Specification,
     family: &FamilyInfo,
     weights: &mut [f64],
     remarks: &mut Vec<Remark>,
 ) -> Result<Outcomes> {
-    let response = &specification.formula.response;
     if family.response() != Response::Number {
-        let (y, levels) = levels::read(frame, response, family.response(), weights, remarks)?;
+        let (y, levels) = levels::read(scope, response, family.response(), weights, remarks)?;
         return Ok(Outcomes { y, trials: None, levels });
     }
     let is_binomial = specification.is_binomial(family);
     let mut trials = None;
     let y = match response.arguments_of("cbind")? {
         Some([successes, failures]) if is_binomial => {
-            let (shares, totals) = shares(frame, successes, failures)?;
+            let (shares, totals) = shares(scope, successes, failures)?;
             weights.iter_mut().zip(&totals).for_each(|(weight, total)| *weight *= total);
             trials = Some(totals);
             shares
@@ -47,23 +48,24 @@ pub fn read(
             let problem = Message::from("cbind(successes, failures) needs ");
             return Err(formula_error(response.place, problem + Setting::BinomialResponse));
         }
-        None => match frame.values(response)? {
+        None => match scope.values(response)? {
             Values::Numbers(y) => y,
+            Values::Columns(_) => scope.numbers(response)?,
             Values::Factor(factor)
                 if !factor.is_explicit
                     && let Ok(y) = factor.truths() =>
             {
                 y
             }
-            Values::Factor(factor) => outcomes(frame, response, &factor, is_binomial, remarks)?,
+            Values::Factor(factor) => outcomes(scope, response, &factor, is_binomial, remarks)?,
         },
     };
     if let Some(row) = y.iter().position(|y| !(y * y).is_finite()) {
-        return Err(frame.error_at(row, response, "the response is too large: rescale it"));
+        return Err(scope.error_at(row, response, "the response is too large: rescale it"));
     }
     if is_binomial && let Some(row) = y.iter().position(|y| !(0.0..=1.0).contains(y)) {
         let advice = "for counts write cbind(successes, failures), and for other codes a comparison such as `y == 2`";
-        return Err(frame.error_at(
+        return Err(scope.error_at(
             row,
             response,
             format!("the response is {}, but must be from 0 to 1: {advice}", y[row]),
@@ -86,11 +88,11 @@ pub fn read(
 
 /// Returns each row's share of successes, and its trials.
 fn shares(
-    frame: &Frame,
+    scope: Scope,
     successes: &Expression,
     failures: &Expression,
 ) -> Result<(Vec<f64>, Vec<f64>)> {
-    let counts = frame.counts(successes)?.into_iter().zip(frame.counts(failures)?);
+    let counts = scope.counts(successes)?.into_iter().zip(scope.counts(failures)?);
     let share = |(successes, failures): (f64, f64)| {
         let trials = successes + failures;
         (if successes > 0.0 { successes / trials } else { 0.0 }, trials)
@@ -99,7 +101,7 @@ fn shares(
 }
 
 fn outcomes(
-    frame: &Frame,
+    scope: Scope,
     response: &Expression,
     factor: &Factor,
     is_binomial: bool,
@@ -116,7 +118,7 @@ fn outcomes(
             + " or "
             + Setting::Family("categorical")
             + " more";
-        return Err(frame.error_at(0, response, problem));
+        return Err(scope.error_at(0, response, problem));
     }
     remarks.extend(spellings::of_levels(response, factor));
     let [failure, success] = &levels[..] else {
@@ -130,7 +132,7 @@ fn outcomes(
             escaped(&response.to_string()),
             quoted(&levels[0])
         );
-        return Err(frame.error_at(rarest.map_or(0, |(row, _)| row), response, problem));
+        return Err(scope.error_at(rarest.map_or(0, |(row, _)| row), response, problem));
     };
     let name = escaped(&response.to_string());
     remarks.push(Remark::note(format!(

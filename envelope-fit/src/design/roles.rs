@@ -1,5 +1,6 @@
 //! What each of a table's columns is used for.
 
+use super::survival::Survival;
 use crate::Specification;
 use crate::error::{Error, Result};
 use crate::formula::{self, Expression, Node, Terms};
@@ -11,8 +12,10 @@ use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
 /// The expressions that give each part of a model.
+#[derive(Clone)]
 pub struct Roles {
     pub response: Expression,
+    pub survival: Option<Survival>,
     pub terms: Terms,
     /// The terms of each parameter that has a formula.
     pub parameters: Vec<(&'static str, Terms)>,
@@ -24,6 +27,7 @@ pub struct Roles {
 /// Lists the names that the header is expected to hold.
 pub fn wanted_names<'a>(specification: &'a Specification, family: &FamilyInfo) -> Vec<&'a str> {
     let further = specification.predictors.iter().flat_map(|(_, own)| own.predictor_names());
+    let further = further.chain(specification.subset.iter().flat_map(Expression::names));
     let in_formula = specification.formula.names().into_iter().chain(further).map(|(name, _)| name);
     let observed = family.columns().map(|name| specification.source_of(name));
     in_formula.chain(specification.weights.as_deref()).chain(observed).collect()
@@ -32,6 +36,7 @@ pub fn wanted_names<'a>(specification: &'a Specification, family: &FamilyInfo) -
 impl Roles {
     pub fn new(table: &Table, specification: &Specification, family: &FamilyInfo) -> Result<Self> {
         let formula = &specification.formula;
+        let survival = Survival::of(specification, family)?;
         for (name, place) in formula.names() {
             table.find(name).map_err(|problem| {
                 Error::data(format!("in the formula, at character {place}: {problem}"))
@@ -42,6 +47,10 @@ impl Roles {
         let weights = weights.transpose()?;
         let mut observed = Vec::new();
         for name in family.columns() {
+            if let Some(own) = survival.as_ref().filter(|own| own.column == name) {
+                observed.push((name, own.event.clone()));
+                continue;
+            }
             let setting = Setting::Column { name, example: None };
             let source = specification.source_of(name);
             let context = if source == name { by_default(name, setting) } else { given(setting) };
@@ -83,20 +92,26 @@ impl Roles {
             }
             parameters.push((name, terms));
         }
-        Ok(Roles { response: formula.response.clone(), terms, parameters, weights, observed })
+        let response = survival.as_ref().map_or(&formula.response, |own| &own.time).clone();
+        Ok(Roles { response, survival, terms, parameters, weights, observed })
     }
 
-    /// Lists every expression that the model evaluates.
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+    /// Lists the variables and the offsets of every formula.
+    pub fn predictors(&self) -> impl Iterator<Item = &Expression> {
         let all = [&self.terms].into_iter().chain(self.parameters.iter().map(|(_, terms)| terms));
         all.flat_map(|terms| {
             let used: BTreeSet<usize> = terms.terms.iter().flatten().copied().collect();
             used.into_iter().map(|index| &terms.variables[index])
         })
         .chain(&self.terms.offsets)
-        .chain(&self.weights)
-        .chain(self.observed.iter().map(|(_, source)| source))
-        .chain([&self.response])
+    }
+
+    /// Lists every expression that the model evaluates.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.predictors()
+            .chain(&self.weights)
+            .chain(self.observed.iter().map(|(_, source)| source))
+            .chain([&self.response])
     }
 
     /// Finds the positions of the columns that the model reads.
@@ -129,7 +144,8 @@ fn resolve(table: &Table, context: Message, source: &str) -> Result<Expression> 
     };
     match table.find(source) {
         Ok(_) => Ok(Expression { node: Node::Name(composed(source).into_owned()), place: 1 }),
-        Err(problem) => formula::value(source)
+        Err(problem) => formula::value(source, &[])
+            .ok()
             .filter(reads_columns)
             .ok_or_else(|| Error::data(context + problem)),
     }

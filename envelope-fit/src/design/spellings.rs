@@ -1,9 +1,10 @@
 //! Levels that were probably meant to be one.
 
 use super::factor::Factor;
-use super::frame::{Frame, Values};
+use super::scope::{Scope, Values};
 use crate::Remark;
 use crate::error::Result;
+use crate::formula::arithmetic::items;
 use crate::formula::{Expression, Node};
 use crate::message::{Message, Setting};
 use crate::words::{escaped, quoted};
@@ -21,18 +22,24 @@ pub fn of_levels(variable: &Expression, factor: &Factor) -> Vec<Remark> {
 }
 
 /// Warns of each level that a comparison such as `g == "case"` only just misses.
-pub fn of_comparisons(frame: &Frame, expression: &Expression) -> Result<Vec<Remark>> {
+pub fn of_comparisons(scope: Scope, expression: &Expression) -> Result<Vec<Remark>> {
     let mut warnings = Vec::new();
+    let text = |item: &Expression| {
+        if let Node::Text(text) = &item.node { Some(text.clone()) } else { None }
+    };
     if let Node::Chain(variable, rest) = &expression.node
-        && let [('≡' | '≠', Expression { node: Node::Text(wanted), .. })] = &rest[..]
-        && let Values::Factor(factor) = frame.values(variable)?
+        && let [('≡' | '≠' | '∈', right)] = &rest[..]
+        && let Some(all) = items(right).iter().map(text).collect::<Option<Vec<_>>>()
+        && let Values::Factor(factor) = scope.values(variable)?
     {
-        let key = folded(wanted);
-        let twins = factor.levels.iter().filter(|level| *level != wanted && folded(level) == key);
-        warnings.extend(twins.map(|twin| warning(variable, wanted, twin)));
+        let keys: HashMap<_, _> = all.iter().map(|wanted| (folded(wanted), wanted)).collect();
+        let others = factor.levels.iter().filter(|level| !all.contains(level));
+        warnings.extend(
+            others.filter_map(|level| Some(warning(variable, keys.get(&folded(level))?, level))),
+        );
     }
     for operand in expression.operands() {
-        warnings.extend(of_comparisons(frame, operand)?);
+        warnings.extend(of_comparisons(scope, operand)?);
     }
     Ok(warnings)
 }

@@ -1,17 +1,18 @@
 //! R's model formulas: their syntax, and the terms that they stand for.
 
+pub mod arithmetic;
 mod syntax;
 mod terms;
 #[cfg(test)]
 mod tests;
 mod tokens;
 
-pub use syntax::{COMPARISONS, Expression, Node};
-pub use terms::{MAX_COEFFICIENTS, Terms};
+pub use syntax::{Expression, Node};
+pub use terms::{MAX_COEFFICIENTS, Term, Terms};
 pub use tokens::spelt;
 
 use crate::error::{Error, Result};
-use crate::message::{Message, Setting};
+use crate::message::Message;
 
 #[derive(Clone, Debug)]
 pub struct Formula {
@@ -21,11 +22,8 @@ pub struct Formula {
 
 impl Formula {
     pub fn parse(text: &str) -> Result<Formula> {
-        let (response, predictors) = syntax::parse(tokens::split(text)?)?;
-        if matches!(&response.node, Node::Call(name, _) if name == "Surv") {
-            let advice = Message::from("in place of Surv(time, status), write time, and give ");
-            return Err(formula_error(response.place, advice + Setting::Survival));
-        }
+        let (response, predictors) = syntax::parse(tokens::split(text, &[])?)?;
+        terms::refuse_random_effects(&predictors, true)?;
         Ok(Formula { response, predictors })
     }
 
@@ -50,12 +48,12 @@ impl Formula {
     }
 }
 
-/// Parses arithmetic on columns that stands outside a formula.
-pub fn value(text: &str) -> Option<Expression> {
-    syntax::parse_value(tokens::split(text).ok()?)
+/// Parses arithmetic that stands outside a formula. The `whole_names` need no back quotes.
+pub fn value(text: &str, whole_names: &[String]) -> Result<Expression> {
+    syntax::parse_value(tokens::split(text, whole_names)?)
 }
 
 /// Makes an error at a place in the formula. Places count characters, from 1.
 pub fn formula_error(place: usize, problem: impl Into<Message>) -> Error {
-    Error::usage(Message::from(format!("in the formula, at character {place}: ")) + problem)
+    Error::usage(Message::at_place(place) + problem)
 }

@@ -1,6 +1,6 @@
 //! Expands the right side of a formula into terms, by the algebra of Wilkinson and Rogers.
 
-use super::{COMPARISONS, Expression, Node, formula_error};
+use super::{Expression, Node, formula_error};
 use crate::error::Result;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
@@ -14,6 +14,7 @@ const MAX_WORK: usize = 5_000_000;
 pub type Term = BTreeSet<usize>;
 type Sum = IndexSet<Term>;
 
+#[derive(Clone)]
 pub struct Terms {
     /// The variables, in the order of their first mention.
     pub variables: Vec<Expression>,
@@ -21,6 +22,8 @@ pub struct Terms {
     pub terms: Vec<Term>,
     pub offsets: Vec<Expression>,
     pub has_intercept: bool,
+    /// The variables on the left of each `/`.
+    pub nests: Vec<Term>,
 }
 
 impl Terms {
@@ -29,8 +32,13 @@ impl Terms {
         predictors: &Expression,
         others: &dyn Fn() -> Result<Vec<String>>,
     ) -> Result<Terms> {
-        let mut expander =
-            Expander { variables: IndexMap::new(), others, has_intercept: true, work: 0 };
+        let mut expander = Expander {
+            variables: IndexMap::new(),
+            others,
+            has_intercept: true,
+            nests: Vec::new(),
+            work: 0,
+        };
         let sum = expander.expand(predictors, true)?;
         let own = expander.variables.get_index_of(&response.to_string());
         let variables: Vec<Expression> = expander.variables.into_values().collect();
@@ -63,7 +71,13 @@ impl Terms {
             return Err(formula_error(predictors.place, "the model has no coefficient"));
         }
         terms.sort_by_key(Term::len);
-        Ok(Terms { variables, terms, offsets, has_intercept: expander.has_intercept })
+        Ok(Terms {
+            variables,
+            terms,
+            offsets,
+            has_intercept: expander.has_intercept,
+            nests: expander.nests,
+        })
     }
 
     /// Whether a factor in this term drops its first level, because earlier terms span the term without it.
@@ -74,10 +88,45 @@ impl Terms {
     }
 }
 
+/// Refuses an `|` that may be meant as in `(1 | g)`. Among terms, it is "or" only between conditions. Inside a call,
+/// it is so unless one side is a number.
+pub fn refuse_random_effects(expression: &Expression, is_term: bool) -> Result<()> {
+    let operands = expression.operands();
+    let is_suspect =
+        |side: &&Expression| if is_term { !side.is_logical() } else { side.names().is_empty() };
+    if expression.operator() == Some('|') && operands.iter().any(is_suspect) {
+        let problem = "random effects such as (1 | g) are not supported: use the group as a factor. For \"or\", write I(a | b)";
+        return Err(formula_error(expression.place, problem));
+    }
+    operands
+        .iter()
+        .try_for_each(|inner| refuse_random_effects(inner, is_term && expression.call().is_none()))
+}
+
+fn unbracketed(expression: &Expression) -> &Expression {
+    if let Node::Brackets(inner) = &expression.node { unbracketed(inner) } else { expression }
+}
+
+/// Among terms, `%in%` nests, but any other logical operator makes a variable.
+fn is_condition(expression: &Expression) -> bool {
+    expression.is_logical() && unbracketed(expression).operator() != Some('∈')
+}
+
+fn has_open_sum(expression: &Expression) -> bool {
+    match expression.node {
+        Node::Chain(..) | Node::Signed(..) => {
+            matches!(expression.operator(), Some('+' | '-'))
+                || expression.operands().into_iter().any(has_open_sum)
+        }
+        _ => false,
+    }
+}
+
 struct Expander<'a> {
     variables: IndexMap<String, Expression>,
     others: &'a dyn Fn() -> Result<Vec<String>>,
     has_intercept: bool,
+    nests: Vec<Term>,
     work: usize,
 }
 
@@ -97,15 +146,23 @@ impl Expander<'_> {
             Node::Number(_) => {
                 return Err(formula_error(place, "only 0 and 1 are terms; arithmetic goes in I()"));
             }
-            Node::Text(_) | Node::Named(..) => {
+            Node::Text(_) | Node::Truth(_) | Node::Named(..) => {
                 return Err(formula_error(
                     place,
                     "text is no term; a column's name goes in `back quotes`",
                 ));
             }
-            Node::Chain(_, rest) if COMPARISONS.contains(rest[0].0) => {
-                return Err(formula_error(place, "a comparison goes in I(), as in I(a > 3)"));
+            Node::Brackets(inner) if is_condition(inner) => {
+                self.mention(&mut sum, unbracketed(inner).clone())?;
             }
+            // R would take the `a +` of `y ~ a + b > 3` into the comparison.
+            _ if is_condition(expression) && has_open_sum(expression) => {
+                return Err(formula_error(
+                    place,
+                    "a condition beside other terms goes in I(), as in a + I(b > 3)",
+                ));
+            }
+            _ if is_condition(expression) => self.mention(&mut sum, expression.clone())?,
             Node::Signed('-', inner) => drop(self.expand(inner, !is_added)?),
             Node::Brackets(inner) | Node::Signed(_, inner) => return self.expand(inner, is_added),
             Node::Chain(first, rest) => {
@@ -144,11 +201,20 @@ impl Expander<'_> {
                 let product = self.product(&left, &right, place)?;
                 self.add(&mut left, right.into_iter().chain(product), place)?;
             }
-            _ => {
+            '/' => {
+                let outer = Term::from_iter(left.iter().flatten().copied());
+                self.add(&mut left, right.iter().map(|inner| inner | &outer), place)?;
+                self.nests.push(outer);
+            }
+            _ if matches!(next.call(), Some(("c", _))) => {
                 return Err(formula_error(
                     place,
-                    "for a ratio write I(a/b), and for nesting a + a:b",
+                    "a test for some values goes in I(), as in I(g %in% c(1, 2))",
                 ));
+            }
+            _ => {
+                let outer = Term::from_iter(right.iter().flatten().copied());
+                return self.product(&left, &Sum::from([outer]), place);
             }
         }
         Ok(left)

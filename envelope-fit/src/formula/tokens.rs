@@ -7,14 +7,18 @@ use unicode_normalization::char::is_combining_mark;
 
 const MAX_CHARACTERS: usize = 100_000;
 
-/// The signs that take two characters, and the one that stands for each.
-const PAIRS: [(&str, char); 4] = [("==", '≡'), ("!=", '≠'), ("<=", '≤'), (">=", '≥')];
+/// The signs that take several characters, and the one that stands for each.
+const LONG_SIGNS: [(&str, char); 5] =
+    [("==", '≡'), ("!=", '≠'), ("<=", '≤'), (">=", '≥'), ("%in%", '∈')];
+/// The packages that R's users put before a function's name.
+pub const PACKAGES: [&str; 4] = ["base::", "splines::", "stats::", "survival::"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     Name(String),
     Number(f64),
     Text(String),
+    Truth(bool),
     Sign(char),
     End,
 }
@@ -50,11 +54,12 @@ pub fn spelt(name: &str) -> String {
 
 /// Writes a sign as the user types it.
 pub fn typed(sign: char) -> String {
-    PAIRS.iter().find(|pair| pair.1 == sign).map_or(sign.to_string(), |pair| pair.0.to_owned())
+    LONG_SIGNS.iter().find(|pair| pair.1 == sign).map_or(sign.to_string(), |pair| pair.0.to_owned())
 }
 
-/// Splits a formula into tokens, each with its place. The last is `End`.
-pub fn split(text: &str) -> Result<Vec<(Token, usize)>> {
+/// Splits a formula into tokens, each with its place. The last is `End`. The `whole_names` need no back
+/// quotes, whatever characters they have.
+pub fn split(text: &str, whole_names: &[String]) -> Result<Vec<(Token, usize)>> {
     let text: Vec<char> = composed(text).chars().collect();
     if text.len() > MAX_CHARACTERS {
         return Err(Error::usage(format!(
@@ -64,9 +69,23 @@ pub fn split(text: &str) -> Result<Vec<(Token, usize)>> {
     let mut tokens = Vec::new();
     let mut done = 0;
     while let rest @ [first, ..] = &text[done..] {
-        let pair = PAIRS.iter().find(|(pair, _)| rest.iter().copied().take(2).eq(pair.chars()));
+        let starts_with = |start: &str| {
+            rest.iter().copied().take(start.len()).collect::<String>().starts_with(start)
+        };
+        let is_here = |name: &&String| {
+            let mut following = rest.iter();
+            name.chars().all(|c| following.next() == Some(&c))
+                && following.next().is_none_or(|&c| !is_in_name(c))
+        };
+        let whole = whole_names
+            .iter()
+            .filter(|name| !name.is_empty())
+            .filter(is_here)
+            .max_by_key(|name| name.len());
+        let long_sign = LONG_SIGNS.iter().find(|(sign, _)| starts_with(sign));
         let read = match first {
-            _ if let Some((_, sign)) = pair => Ok((Token::Sign(*sign), 2)),
+            _ if let Some(name) = whole => Ok((Token::Name(name.clone()), name.chars().count())),
+            _ if let Some((typed, sign)) = long_sign => Ok((Token::Sign(*sign), typed.len())),
             c if c.is_whitespace() => {
                 done += 1;
                 continue;
@@ -78,15 +97,21 @@ pub fn split(text: &str) -> Result<Vec<(Token, usize)>> {
             '"' | '\'' => in_quotes(rest).map(|(text, length)| (Token::Text(text), length)),
             _ if starts_number(rest) => number(rest),
             c if is_in_name(*c) => {
-                let length = rest.iter().take_while(|c| is_in_name(**c)).count();
-                let name: String = rest[..length].iter().collect();
-                Ok((if name == "." { Token::Sign('.') } else { Token::Name(name) }, length))
+                let package = PACKAGES
+                    .iter()
+                    .find(|package| starts_with(package))
+                    .map_or(0, |package| package.len());
+                let length =
+                    package + rest[package..].iter().take_while(|c| is_in_name(**c)).count();
+                let token = match String::from_iter(&rest[..length]) {
+                    name if name == "." => Token::Sign('.'),
+                    name if name == "TRUE" || name == "FALSE" => Token::Truth(name == "TRUE"),
+                    name => Token::Name(name),
+                };
+                Ok((token, length))
             }
-            c if "~+-*/:^(),<>=".contains(*c) => Ok((Token::Sign(*c), 1)),
-            '&' | '!' => {
-                Err("there is no `&` or `!`: multiply comparisons, or write `!=`".to_owned())
-            }
-            '|' => Err("random effects are not supported: use the group as a factor".to_owned()),
+            '&' | '|' => Ok((Token::Sign(*first), 1 + usize::from(rest.get(1) == Some(first)))),
+            c if "~+-*/:^(),<>=!".contains(*c) => Ok((Token::Sign(*c), 1)),
             c => Err(format!(
                 "{} has no meaning here; a name with such characters goes in `back quotes`",
                 quoted(&c.to_string())

@@ -39,6 +39,7 @@ pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<
         design.trials.as_ref().is_some_and(|all| all.iter().any(|&trials| trials > 1.0));
     let family = CountFamily::of(&design.family)?;
     let remedy = match family {
+        CountFamily::Poisson(_) if is_rate(design) => Setting::Quasi("poisson").into(),
         CountFamily::Poisson(_) if design.y.iter().all(|y| *y >= 0.0 && y.fract() == 0.0) => {
             Message::from(Setting::Family("negative_binomial")) + " or " + Setting::Quasi("poisson")
         }
@@ -122,8 +123,14 @@ fn weighted(design: &Design) -> impl Iterator<Item = usize> {
     (0..design.y.len()).filter(|&row| design.weights[row] > 0.0)
 }
 
+fn is_rate(design: &Design) -> bool {
+    design.family.name() == "poisson_rate"
+}
+
+/// The trials or the exposure behind a row's response.
 fn trials(design: &Design, row: usize) -> f64 {
-    design.trials.as_ref().map_or(1.0, |trials| trials[row])
+    let all = if is_rate(design) { Some(&design.weights) } else { design.trials.as_ref() };
+    all.map_or(1.0, |trials| trials[row])
 }
 
 /// Returns the chance of residuals this large if the family holds.

@@ -46,9 +46,9 @@ impl CountFamily {
             return None;
         }
         Some(match (family.name(), family.link()) {
-            ("poisson", "log") => CountFamily::Poisson(Link::Log),
-            ("poisson", "identity") => CountFamily::Poisson(Link::Identity),
-            ("poisson", "sqrt") => CountFamily::Poisson(Link::Sqrt),
+            ("poisson" | "poisson_rate", "log") => CountFamily::Poisson(Link::Log),
+            ("poisson" | "poisson_rate", "identity") => CountFamily::Poisson(Link::Identity),
+            ("poisson" | "poisson_rate", "sqrt") => CountFamily::Poisson(Link::Sqrt),
             ("binomial", "log") => CountFamily::Binomial(Link::Log),
             ("binomial", "logit") => CountFamily::Binomial(Link::Logit),
             ("binomial", "probit") => CountFamily::Binomial(Link::Probit),

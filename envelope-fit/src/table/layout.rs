@@ -1,7 +1,7 @@
 //! Finds a file's delimiter and its header.
 
 use super::numbers::resembles_number;
-use super::quotes::{is_blank, without_blanks_before_quotes};
+use super::quotes::{is_blank, single_spaced, without_blanks_before_quotes};
 use crate::sheet::pieces;
 use crate::words::composed;
 use csv::{Reader, ReaderBuilder, StringRecord};
@@ -22,6 +22,8 @@ pub struct RowReader<'a> {
     /// The start of the last row, and its line. The CSV reader's own count is from before the blank
     /// lines that it skips.
     counted: (usize, usize),
+    /// The lines of the rows that were skipped though they have cells, since all of those are empty.
+    pub empty_rows: Vec<usize>,
 }
 
 impl<'a> RowReader<'a> {
@@ -32,26 +34,35 @@ impl<'a> RowReader<'a> {
             .has_headers(false)
             .flexible(true)
             .from_reader(text);
-        RowReader { text, reader, record: StringRecord::new(), counted: (0, 1) }
+        RowReader {
+            text,
+            reader,
+            record: StringRecord::new(),
+            counted: (0, 1),
+            empty_rows: Vec::new(),
+        }
     }
 
     /// Whether the last row's first cell was in quotes.
     fn began_with_quote(&self) -> bool {
-        self.text[self.counted.0] == b'"'
+        self.text.get(self.counted.0) == Some(&b'"')
     }
 
     /// Returns the line on which the next row starts, and its cells.
     pub fn next_row(&mut self) -> Option<(usize, Vec<&str>)> {
         // Valid text in memory, in rows of any length, gives no error.
         while self.reader.read_record(&mut self.record).ok()? {
+            let after_last = self.record.position()?.byte() as usize;
+            let start = after_last
+                + self.text[after_last..].iter().take_while(|&&byte| byte == b'\n').count();
+            let breaks =
+                self.text[self.counted.0..start].iter().filter(|&&byte| byte == b'\n').count();
+            self.counted = (start, self.counted.1 + breaks);
             if self.record.iter().any(|cell| !trimmed(cell).is_empty()) {
-                let after_last = self.record.position()?.byte() as usize;
-                let start = after_last
-                    + self.text[after_last..].iter().take_while(|&&byte| byte == b'\n').count();
-                let breaks =
-                    self.text[self.counted.0..start].iter().filter(|&&byte| byte == b'\n').count();
-                self.counted = (start, self.counted.1 + breaks);
                 return Some((self.counted.1, self.record.iter().collect()));
+            }
+            if self.record.len() > 1 || self.began_with_quote() {
+                self.empty_rows.push(self.counted.1);
             }
         }
         None
@@ -102,9 +113,14 @@ impl Layout {
             .into_iter()
             .rev()
             .filter_map(|delimiter| Layout::with(&text[..end], delimiter, &wanted));
-        layouts
-            .max_by_key(|(score, layout)| (*score, layout.lacks_first_name))
-            .map(|(_, layout)| layout)
+        let ((best, _), layout) =
+            layouts.max_by_key(|(score, layout)| (*score, layout.lacks_first_name))?;
+        // Any title has spaces, so they separate the cells only if that reveals more of the names.
+        let spaced =
+            Layout::with(&single_spaced(&text[..end]), b' ', &wanted).filter(|((score, _), _)| {
+                score.wanted_names > best.wanted_names && score.suits_later_rows
+            });
+        Some(spaced.map_or(layout, |(_, spaced)| spaced))
     }
 
     /// Returns the best header for this delimiter, with its score and the number of rows that fit it.

@@ -38,7 +38,9 @@ pub struct Table {
     names: Vec<String>,
     columns: Vec<Column>,
     /// The line on which each row starts.
-    lines: Vec<usize>,
+    pub lines: Vec<usize>,
+    /// The lines of the rows whose cells are all empty, which are not among the table's.
+    empty_rows: Vec<usize>,
     /// The row and column of the first value under the header's padding.
     past_last_name: Option<(usize, usize)>,
     layout: Layout,
@@ -78,6 +80,7 @@ impl Table {
             names,
             columns,
             lines: Vec::new(),
+            empty_rows: Vec::new(),
             past_last_name: None,
             layout,
             conventions,
@@ -96,8 +99,11 @@ impl Table {
         table.check_totals().map(|()| table)
     }
 
-    fn fill(&mut self, text: String) -> Result<()> {
+    fn fill(&mut self, mut text: String) -> Result<()> {
         let delimiter = self.layout.delimiter;
+        if delimiter == b' ' {
+            text = quotes::single_spaced(&text);
+        }
         let starts = quotes::row_starts(&text, delimiter, pieces::LENGTH)
             .map_err(|stray| self.stray_quote(stray))?;
         let mut lines_before = 0;
@@ -111,6 +117,7 @@ impl Table {
                     self.push(lines_before + line, &cells)?;
                 }
             }
+            self.empty_rows.extend(rows.empty_rows.iter().map(|line| lines_before + line));
             lines_before += piece.matches('\n').count();
         }
         Ok(())
@@ -210,6 +217,29 @@ impl Table {
         self.lines.len()
     }
 
+    /// Lists the lines of rows that hold nothing, but that someone who reads the file would count.
+    pub fn lines_of_empty_rows(&self) -> Vec<usize> {
+        let last = self.lines.last().copied().unwrap_or(0);
+        let is_narrow = self.layout.header.len() == 1;
+        let mut lines: BTreeSet<usize> = self.empty_rows.iter().copied().collect();
+        lines.retain(|&line| line > self.layout.line && (is_narrow || line < last));
+        // With one column, a missing value is saved as a blank line. One after every row is only spacing.
+        let starts = [&self.layout.line].into_iter().chain(&self.lines);
+        let gaps = Vec::from_iter(starts.zip(&self.lines).map(|(before, &line)| before + 1..line));
+        if is_narrow && gaps.iter().any(|gap| gap.is_empty()) {
+            lines.extend(gaps.into_iter().flatten());
+        }
+        lines.into_iter().collect()
+    }
+
+    /// Says of each row whether it has a value in this column.
+    pub fn presence(&self, column: usize) -> Vec<bool> {
+        match &self.columns[column].numbers {
+            Some(numbers) => numbers.iter().map(|number| !number.is_nan()).collect(),
+            None => self.cells(column).map(|cell| cell.is_some()).collect(),
+        }
+    }
+
     /// Says what was passed over, for the user to check.
     pub fn notes(&self) -> Vec<String> {
         let Layout { line, has_title, lacks_first_name, .. } = self.layout;
@@ -253,7 +283,7 @@ impl Table {
                 let known: Vec<_> = self.names.iter().filter(|name| !name.is_empty()).collect();
                 let advice = match known[..] {
                     [only] if only.contains(name) && only.contains(' ') => {
-                        "separate the columns by commas, semicolons or tabs".to_owned()
+                        "if spaces separate the columns, put quotes around each name or value that has one".to_owned()
                     }
                     _ => suggestion(name, &known),
                 };

@@ -114,7 +114,7 @@ impl Table {
     }
 
     /// Leaves a column of text as it is, and a faulty one too: the formula may make it a factor.
-    pub(super) fn replace_by_numbers(&mut self, column: usize) {
+    pub fn replace_by_numbers(&mut self, column: usize) {
         if self.columns[column].numbers.is_some() {
             return;
         }

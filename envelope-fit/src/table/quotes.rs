@@ -48,6 +48,25 @@ pub fn without_blanks_before_quotes(text: &str, delimiter: u8) -> Cow<'_, str> {
     }
 }
 
+/// Leaves one space between the cells of a file that spaces separate, and none around its rows.
+pub fn single_spaced(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    let mut rest = text;
+    loop {
+        rest = rest.trim_start_matches(|c| is_blank(c) && c != '\n');
+        let quoted = quoted_length(rest).unwrap_or(rest.len());
+        let length =
+            rest[quoted..].find([' ', '\t', '\n']).map_or(rest.len(), |tail| quoted + tail);
+        if length > 0 && !(result.is_empty() || result.ends_with('\n')) {
+            result.push(' ');
+        }
+        // Where no cell follows, a line break does, or the end.
+        let Some((piece, after)) = rest.split_at_checked(length.max(1)) else { return result };
+        result.push_str(piece);
+        rest = after;
+    }
+}
+
 /// Returns the starts of rows that lie about `spacing` bytes apart, from 0. The error is the first
 /// stray quote.
 pub fn row_starts(text: &str, delimiter: u8, spacing: usize) -> Result<Vec<usize>, StrayQuote> {

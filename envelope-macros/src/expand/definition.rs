@@ -4,7 +4,10 @@ use super::family_type::Compiled;
 use crate::emit::Generated;
 use crate::plan::{Freed, ParameterLink};
 use crate::syntax::Callee;
-use crate::syntax::family::{Cut, Declaration, LEVEL, LEVELS, Link, Response, Role, Variable, WT};
+use crate::syntax::family::{
+    Cut, Declaration, LEVEL, LEVELS, Link, Outcome, Response, Role, Variable, WT,
+};
+use crate::syntax::tokens::mentions;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
@@ -61,7 +64,9 @@ pub fn definition(
         Response::Categorical => quote!(Categorical),
     };
     let inverse_link = inverse_link(declaration, link);
-    let declared = as_rustc_compiled(declaration, &inverse_link);
+    let arguments = arguments(declaration, &inverse_link);
+    let declared = as_rustc_compiled(declaration, &arguments);
+    let outcome = outcome(declaration, &arguments);
     quote! {
         __envelope::Definition {
             facts: __envelope::Facts::of::<__Family>(),
@@ -71,6 +76,7 @@ pub fn definition(
             inverse_link: #inverse_link,
             has_domain: #has_domain,
             declared: #declared,
+            outcome: #outcome,
             hidden_shard: || #hidden_shard,
             derivatives: &[#(#derivatives),*],
             links: &[#(#links),*],
@@ -135,8 +141,8 @@ fn inverse_link(declaration: &Declaration, link: &Link) -> TokenStream {
     }
 }
 
-/// The weighted log-likelihood, with no part played by our compiler.
-fn as_rustc_compiled(declaration: &Declaration, inverse_link: &TokenStream) -> TokenStream {
+/// The value of each of the function's arguments, from the parameters, the observed values and the predictors.
+fn arguments(declaration: &Declaration, inverse_link: &TokenStream) -> Vec<TokenStream> {
     let [params, obs, etas] = ["params", "obs", "etas"].map(local);
     let mu = quote!(#inverse_link(#etas[0]));
     let at_cut = |cut: Cut, beyond: TokenStream, function: &TokenStream| {
@@ -163,7 +169,51 @@ fn as_rustc_compiled(declaration: &Declaration, inverse_link: &TokenStream) -> T
         Role::Observed(index) => quote!(#obs[#index]),
         Role::Param(index) => quote!(#params[#index]),
     });
+    arguments.collect()
+}
+
+/// The weighted log-likelihood, with no part played by our compiler.
+fn as_rustc_compiled(declaration: &Declaration, arguments: &[TokenStream]) -> TokenStream {
+    let [params, obs, etas] = ["params", "obs", "etas"].map(local);
     let weight = (!declaration.roles.contains(&Role::Observed(WT))).then(|| quote!(#obs[#WT] *));
     let function = &declaration.function.sig.ident;
     quote!(|#params, #obs, #etas| #weight #function(#(#arguments),*))
+}
+
+/// The options `mean`, `generate` and `interval`, as functions that see the declaration's arguments.
+fn outcome(declaration: &Declaration, arguments: &[TokenStream]) -> TokenStream {
+    let [params, obs, etas, random] = ["params", "obs", "etas", "random"].map(local);
+    let Outcome { mean, generate, interval } = &declaration.outcome;
+    let patterns = declaration.function.sig.inputs.iter().filter_map(|input| match input {
+        syn::FnArg::Typed(typed) => Some(&typed.pat),
+        syn::FnArg::Receiver(_) => None,
+    });
+    let bindings = quote!(#(let #patterns = #arguments;)*);
+    let function = |more: TokenStream, body: Option<TokenStream>| match body {
+        Some(body) => {
+            quote!(::core::option::Option::Some(|#params, #obs, #etas #more| { #bindings #body }))
+        }
+        None => quote!(::core::option::Option::None),
+    };
+    let is_read = |&index: &usize| match declaration.response {
+        Response::Number => {
+            mentions(quote!(#mean #generate), &declaration.observed[index].name.unraw().to_string())
+        }
+        _ => index > LEVELS,
+    };
+    let reads = Vec::from_iter((0..declaration.observed.len()).filter(is_read));
+    let takes_weight = declaration.roles.contains(&Role::Observed(WT));
+    let [mean, interval] =
+        [mean, interval].map(|body| function(quote!(), body.as_ref().map(|body| quote!(#body))));
+    let generate = generate.as_ref().map(|closure| quote!(__envelope::generate(#random, #closure)));
+    let generate = function(quote!(, #random), generate);
+    quote! {
+        __envelope::Outcome {
+            mean: #mean,
+            generate: #generate,
+            interval: #interval,
+            reads: &[#(#reads),*],
+            takes_weight: #takes_weight,
+        }
+    }
 }

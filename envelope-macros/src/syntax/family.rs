@@ -4,9 +4,11 @@ use super::arguments::Arguments;
 use super::body::Parser;
 use super::quotation::quotation;
 use super::shard::default_runtime;
+use super::tokens::mentions;
 use super::{Expr, Routine, Type, path_text};
 use crate::diagnostics::Diagnostics;
 use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
 use std::rc::Rc;
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
@@ -72,6 +74,14 @@ pub struct Link {
     pub log_concave: Option<Span>,
 }
 
+/// The options that describe the response. Only rustc compiles them, so they may be any Rust.
+#[derive(Default)]
+pub struct Outcome {
+    pub mean: Option<syn::Expr>,
+    pub generate: Option<syn::Expr>,
+    pub interval: Option<syn::Expr>,
+}
+
 pub struct Declaration {
     /// The function as rustc is to see it, without the attributes on its arguments.
     pub function: syn::ItemFn,
@@ -80,6 +90,7 @@ pub struct Declaration {
     pub routine: Rc<Routine>,
     pub roles: Vec<Role>,
     pub response: Response,
+    pub outcome: Outcome,
     /// `y`, `wt`, perhaps `level` and `levels`, and then the further columns.
     pub observed: Vec<Variable>,
     pub params: Vec<Variable>,
@@ -102,6 +113,7 @@ pub fn parse(
         let message = format!("name a link, as in `#[family(link = log)]`: {}", LINKS.join(", "));
         errors.on(&function.sig.ident, message);
     }
+    read.check_outcome();
     read.errors.drain(..).for_each(|error| errors.push(error));
 
     let quotation = quotation(&function);
@@ -131,6 +143,7 @@ pub fn parse(
         quotation,
         roles,
         response,
+        outcome: read.outcome,
         observed,
         params,
         links,
@@ -162,6 +175,7 @@ impl Declaration {
 #[derive(Default)]
 struct Options {
     response: Response,
+    outcome: Outcome,
     links: Vec<syn::Path>,
     all_concave: Option<Span>,
     concave: Vec<syn::Path>,
@@ -185,6 +199,9 @@ impl Options {
                     _ => self.reject(kind, "`response` is `ordinal` or `categorical`".to_owned()),
                 }
             }
+            "mean" => self.outcome.mean = Some(option.value()?.parse()?),
+            "generate" => self.outcome.generate = Some(option.value()?.parse()?),
+            "interval" => self.outcome.interval = Some(option.value()?.parse()?),
             "crate" => self.runtime = Some(option.value()?.parse()?),
             "__on_demand" => self.is_on_demand = true,
             "max_l2" => {
@@ -198,7 +215,7 @@ impl Options {
                 }
             }
             name => {
-                let known = "`link`, `log_concave`, `response`, `max_l2` and `crate`";
+                let known = "`link`, `log_concave`, `response`, `mean`, `generate`, `interval`, `max_l2` and `crate`";
                 self.reject(&option.path, format!("unknown option `{name}`: there are {known}"));
                 while !option.input.is_empty() && !option.input.peek(syn::Token![,]) {
                     option.input.parse::<proc_macro2::TokenTree>()?;
@@ -208,7 +225,35 @@ impl Options {
         Ok(())
     }
 
-    fn reject(&mut self, tokens: impl quote::ToTokens, message: String) {
+    /// Rejects and drops the options that rustc would only give obscure errors for.
+    fn check_outcome(&mut self) {
+        let Outcome { mean, generate, interval } = &mut self.outcome;
+        let mut reject = |option: Option<syn::Expr>, message: &str| {
+            self.errors.extend(option.map(|option| syn::Error::new_spanned(option, message)));
+        };
+        if self.response != Response::Number {
+            for option in [&mut *mean, generate, interval] {
+                reject(
+                    option.take(),
+                    "the chances of a response's levels follow from its likelihood, so drop this",
+                );
+            }
+        }
+        let is_misshapen = |option: &mut syn::Expr| !matches!(option, syn::Expr::Closure(_));
+        reject(
+            generate.take_if(is_misshapen),
+            "write a closure, as in `generate = |random| random.poisson(mu)`",
+        );
+        for option in [mean, generate] {
+            let reads_response = |option: &mut syn::Expr| mentions(option.to_token_stream(), "y");
+            reject(
+                option.take_if(reads_response),
+                "a new row has no response, so this cannot use `y`",
+            );
+        }
+    }
+
+    fn reject(&mut self, tokens: impl ToTokens, message: String) {
         self.errors.push(syn::Error::new_spanned(tokens, message));
     }
 

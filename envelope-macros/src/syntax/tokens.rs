@@ -1,4 +1,4 @@
-//! What `macro_rules!` leaves in tokens that their text does not show.
+//! Searches tokens, and reveals what `macro_rules!` leaves in them that their text does not show.
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 
@@ -37,4 +37,13 @@ fn is_compound(group: &Group) -> bool {
 /// debug form of a span, `#3 bytes(..)`; should that change, names are matched by their text alone.
 pub fn hygiene(span: Span) -> Option<u64> {
     format!("{span:?}").strip_prefix('#')?.split(' ').next()?.parse().ok()
+}
+
+/// Whether this name occurs anywhere in the tokens.
+pub fn mentions(tokens: TokenStream, name: &str) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        TokenTree::Ident(ident) => syn::ext::IdentExt::unraw(&ident) == name,
+        _ => false,
+    })
 }

@@ -1,6 +1,7 @@
 //! What `#[family]` generates, as the runtime sees it.
 
 use super::code::Code;
+use super::generator::Generator;
 use super::joint::{JointCode, JointLikelihood};
 use super::likelihood::Round;
 use super::link::ParameterLink;
@@ -106,6 +107,23 @@ pub struct Variable {
     pub holds: fn(&[f64], &[f64]) -> bool,
 }
 
+/// A function of the parameters, one row's observed values and its predictors.
+type OfRow<T> = fn(&[f64], &[f64], &[f64]) -> T;
+type Generate = fn(&[f64], &[f64], &[f64], &mut Generator) -> f64;
+
+/// What a declaration's options say about the response, beside its likelihood.
+#[doc(hidden)]
+pub struct Outcome {
+    pub mean: Option<OfRow<f64>>,
+    pub generate: Option<Generate>,
+    /// The ends of the interval in which the response is known to lie.
+    pub interval: Option<OfRow<[f64; 2]>>,
+    /// The observed columns that a prediction reads.
+    pub reads: &'static [usize],
+    /// Whether the function has the argument `wt`. Otherwise a weight is a frequency.
+    pub takes_weight: bool,
+}
+
 #[doc(hidden)]
 pub struct Definition {
     pub facts: Facts,
@@ -117,7 +135,8 @@ pub struct Definition {
     /// Whether the link rules out some values of eta.
     pub has_domain: bool,
     /// The weighted log-likelihood as rustc compiled it, from parameters, observed values and predictors.
-    pub declared: fn(&[f64], &[f64], &[f64]) -> f64,
+    pub declared: OfRow<f64>,
+    pub outcome: Outcome,
     pub hidden_shard: fn() -> HiddenShard,
     /// For each parameter: the derivative in it as a likelihood of its own, or why there is none.
     pub derivatives: &'static [Result<Definition, &'static str>],
@@ -149,6 +168,13 @@ impl Definition {
         inverse_link: |eta| eta,
         has_domain: false,
         declared: |_, _, _| f64::NAN,
+        outcome: Outcome {
+            mean: None,
+            generate: None,
+            interval: None,
+            reads: &[],
+            takes_weight: false,
+        },
         hidden_shard: || None,
         derivatives: &[],
         links: &[],

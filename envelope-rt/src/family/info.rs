@@ -52,6 +52,26 @@ impl FamilyInfo {
         self.0.response
     }
 
+    /// Whether a row's weight counts identical rows. That holds unless the declaration has the argument `wt`.
+    pub fn weights_are_frequencies(&self) -> bool {
+        !self.0.outcome.takes_weight
+    }
+
+    /// Whether it has an expected response, which [predictions](crate::Predictive::predictions) need.
+    pub fn has_mean(&self) -> bool {
+        self.0.outcome.mean.is_some() || self.0.response != Response::Number
+    }
+
+    /// Whether it can generate a response, which [a check](crate::Predictive::check) needs.
+    pub fn has_generator(&self) -> bool {
+        self.0.outcome.generate.is_some() || self.0.response != Response::Number
+    }
+
+    /// Whether a prediction reads this further column, or the weights if the name is `wt`.
+    pub fn predicts_from(&self, name: &str) -> bool {
+        self.0.outcome.reads.iter().any(|&index| self.0.observed[index].name == name)
+    }
+
     /// The link that a parameter has when [`Data::predictor`](crate::Data::predictor) frees it.
     ///
     /// # Errors

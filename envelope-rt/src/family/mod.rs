@@ -3,6 +3,7 @@
 mod code;
 mod constants;
 mod definition;
+mod generator;
 mod info;
 mod joint;
 mod likelihood;
@@ -13,8 +14,9 @@ mod prior_rows;
 pub use code::Code;
 pub use constants::{ModelConstants, RowSummary};
 pub use definition::{
-    Definition, Facts, Family, HiddenShard, JointForm, Params, Response, Variable,
+    Definition, Facts, Family, HiddenShard, JointForm, Outcome, Params, Response, Variable,
 };
+pub use generator::{Generator, generate};
 pub use info::FamilyInfo;
 pub use joint::{JointCode, JointLikelihood, JointPanel, Place, pair};
 pub use likelihood::{Likelihood, Round, Row};

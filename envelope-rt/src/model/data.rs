@@ -26,9 +26,9 @@ use nalgebra::{DMatrix, DVector};
 pub struct Data {
     pub(crate) x: DMatrix<f64>,
     pub(crate) offset: DVector<f64>,
-    y: DVector<f64>,
-    weights: DVector<f64>,
-    columns: Vec<(String, DVector<f64>)>,
+    pub(crate) y: DVector<f64>,
+    pub(crate) weights: DVector<f64>,
+    pub(crate) columns: Vec<(String, DVector<f64>)>,
     /// The design of each parameter that is free.
     pub(crate) predictors: Vec<(String, DMatrix<f64>)>,
 }
@@ -39,6 +39,12 @@ impl Data {
         let offset = DVector::zeros(x.nrows());
         let weights = DVector::repeat(x.nrows(), 1.0);
         Data { x, offset, y, weights, columns: Vec::new(), predictors: Vec::new() }
+    }
+
+    /// Rows whose response is yet to be [predicted](crate::Predictive::at).
+    pub fn unobserved(x: DMatrix<f64>) -> Self {
+        let y = DVector::repeat(x.nrows(), f64::NAN);
+        Data::new(x, y)
     }
 
     /// Sets the weights, which are 1 otherwise. A row of weight 0 contributes exactly 0.
@@ -96,7 +102,7 @@ impl Data {
     }
 
     /// The distinct responses of the rows that have any weight, in order.
-    pub(super) fn levels(&self) -> Vec<f64> {
+    pub(crate) fn levels(&self) -> Vec<f64> {
         let rows = self.y.iter().zip(&self.weights);
         // Adding 0 turns -0 into 0.
         let mut levels =
@@ -173,10 +179,10 @@ impl Data {
     }
 }
 
-pub(super) const Y: usize = 0;
-pub(super) const WEIGHTS: usize = 1;
+pub const Y: usize = 0;
+pub const WEIGHTS: usize = 1;
 /// A response with levels has each row's level, counted from 1, and then the number of levels.
-pub(super) const LEVEL: usize = 2;
+pub const LEVEL: usize = 2;
 
 /// The columns that a [`Definition`] lists as observed.
 pub(crate) struct Observed(Vec<Vec<f64>>);

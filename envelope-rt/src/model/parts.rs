@@ -1,6 +1,7 @@
 //! Reads back the parts of a model that can be changed.
 
 use super::Model;
+use super::data::Data;
 use super::prior::Prior;
 use crate::Error;
 use nalgebra::{DMatrix, DVector};
@@ -74,6 +75,20 @@ impl Model {
             let problem =
                 format!("is not a further column of the family {family}, which has {known}");
             Error::invalid(name, problem)
+        })
+    }
+
+    /// A copy of the data that the model holds.
+    pub(crate) fn data(&self) -> Data {
+        if let Some(joint) = &self.joint {
+            return joint.data.clone();
+        }
+        let entries = (0..self.coefficients).flat_map(|k| self.design_column(k));
+        let x = DMatrix::from_iterator(self.rows(), self.coefficients, entries);
+        let data = Data::new(x, self.response()).weights(self.weights()).offset(self.offset());
+        let further = self.family.observed.iter().enumerate().skip(self.family.first_further());
+        further.fold(data, |data, (index, column)| {
+            data.column(column.name, DVector::from_column_slice(self.observed.column(index)))
         })
     }
 }
