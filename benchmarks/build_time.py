@@ -21,7 +21,9 @@ edition = "2024"
 envelope-rt = {{ path = "{(ROOT / "envelope-rt").as_posix()}" }}
 [workspace]
 """
-IMPORTS = "#![allow(unused)]\nuse envelope_rt::{family, nmath::*};\n"
+IMPORTS = "#![allow(unused)]\nuse envelope_rt::{Generator, family, nmath::*};\n"
+DECLARATION = r"^#\[family\(\s*link = (\[.*?\]|\w+).*?pub fn (\w+).*?^}"
+HELPER = r"^(?:use std::|const )[^\n]*\n|^fn .*?^}\n"
 PROFILES = ("dev", "release")
 
 
@@ -42,10 +44,10 @@ def main() -> None:
     (CRATE / "Cargo.lock").write_text((ROOT / "Cargo.lock").read_text())
     baseline = {p: build_seconds("pub fn plain(y: f64) -> f64 { y }", p) for p in PROFILES}
     families = (ROOT / "envelope-rt/src/families.rs").read_text().replace("#[crate::", "#[")
-    pattern = r"^#\[family\(link = (\[.*?\]|\w+).*?pub fn (\w+).*?^}"
-    for found in re.finditer(pattern, families, re.MULTILINE | re.DOTALL):
+    helpers = "".join(re.findall(HELPER, families, re.MULTILINE | re.DOTALL))
+    for found in re.finditer(DECLARATION, families, re.MULTILINE | re.DOTALL):
         links = found[1].count(",") + 1
-        source = f"use envelope_rt::families::*;\n{found[0].replace('#[shard]', '')}"
+        source = f"use envelope_rt::families::*;\n{helpers}{found[0].replace('#[shard]', '')}"
         costs = [f"{p} {(build_seconds(source, p) - baseline[p]) / links:.2f}" for p in PROFILES]
         print(f"{found[2]:18} seconds per link: {', '.join(costs)}", flush=True)
 

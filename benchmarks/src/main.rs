@@ -2,6 +2,7 @@
 
 mod curvature;
 mod evaluate;
+mod loo;
 mod nuts;
 mod plain;
 mod runtime;
@@ -22,6 +23,7 @@ fn main() -> Outcome<()> {
         Some("design") => sample::design(&job)?,
         Some("hessians") => curvature::hessians(&job, model(&job)?)?,
         Some("algebra") => curvature::algebra(&job)?,
+        Some("loo") => loo::run(&job, model(&job)?)?,
         Some("plain") => plain::run(&job)?,
         Some("nuts") => nuts::run(&job)?,
         Some("runtime") => runtime::run(&job)?,

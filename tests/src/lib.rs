@@ -26,6 +26,7 @@ use std::sync::{LazyLock, OnceLock};
 #[doc = include_str!("../../docs/grid.md")]
 #[doc = include_str!("../../docs/chains.md")]
 #[doc = include_str!("../../docs/free-parameters.md")]
+#[doc = include_str!("../../docs/after-the-fit.md")]
 struct Manual;
 
 /// Unlike `eprintln!`, this gets past the harness's capture of output.

@@ -111,7 +111,7 @@ impl AfterFit {
 
 /// Sets the first error aside, so that the rest of the output still appears.
 fn keep<T>(outcome: Result<T, envelope_fit::Error>, failure: &mut Option<Failure>) -> Option<T> {
-    outcome.map_err(|error| drop(failure.get_or_insert(error.into()))).ok()
+    outcome.map_err(|error| failure.get_or_insert(error.into())).ok()
 }
 
 fn predictions(

@@ -1,5 +1,6 @@
 //! The command, as a process.
 
+mod after;
 mod answers;
 mod counts;
 mod free;

@@ -70,7 +70,7 @@ fn chunks_cover_every_row_and_hooks_can_stop_them() {
     let model = Model::new(families::PoissonIdentity, data, vague(1)).unwrap();
     let points = DMatrix::from_fn(20_000, 1, |draw, _| draw as f64 / 1000.0 - 0.5001);
     let mut next = 0;
-    let each = |first, chunk: &DMatrix<f64>| {
+    let each = |first: usize, chunk: &DMatrix<f64>| {
         assert!(first == next && chunk.ncols() < ROWS);
         for (row, column) in (first..).zip(chunk.column_iter()) {
             let outside = if weights[row] == 0.0 { 0.0 } else { f64::NEG_INFINITY };

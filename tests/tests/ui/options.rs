@@ -18,6 +18,16 @@ fn quoted(y: f64, mu: f64) -> f64 {
 #[family(link = log)]
 struct NotAFunction;
 
+#[family(link = log, mean = y + mu, generate = mu)]
+fn misdescribed(y: f64, mu: f64) -> f64 {
+    y - mu
+}
+
+#[family(link = logit, response = categorical, mean = mu)]
+fn levels_with_a_mean(mu: f64) -> f64 {
+    mu.ln()
+}
+
 #[shard]
 struct NotAShard;
 
