@@ -154,13 +154,8 @@ impl fmt::Display for Expression {
             Node::Call(name, arguments) => {
                 let arguments: Vec<_> = arguments.iter().map(Expression::to_string).collect();
                 let bare = self.call().map_or("", |(bare, _)| bare);
-                write!(
-                    f,
-                    "{}{}({})",
-                    &name[..name.len() - bare.len()],
-                    spelt(bare),
-                    arguments.join(", ")
-                )
+                let name = if spelt(bare) == bare { name.clone() } else { spelt(name) };
+                write!(f, "{name}({})", arguments.join(", "))
             }
             Node::Brackets(inner) => write!(f, "({inner})"),
             Node::Signed(sign, inner) => write!(f, "{sign}{inner}"),

@@ -162,7 +162,7 @@ fn what_is_ambiguous_or_broken_is_named() {
             "line 4, column 1 (\"id\"): \"Total\" marks a row of totals",
         ),
         ("x,y,x\n1,2,3\n", "columns 1 and 3 are both named"),
-        ("y x\n1 2\n", "separate the columns"),
+        ("y x\nNew York 2\nRome 3\n", "line 2"),
         ("y,x\n", "no rows under its header"),
         (" \n,,\n", "no "),
         ("PK\u{3}\u{4}\0\0", "not text"),
