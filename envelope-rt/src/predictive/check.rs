@@ -108,23 +108,23 @@ impl Predictive<'_> {
             .min(all.nrows());
         let stride = all.nrows() / count;
         let points = DMatrix::from_fn(count, all.ncols(), |draw, k| all[(draw * stride, k)]);
-        let empty = Tally::new(Vec::from_iter(rows.iter().map(|&row| self.data.y[row])), count);
+        let empty = Totals::new(Vec::from_iter(rows.iter().map(|&row| self.data.y[row])), count);
 
         let monitor = engine.monitor();
         monitor.expect(rows.len() as u64);
         let shares = try_in_parallel(rows.chunks(rows.len().div_ceil(SHARES)), |rows| {
-            let mut tally = empty.clone();
+            let mut totals = empty.clone();
             for &row in rows {
                 let copies =
                     (self.frequencies[row] * (observations / total).min(1.0)).round().max(1.0);
                 let share = self.frequencies[row] / total / copies;
-                self.replicate(row, &points, stride, copies as usize, share, &mut tally)?;
+                self.replicate(row, &points, stride, copies as usize, share, &mut totals)?;
                 monitor.add(1);
                 monitor.poll()?;
             }
-            Ok::<_, Error>(tally)
+            Ok::<_, Error>(totals)
         })?;
-        let mut check = shares.into_iter().fold(empty, Tally::joined).into_check();
+        let mut check = shares.into_iter().fold(empty, Totals::joined).into_check();
         if self.family.response == Response::Categorical {
             check.statistics.clear();
         }
@@ -139,21 +139,21 @@ impl Predictive<'_> {
         stride: usize,
         copies: usize,
         share: f64,
-        tally: &mut Tally,
+        totals: &mut Totals,
     ) -> Result<(), Error> {
         let mut responses = self.of_row(row, points, stride);
         let predictor = responses.etas.iter().map(|etas| etas.mean()).sum::<f64>()
             / responses.etas.len() as f64;
         let y = self.data.y[row];
         let [lower, upper] = responses.interval(y);
-        tally.censored += usize::from((upper - lower).is_infinite());
+        totals.censored += usize::from((upper - lower).is_infinite());
         // Each copy counts the replicates below the response and level with it, and keeps one of the latter.
         let mut ranks = vec![(0.0, 0.0, y); copies];
         for draw in 0..points.nrows() {
             responses.go_to(draw)?;
             for (below, level, completed) in &mut ranks {
                 let new = self.defined(row, responses.generate())?;
-                tally.add(draw, new, share);
+                totals.add(draw, new, share);
                 if new < lower {
                     *below += 1.0;
                 } else if new <= upper {
@@ -165,11 +165,11 @@ impl Predictive<'_> {
             }
         }
         for (below, level, completed) in ranks {
-            tally.add(points.nrows(), completed, share);
+            totals.add(points.nrows(), completed, share);
             let rank =
                 (below + responses.random.uniform() * (level + 1.0)) / (points.nrows() + 1) as f64;
             let value = qnorm5(rank.min(1.0 - f64::EPSILON), 0.0, 1.0, true, false);
-            tally.residuals.push(Residual { row, predictor, value });
+            totals.residuals.push(Residual { row, predictor, value });
         }
         Ok(())
     }
@@ -177,7 +177,7 @@ impl Predictive<'_> {
 
 /// Sums over some rows, for each replicate and then for the real data.
 #[derive(Clone)]
-struct Tally {
+struct Totals {
     /// The start of the first bin. The sums are taken about it, so that they do not cancel.
     origin: f64,
     width: f64,
@@ -196,8 +196,8 @@ struct Sums {
     bins: Vec<f64>,
 }
 
-impl Tally {
-    fn new(mut y: Vec<f64>, replicates: usize) -> Tally {
+impl Totals {
+    fn new(mut y: Vec<f64>, replicates: usize) -> Totals {
         let are_whole = y.iter().all(|y| y.fract() == 0.0);
         let outer =
             if are_whole && y.iter().all(|y| y.abs() < MOST_BINS) { 0.0 } else { OUTER_SHARE };
@@ -218,7 +218,7 @@ impl Tally {
             zeros: 0.0,
             bins: vec![0.0; (bins as usize).max(1)],
         };
-        Tally {
+        Totals {
             origin,
             width,
             sets: vec![sums; replicates + 1],
@@ -240,7 +240,7 @@ impl Tally {
         sums.bins[bin] += share;
     }
 
-    fn joined(mut self, other: Tally) -> Tally {
+    fn joined(mut self, other: Totals) -> Totals {
         for (own, other) in self.sets.iter_mut().zip(other.sets) {
             own.first += other.first;
             own.second += other.second;
@@ -255,7 +255,7 @@ impl Tally {
     }
 
     fn into_check(self) -> PredictiveCheck {
-        let Tally { origin, width, sets, censored, residuals } = self;
+        let Totals { origin, width, sets, censored, residuals } = self;
         let replicates = sets.len() - 1;
         let compare = |name, of: &dyn Fn(&Sums) -> f64| {
             let mut values = Vec::from_iter(sets.iter().map(of));

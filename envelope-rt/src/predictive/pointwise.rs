@@ -17,8 +17,8 @@ impl Engine {
     /// The log-likelihood of each row of the data at each draw, with its constant and its weight. The result has
     /// a row for each draw and a column for each row of the data, as R's loo package takes it.
     ///
-    /// A row of weight 0 has 0, and one whose predictor is outside the link's domain has `-inf`. Every engine does
-    /// this with the CPU's vectors and threads.
+    /// A row of weight 0 has 0, and one whose likelihood is undefined, as outside the link's domain, has `-inf`. Every
+    /// engine does this with the CPU's vectors and threads.
     ///
     /// ```
     /// use envelope_rt::{Data, Engine, Model, Prior, ToMatrix, ToVector, families};
@@ -35,7 +35,7 @@ impl Engine {
     ///
     /// # Errors
     ///
-    /// Returns an error if the draws have the wrong width or are not finite, if a value is NaN or `+inf`, if the
+    /// Returns an error if the draws have the wrong width or are not finite, if a value is `+inf`, if the
     /// result would not fit in memory, or if a hook stops the call.
     pub fn pointwise<'a>(
         &self,
@@ -102,7 +102,7 @@ impl<'a> Pointwise<'a> {
             let skipped = self.model.prior_rows();
             let mut results = Vec::new();
             let mut each = |row, values: &mut [f64]| {
-                results.push(check(row, values).and_then(|()| reduce(row, values)))
+                results.push(settle(row, values).and_then(|()| reduce(row, values)))
             };
             let records = skipped + start..skipped + end;
             self.by_row.log_likelihoods(
@@ -143,12 +143,14 @@ impl<'a> Pointwise<'a> {
     }
 }
 
-fn check(row: usize, values: &[f64]) -> Result<(), Error> {
+/// Gives an undefined likelihood the value 0, as the posterior does, and refuses an infinite one.
+fn settle(row: usize, values: &mut [f64]) -> Result<(), Error> {
     // A fold vectorises, whereas a search does not.
     if values.iter().fold(true, |all, &value| all & (value < f64::INFINITY)) {
         return Ok(());
     }
-    let draw = values.iter().take_while(|&&value| value < f64::INFINITY).count();
-    let message = format!("the log-likelihood of row {row} is {} at draw {draw}", values[draw]);
+    values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::NEG_INFINITY);
+    let Some(draw) = values.iter().position(|&value| value == f64::INFINITY) else { return Ok(()) };
+    let message = format!("the log-likelihood of row {row} is infinite at draw {draw}");
     Err(Error::new(ErrorKind::Undefined, message).about("y", Some(row)))
 }
