@@ -7,8 +7,8 @@ pub use crate::engine::{
     cpu_engines, emulating_tensor_cores, program, time_resident, time_resident_hessians,
 };
 pub use crate::family::{
-    Code, Definition, Facts, Family, HiddenShard, JointForm, JointLikelihood, Likelihood, Outcome,
-    ParameterLink, Params, Place, Response, Round, Row, RowSummary, Variable, generate,
+    Code, Definition, Facts, Family, HiddenShard, JointForm, JointLikelihood, Likelihood, Memo,
+    Outcome, ParameterLink, Params, Place, Response, Round, Row, RowSummary, Variable, generate,
 };
 pub use crate::model::{dispatch_table, verify_table};
 pub use crate::sampler::{Tuning, split_mixing};

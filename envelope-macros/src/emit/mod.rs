@@ -3,6 +3,7 @@
 pub mod by_hand;
 mod dialect;
 mod functions;
+mod memo;
 mod names;
 mod nodes;
 mod pass;
@@ -21,6 +22,7 @@ use dialect::Dialect;
 use envelope_templates::{Forms, Heading, OpenCl, Rust, Sampler, Slot};
 use functions::Functions;
 pub use functions::PROBED;
+use memo::Memo;
 use nodes::NodePrinter;
 use pass::Pass;
 use slots::{Slots, index_of};
@@ -96,11 +98,13 @@ pub fn generate(
         predictors: plan.joint.as_ref().map(|joint| joint.predictors),
     };
     let forms = |dialect| {
-        let print = |pass: &Pass| pass.print(plan, &slots, &functions, dialect);
+        let print = |pass: &Pass| pass.print(plan, &slots, &functions, dialect, &Memo::default());
+        let memo = if dialect == Dialect::Lanes { Memo::of(plan) } else { Memo::default() };
+        let slope = slope.print(plan, &slots, &functions, dialect, &memo);
         let [quick, power, pooled] = [&quick_slope, &power, &pooled].map(|pass| {
             pass.as_ref().filter(|_| dialect != Dialect::Single).map(print).unwrap_or_default()
         });
-        Forms { slope: print(&slope), curvature: print(&curvature), quick, power, pooled }
+        Forms { slope, curvature: print(&curvature), quick, power, pooled }
     };
     // The forms are printed before the shards, so that all the polynomials that they call are known.
     let on_opencl = |heading: &Heading, shards: &[ShardId], dialect| OpenCl {
@@ -183,14 +187,9 @@ fn stores(
         .map(move |(slot, &id)| (format!("{buffer}[{}]", index_of(graph, id, slot)), id))
 }
 
-/// What a row takes to run, in operations. Its merged terms are left out, since few rows compute them.
+/// What a row takes to run, in operations.
 fn cost(plan: &Plan, functions: &Functions) -> usize {
-    let is_merged =
-        |guard| plan.joint.iter().flat_map(|joint| &joint.merged).any(|term| term.guard == guard);
-    let branches = plan.branches.iter().filter(|branch| !is_merged(branch.guard));
-    let roots = Vec::from_iter(
-        branches.flat_map(|branch| branch.slopes.iter().copied().chain([branch.value])),
-    );
+    let roots = plan.roots_of_each_row();
     let of_node = |id| functions.cost(&plan.graph, id).saturating_mul(plan.repeats(id));
     varying(&plan.graph, &roots).into_iter().map(of_node).fold(0, usize::saturating_add)
 }

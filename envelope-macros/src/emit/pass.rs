@@ -2,6 +2,7 @@
 
 use super::dialect::Dialect;
 use super::functions::Functions;
+use super::memo::Memo;
 use super::nodes::NodePrinter;
 use super::slots::{Slots, index_of};
 use super::{predictor, varying};
@@ -69,13 +70,14 @@ impl Pass {
         slots: &Slots,
         functions: &Functions,
         dialect: Dialect,
+        memo: &Memo,
     ) -> Vec<String> {
         let graph = &plan.graph;
         let in_row = |id| slot_of(graph, id, &plan.row, &slots.row);
         let shared = |id| {
             slot_of(graph, id, &plan.shared, &slots.shared).map(|slot| format!("shared[{slot}]"))
         };
-        let leaf = |id| match (graph.node(id), in_row(id)) {
+        let input = |id| match (graph.node(id), in_row(id)) {
             (Node::Input(Input::Eta(index) | Input::EtaInDomain(index)), _) => {
                 Some(predictor(plan, *index))
             }
@@ -84,11 +86,23 @@ impl Pass {
             (_, Some(slot)) => Some(dialect.load_from_row(&slot, graph.is_flag(id))),
             (_, None) => shared(id).map(|place| dialect.load(&place, graph.is_flag(id))),
         };
+        let kept = |id| memo.results.iter().position(|&result| result == id);
+        let leaf =
+            |id| kept(id).map(|index| format!("memo.results[{index}]")).or_else(|| input(id));
+        let is_computed = |id| graph.varies(id) && kept(id).is_none();
+        let computed = |roots: &[Id]| {
+            let mut nodes = graph.reachable(roots, is_computed);
+            nodes.retain(|&id| is_computed(id));
+            nodes
+        };
         let roots = self.roots();
         let mut printer = NodePrinter::new(graph, functions, dialect, &roots, &leaf);
-        let needs: Vec<_> =
-            self.0.iter().map(|(_, parts)| varying(graph, &roots_of(parts))).collect();
-        let mut common = self.nodes(graph);
+        if !memo.results.is_empty() {
+            let ahead = NodePrinter::new(graph, functions, dialect, &memo.results, &input);
+            printer.lines = memo.print(graph, ahead);
+        }
+        let needs: Vec<_> = self.0.iter().map(|(_, parts)| computed(&roots_of(parts))).collect();
+        let mut common = computed(&roots);
         common.retain(|id| needs.iter().filter(|nodes| nodes.contains(id)).count() > 1);
         printer.define(&common);
 

@@ -116,6 +116,14 @@ impl<'a> Source<'_, 'a> {
 }
 
 impl<'a> Plan<'a> {
+    /// The values and the slopes, apart from those of merged terms, which few rows compute.
+    pub fn roots_of_each_row(&self) -> Vec<Id> {
+        let merged = self.joint.iter().flat_map(|joint| &joint.merged);
+        let is_merged = |guard| merged.clone().any(|term| term.guard == guard);
+        let branches = self.branches.iter().filter(|branch| !is_merged(branch.guard));
+        branches.flat_map(|branch| branch.slopes.iter().copied().chain([branch.value])).collect()
+    }
+
     /// How often a row computes this node for one point.
     pub fn repeats(&self, id: Id) -> usize {
         self.graph.inside(id).map_or(1, |number| self.graph.kept_loop(number).usual_steps())

@@ -3,7 +3,7 @@
 use super::constants::RowSummary;
 use super::likelihood::{Round, Row};
 use super::passes::{LONG_CODE, Panel};
-use crate::simd::{Column, Isa, Lanes, Task, vectors};
+use crate::simd::{Column, Isa, Lanes, Pair, Quad, Task, vectors};
 use std::marker::PhantomData;
 
 /// What the Rust template implements for a joint form. The items that a [`Likelihood`](super::Likelihood) has
@@ -26,7 +26,7 @@ pub trait JointLikelihood {
     /// The row's own coefficient of each merged term.
     fn merged_coefficients(_params: &[f64], _obs: &[f64], _coefficients: &mut [f64]) {}
     /// Replaces the predictors by the slopes in them, and returns the value.
-    fn slopes<V: Lanes>(place: Place, row: impl Row<V>, shared: &[f64]) -> V;
+    fn slopes<V: Lanes>(place: Place, row: impl Row<V>, shared: &[f64], memo: &mut Memo<V>) -> V;
     /// Replaces the predictors by the second derivatives, in the order of [`pair`].
     fn curvatures<V: Lanes>(place: Place, row: impl Row<V>, shared: &[f64]);
 
@@ -65,6 +65,34 @@ impl Place<'_> {
         for (index, vector) in vectors.iter().enumerate() {
             self.columns[index * self.stride].set(self.part, *vector);
         }
+    }
+}
+
+/// The compiler keeps no more results than this, and a row has fewer predictors.
+const MEMO_CAPACITY: usize = 12;
+
+/// Results that depend on the parameters' predictors alone, so that rows which agree in those share them.
+#[doc(hidden)]
+pub struct Memo<V> {
+    keys: [V; MEMO_CAPACITY],
+    pub results: [V; MEMO_CAPACITY],
+}
+
+impl<V: Lanes> Memo<V> {
+    #[inline(always)]
+    fn empty() -> Self {
+        Memo { keys: [V::splat(f64::NAN); _], results: [V::splat(0.0); _] }
+    }
+
+    /// Takes these predictors, and says whether they differ from the last, so that the results must be renewed.
+    #[inline(always)]
+    pub fn moves_to<const N: usize>(&mut self, keys: [V; N]) -> bool {
+        let mut differences = 0;
+        for (index, key) in keys.iter().enumerate() {
+            differences |= V::bits(!key.equal(self.keys[index]));
+            self.keys[index] = *key;
+        }
+        differences != 0
     }
 }
 
@@ -121,7 +149,11 @@ impl<V: Lanes> Row<V> for EitherRow<'_> {
     }
     #[inline(always)]
     fn any(self, index: usize) -> bool {
-        V::bits(Row::<V>::flag(self, index)) != 0
+        let column = &self.hoisted[index].0;
+        match self.row {
+            Some(row) => column[row % column.len()] != 0.0,
+            None => V::bits(Row::<V>::flag(self, index)) != 0,
+        }
     }
     #[inline(always)]
     fn choose(self, index: usize, new: V, old: V) -> V {
@@ -143,8 +175,12 @@ impl<L: JointLikelihood, const IS_SECOND: bool> Task for JointPass<'_, L, IS_SEC
         // An unoptimised build gives every temporary its own place on the stack.
         if const { L::IS_DEBUG_BUILD && L::OPERATIONS > LONG_CODE } {
             self.on::<f64>()
-        } else {
+        } else if const { L::IS_DEBUG_BUILD || IS_SECOND || L::OPERATIONS > 3 * LONG_CODE } {
             self.on::<R>()
+        } else if const { L::OPERATIONS > LONG_CODE } {
+            self.on::<Pair<R>>()
+        } else {
+            self.on::<Quad<R>>()
         }
     }
 }
@@ -155,16 +191,19 @@ impl<L: JointLikelihood, const IS_SECOND: bool> JointPass<'_, L, IS_SECOND> {
         let JointPass { panel, etas, values, .. } = self;
         let hoisted = &panel.hoisted[..L::ROW_WIDTH];
         let shared = &panel.shared[..L::SHARED_WIDTH];
-        for column in 0..panel.columns {
-            for part in 0..vectors::<V>(panel.lanes) {
+        for part in 0..vectors::<V>(panel.lanes) {
+            let mut memo = Memo::empty();
+            let mut value = values.get::<V>(part);
+            for column in 0..panel.columns {
                 let row = EitherRow { hoisted, row: panel.first.map(|first| first + column), part };
                 let place = Place { columns: &mut etas[column..], stride: panel.columns, part };
                 if const { IS_SECOND } {
                     L::curvatures::<V>(place, row, shared);
                 } else {
-                    values.set(part, L::slopes::<V>(place, row, shared) + values.get(part));
+                    value = value + L::slopes::<V>(place, row, shared, &mut memo);
                 }
             }
+            values.set(part, value);
         }
     }
 }

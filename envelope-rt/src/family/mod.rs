@@ -18,7 +18,7 @@ pub use definition::{
 };
 pub use generator::{Generator, generate};
 pub use info::FamilyInfo;
-pub use joint::{JointCode, JointLikelihood, JointPanel, Place, pair};
+pub use joint::{JointCode, JointLikelihood, JointPanel, Memo, Place, pair};
 pub use likelihood::{Likelihood, Round, Row};
 pub use link::ParameterLink;
 pub use passes::{FactorTable, Factors, Panel, PanelRun};

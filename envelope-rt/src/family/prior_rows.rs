@@ -5,7 +5,7 @@
 
 use super::code::Code;
 use super::constants::RowSummary;
-use super::joint::{JointCode, JointLikelihood, Place};
+use super::joint::{JointCode, JointLikelihood, Memo, Place};
 use super::likelihood::{Likelihood, Row};
 use crate::simd::Lanes;
 
@@ -89,7 +89,7 @@ impl JointLikelihood for PriorRow {
     const PREDICTORS: usize = 1;
 
     #[inline(always)]
-    fn slopes<V: Lanes>(mut place: Place, row: impl Row<V>, shared: &[f64]) -> V {
+    fn slopes<V: Lanes>(mut place: Place, row: impl Row<V>, shared: &[f64], _: &mut Memo<V>) -> V {
         let [eta] = place.load();
         let (value, slope) = Self::slope(eta, row, shared, V::splat(0.0));
         place.store([slope]);
