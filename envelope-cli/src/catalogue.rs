@@ -8,6 +8,19 @@ use envelope_rt::families::TABLE;
 use envelope_rt::{FamilyInfo, Precision, Response};
 use indexmap::IndexSet;
 
+/// What other packages call a family, where the nearest of our names is another family or none.
+const OTHER_NAMES: [(&str, &str); 9] = [
+    ("bernoulli", "binomial"),
+    ("logistic", "binomial"),
+    ("normal", "gaussian"),
+    ("multinomial", "categorical"),
+    ("cumulative", "ordinal"),
+    ("negbinomial", "negative_binomial"),
+    ("nb", "negative_binomial"),
+    ("zip", "zero_inflated_poisson"),
+    ("zinb", "zero_inflated_negative_binomial"),
+];
+
 /// Splits R's `binomial(link = "probit")` into a family and a link, which must agree with one that is given apart.
 pub fn family_and_link<'a>(
     typed: &'a str,
@@ -16,7 +29,7 @@ pub fn family_and_link<'a>(
     let Some((family, rest)) = typed.split_once('(') else { return Ok((typed.trim(), link)) };
     let mistake = || {
         Failure::usage(format!(
-            "the family {} should read like binomial(link = \"probit\")",
+            "the family {} should read like binomial(link = \"probit\"); `--param NAME=VALUE` fixes a parameter",
             quoted(typed)
         ))
     };
@@ -24,6 +37,7 @@ pub fn family_and_link<'a>(
     let value = match inner.split_once('=') {
         Some((name, value)) if name.trim() == "link" => value,
         Some(_) => return Err(mistake()),
+        None if inner.trim().parse::<f64>().is_ok() => return Err(mistake()),
         None => inner,
     };
     let own = Some(value.trim().trim_matches(['"', '\''])).filter(|own| !own.is_empty());
@@ -43,11 +57,11 @@ pub fn find(family: &str, link: Option<&str>) -> Result<FamilyInfo> {
     let links = Vec::from_iter(known);
     let Some(first) = links.first() else {
         let names = Vec::from_iter(TABLE.names().map(|(name, _)| name).collect::<IndexSet<_>>());
-        return Err(Failure::usage(format!(
-            "there is no family {}: {}",
-            quoted(family),
-            suggestion(family, &names)
-        )));
+        let meant = OTHER_NAMES.iter().find(|(other, _)| *other == family);
+        let advice = Some(suggestion(meant.map_or(family, |(_, ours)| ours), &names))
+            .filter(|advice| advice.ends_with('?'));
+        let advice = advice.as_deref().unwrap_or("`envelope families` lists them");
+        return Err(Failure::usage(format!("there is no family {}: {advice}", quoted(family))));
     };
     let link = link.unwrap_or(default_link(family).unwrap_or(first));
     TABLE.entry(family, link).map_err(|_| {

@@ -15,6 +15,7 @@ const SMALL_DIFFERENCE: f64 = 4.0;
 
 /// The part of `fit --json` that a comparison needs.
 #[derive(Deserialize)]
+#[serde(expecting = "the result of a fit")]
 struct Saved {
     formula: String,
     #[serde(default)]
@@ -57,7 +58,10 @@ struct Place<'a> {
 pub fn run(options: &CompareOptions) -> Result<()> {
     let candidates = options.files.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?;
     candidates.iter().try_for_each(|other| require_same_rows(&candidates[0], other))?;
-    let ranked = Ranking::of(&Vec::from_iter(candidates.iter().map(|own| &own.loo.pointwise[..])))?;
+    let ranked = Ranking::of(
+        &Vec::from_iter(candidates.iter().map(|own| &own.loo.pointwise[..])),
+        &candidates[0].loo.frequencies,
+    )?;
     let place = |&Ranking { model, elpd_diff, se_diff, .. }: &Ranking| {
         let Candidate { file, model, loo, .. } = &candidates[model];
         Place { file, model, elpd_diff, se_diff, elpd: loo.elpd, se: loo.se, p_loo: loo.p_loo }
@@ -70,7 +74,7 @@ pub fn run(options: &CompareOptions) -> Result<()> {
     terminal::print(&if options.json {
         output::json(&comparison)?
     } else {
-        table(&comparison.models)
+        table(&comparison.models, !comparison.warnings.is_empty())
     })
 }
 
@@ -125,7 +129,7 @@ fn doubts(
         .chain((!has_converged).then(|| format!("the chains of {file} did not converge")))
 }
 
-fn table(places: &[Place]) -> String {
+fn table(places: &[Place], has_doubts: bool) -> String {
     let heading =
         ["", "model", "elpd_diff", "se_diff", "elpd", "se", "p_loo"].map(str::to_owned).to_vec();
     let row = |own: &Place| {
@@ -137,6 +141,7 @@ fn table(places: &[Place]) -> String {
     let is_close = |own: &&Place| -own.elpd_diff < SMALL_DIFFERENCE.max(2.0 * own.se_diff);
     let close = Vec::from_iter(places[1..].iter().filter(is_close).map(|own| own.file));
     let verdict = match &close[..] {
+        [] if has_doubts => "but see the warnings".to_owned(),
         [] => "and clearly so".to_owned(),
         _ => format!("but not clearly better than {}", close.join(" or ")),
     };

@@ -52,14 +52,12 @@ impl Contrast {
         let expression = formula::value(text, names).map_err(within)?;
         let column = |(name, place): (&str, usize)| {
             let unknown = || {
-                formula_error(
-                    place,
-                    format!(
-                        "there is no coefficient {}: {}",
-                        quoted(name),
-                        suggestion(name, names)
-                    ),
-                )
+                let advice = suggestion(name, names);
+                let problem = format!(
+                    "there is no coefficient {} (a baseline level is 0, and a fixed parameter is a number): {advice}",
+                    quoted(name)
+                );
+                formula_error(place, problem)
             };
             Ok((name.to_owned(), names.iter().position(|known| known == name).ok_or_else(unknown)?))
         };
@@ -139,7 +137,7 @@ impl Regression {
     ///
     /// # Errors
     ///
-    /// If the link is one under which that is no ratio.
+    /// If the link is one under which that is no ratio, or the formula lacks an intercept or a slope.
     pub fn ratios(&self) -> Result<(&'static str, Vec<Contrast>)> {
         let family = self.recipe.family;
         let is_count = family.condition("y").is_some_and(|condition| condition.contains("floor"));
@@ -156,6 +154,11 @@ impl Regression {
                 )));
             }
         };
+        if self.slopes.is_empty() {
+            return Err(Error::usage(
+                "ratios need a formula with an intercept and some other term",
+            ));
+        }
         let ratio = |&column: &usize| {
             let name = self.names()[column].clone();
             let slope = Expression { node: Node::Name(name.clone()), place: 1 };

@@ -84,7 +84,12 @@ impl Regression {
     /// For a quasi-likelihood, and as [`Engine::loo`].
     pub fn loo<'a>(&self, engine: &Engine, draws: impl Into<Sample<'a>>) -> Result<Loo> {
         self.require_likelihood()?;
-        Ok(engine.loo(self.centred_model(), draws)?)
+        Ok(match &self.recipe.frequencies {
+            Some(frequencies) => {
+                engine.loo_with_frequencies(self.centred_model(), draws, frequencies)?
+            }
+            None => engine.loo(self.centred_model(), draws)?,
+        })
     }
 
     /// Returns a hash of which rows the model uses, and of their responses, censoring, frequencies and trials.

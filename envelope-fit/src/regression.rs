@@ -107,7 +107,7 @@ impl Regression {
         let recipe = Recipe::of(&design);
         let coefficients = design.coefficients();
         let is_slope = |&k: &usize| {
-            coefficients[k].1 == 0 && (coefficients[k].2 > 0 || !design.matrix.has_intercept)
+            coefficients[k].1 == 0 && coefficients[k].2 > 0 && design.matrix.has_intercept
         };
         let slopes = (0..names.len()).filter(is_slope).collect();
         let matrices = design.parameters.iter_mut().map(|own| &mut own.matrix);

@@ -235,7 +235,9 @@ fn cross_validation_agrees_with_rs_loo() {
         }
         all.push(loo.pointwise);
     }
-    let ranked = Ranking::of(&Vec::from_iter(all.iter().map(Vec::as_slice))).unwrap();
+    let ranked =
+        Ranking::of(&Vec::from_iter(all.iter().map(Vec::as_slice)), &vec![1.0; all[0].len()])
+            .unwrap();
     let [differences, errors] =
         ["elpd_diff", "se_diff"].map(|key| numbers(&answers["ranking"][key]));
     for (k, place) in ranked.iter().enumerate() {

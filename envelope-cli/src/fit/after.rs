@@ -16,6 +16,8 @@ use envelope_rt::{Engine, Loo, Prediction, PredictiveCheck, Sample};
 
 /// A warning names at most this many lines.
 const MOST_LINES: usize = 20;
+/// Fewer draws cannot show a share of 0.5%, or give a steady Pareto k.
+const FEWEST_DRAWS: usize = 400;
 
 pub struct AfterFit {
     ratios: Option<(&'static str, Vec<Contrast>)>,
@@ -66,6 +68,9 @@ impl AfterFit {
             .dispersions
             .as_ref()
             .map_or(sample, |dispersions| sample.dispersions(dispersions));
+        if (self.wants_check || self.wants_loo) && drawn.values.nrows() < FEWEST_DRAWS {
+            remarks.warnings.push(format!("with under {FEWEST_DRAWS} draws, a check or a cross-validation finds faults that are not there: raise `--draws`"));
+        }
         let mut findings = Findings::default();
         if let Some(rows) = &self.new_rows {
             terminal::begin("Predicting");
@@ -178,6 +183,7 @@ fn loo(found: Loo, regression: &Regression, remarks: &mut Remarks) -> LooRecord 
         unreliable_lines,
         response_digest: format!("{:016x}", regression.response_digest()),
         lines: lines_of(&found.rows),
+        frequencies: found.frequencies,
         pointwise: found.pointwise,
         pareto_k: found.pareto_k.into_iter().map(Some).collect(),
     }
@@ -188,7 +194,7 @@ fn named_lines(lines: &[usize]) -> Option<String> {
     Some(match lines.len() {
         0 => return None,
         1 => format!("line {shown}"),
-        ..=MOST_LINES => format!("lines {shown}"),
+        2..=MOST_LINES => format!("lines {shown}"),
         count => format!("lines {shown} and {}", counted(count - MOST_LINES, "other")),
     })
 }

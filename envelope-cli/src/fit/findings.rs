@@ -98,8 +98,9 @@ pub struct LooRecord {
     /// The lines whose Pareto k is above the threshold, the worst first.
     pub unreliable_lines: Vec<usize>,
     pub response_digest: String,
-    /// The next three lists have an entry for each row that has any weight.
+    /// The next four lists have an entry for each row that has any weight.
     pub lines: Vec<usize>,
+    pub frequencies: Vec<f64>,
     pub pointwise: Vec<f64>,
     pub pareto_k: Vec<Option<f64>>,
 }

@@ -103,7 +103,7 @@ fn histogram(panel: &Panel, check: &CheckRecord) -> PlotResult {
     let texts = [
         "The response",
         "Bars: real. Lines: the replicates' central 95%.",
-        "response; the outer bars hold all beyond",
+        if levels.is_empty() { "response; the outer bars hold all beyond" } else { "level" },
         "share of the observations",
     ];
     let mut chart = chart(panel, texts, [from..to, 0.0..1.05 * top], &label)?;

@@ -133,7 +133,7 @@ fn check(check: &CheckRecord) -> String {
     }
     if check.censored > 0 {
         text += &format!(
-            "In {}, the real response is censored, and is completed from the model.\n",
+            "In {}, the response is censored, so its \"real\" value is a draw from the model.\n",
             counted(check.censored, "row")
         );
     }

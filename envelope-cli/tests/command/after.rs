@@ -155,6 +155,55 @@ fn only_fits_of_the_same_rows_are_compared() {
     assert!(refusal(&mut envelope(&["compare", &small, VISITS]), 3).contains("is not what"));
 }
 
+#[test]
+fn a_table_of_frequencies_is_cross_validated_like_its_repeated_rows() {
+    let rows = ["low,1,0,0", "mid,0,1,0", "top,2,1,0", "low,0,0,1", "mid,2,1,1", "top,3,0,1"];
+    let counts = [30, 22, 9, 12, 25, 41];
+    let lines = || rows.iter().zip(counts);
+    let table = String::from_iter(lines().map(|(row, count)| format!("{row},{count}\n")));
+    let long = String::from_iter(lines().map(|(row, count)| format!("{row}\n").repeat(count)));
+    let (_kept, table) = saved(&format!("level,k,ill,x,w\n{table}"));
+    let (_kept, long) = saved(&format!("level,k,ill,x\n{long}"));
+    for (response, family) in [
+        ("level", "ordinal"),
+        ("k", "poisson"),
+        ("ill", "binomial"),
+        ("cbind(k, 3 - k)", "binomial"),
+    ] {
+        let compared = |file: &str, more: &str| -> Value {
+            let options = format!("--family {family} --loo --draws 20000 {more}");
+            let [(_one, small), (_other, large)] = ["1", "x"].map(|terms| {
+                saved(&json(file, &format!("{response} ~ {terms}"), &options).to_string())
+            });
+            serde_json::from_str(&printed(&mut envelope(&["compare", &small, &large, "--json"])))
+                .unwrap()
+        };
+        let [short, long] = [compared(&table, "--weights w"), compared(&long, "")];
+        for key in ["elpd", "se", "p_loo", "elpd_diff", "se_diff"] {
+            let [found, expected] = [&short, &long].map(|own| number(&own["models"][1][key]));
+            assert!((found - expected).abs() < 0.2, "{response} {key}: {found} {expected}");
+        }
+    }
+    let options = "--family beta_binomial --weights w";
+    assert!(
+        refusal(&mut fit(&table, "cbind(k, 3 - k) ~ x", options), 2).contains("repeat the rows")
+    );
+
+    let save = |formula, family| {
+        saved(&json(&long, formula, &format!("--loo --family {family}")).to_string())
+    };
+    let (_kept, ordinal) = save("ordered(level, levels = c('top', 'mid', 'low')) ~ x", "ordinal");
+    let (_kept, categorical) = save("level ~ x", "categorical");
+    assert!(printed(&mut envelope(&["compare", &ordinal, &categorical])).contains("predicts best"));
+}
+
+#[test]
+fn data_without_any_event_get_a_warning() {
+    let (_kept, file) = saved("time,died\n3,0\n5,0\n");
+    let result = json(&file, "Surv(time, died) ~ 1", "--family weibull --param shape=1");
+    assert!(result["warnings"].to_string().contains("every row is censored"), "{result}");
+}
+
 /// Each command of the page must print the words that the page shows after it, and about its numbers.
 #[cfg(unix)]
 #[test]

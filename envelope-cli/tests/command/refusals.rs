@@ -8,6 +8,9 @@ fn each_failure_has_its_code_and_names_its_cause() {
     for (file, formula, options, code, words) in [
         ("absent.csv", "y ~ x", "", 1, "cannot read absent.csv"),
         (TRIAL, "level ~", "", 2, "character 8"),
+        (TRIAL, "level ~ x", "--family multinomial", 2, "did you mean \"categorical\"?"),
+        (TRIAL, "level ~ x", "--family negative.binomial(2)", 2, "--param"),
+        (TRIAL, "count ~ 0 + x", "--family poisson --ratios", 2, "an intercept"),
         (TRIAL, "level ~ x", "--family gausian", 2, "did you mean \"gaussian\"?"),
         (TRIAL, "level ~ x", "--family binomial --link logti", 2, "did you mean \"logit\"?"),
         (TRIAL, "level ~ x", "--param dispresion=1", 2, "did you mean \"dispersion\"?"),

@@ -123,7 +123,10 @@ impl Design {
             Some(survival) if survival.column == *name => survival.indicators(&frame, remarks),
             _ => scope.numbers(source),
         });
-        let observed = observed.collect::<Result<_>>()?;
+        let observed: Vec<_> = observed.collect::<Result<_>>()?;
+        for ((name, _), values) in roles.observed.iter().zip(&observed) {
+            remarks.extend(survival::if_all_censored(name, values));
+        }
         let matrix = matrix::build(scope, &roles.terms, remarks)?;
         let mut parameters = Vec::new();
         for (name, terms) in &roles.parameters {

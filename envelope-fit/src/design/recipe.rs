@@ -71,6 +71,7 @@ impl Recipe {
             Some(trials) if trials[row] > 0.0 => weights[row] / trials[row],
             _ => weights[row],
         };
+        let frequencies = has_frequencies.then(|| DVector::from_fn(weights.len(), frequency));
         Recipe {
             family: *family,
             roles: sources.roles.clone(),
@@ -80,8 +81,8 @@ impl Recipe {
             is_binomial,
             lines: sources.frame.rows.iter().map(|&row| sources.frame.table.lines[row]).collect(),
             levels: design.levels.clone(),
-            frequencies: has_frequencies.then(|| DVector::from_fn(weights.len(), frequency)),
-            digest: digest(design, is_binomial),
+            digest: digest(design, is_binomial, frequencies.as_ref()),
+            frequencies,
         }
     }
 
@@ -182,22 +183,39 @@ fn total(successes: &Expression, failures: &Expression) -> Expression {
     }
 }
 
-/// Hashes what a likelihood is the probability of: each row's position, response, censoring and count. Saved results
-/// hold this number, so its method must not change.
-fn digest(design: &Design, is_binomial: bool) -> u64 {
+/// Hashes what a likelihood is the probability of: each row's position, response, censoring, trials and frequency.
+/// Saved results hold this number, so its method must not change.
+fn digest(design: &Design, is_binomial: bool, frequencies: Option<&DVector<f64>>) -> u64 {
     let column = |wanted| {
         let mut columns = design.sources.roles.observed.iter().zip(&design.observed);
         columns.find(|((name, _), _)| *name == wanted).map(|(_, values)| values)
     };
     let [events, censored] = [EVENT, CENSORED].map(column);
-    let do_weights_count = is_binomial || design.family.weights_are_frequencies();
     let mut hasher = fnv::FnvHasher::default();
     for (row, &position) in
         design.sources.frame.rows.iter().enumerate().filter(|&(row, _)| design.weights[row] > 0.0)
     {
         let side = censored.map_or(0.0, |own| -own[row]) + events.map_or(0.0, |own| 1.0 - own[row]);
-        let count = if do_weights_count { design.weights[row] } else { 1.0 };
-        for number in [position as f64, design.y[row], side, count] {
+        let weight = design.weights[row];
+        let frequency = match frequencies {
+            Some(frequencies) => frequencies[row],
+            None if design.family.weights_are_frequencies() => weight,
+            None => 1.0,
+        };
+        let trials = if is_binomial { weight / frequency } else { 1.0 };
+        // The order of the levels is the model's choice. Two levels count from 0, as a binomial response does.
+        let y = match &design.levels[..] {
+            [] => design.y[row],
+            [_, _] => design.y[row] - 1.0,
+            levels => {
+                let level = &levels[design.y[row] as usize - 1];
+                level.parse().unwrap_or_else(|_| {
+                    hasher.write(level.as_bytes());
+                    0.0
+                })
+            }
+        };
+        for number in [position as f64, y, side, trials, frequency] {
             // Adding 0 turns -0 into 0, and fewer digits hide the last one, in which systems' logarithms differ.
             hasher.write(&((number + 0.0).to_bits().wrapping_add(1 << 15) >> 16).to_le_bytes());
         }

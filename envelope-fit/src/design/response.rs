@@ -38,6 +38,18 @@ pub fn read(
     let is_binomial = specification.is_binomial(family);
     let mut trials = None;
     let y = match response.arguments_of("cbind")? {
+        // Many rows of few trials are then another model than one row of them all.
+        Some(_)
+            if is_binomial
+                && family.parameters().next().is_some()
+                && weights.iter().any(|&weight| weight != 0.0 && weight != 1.0) =>
+        {
+            let problem = format!(
+                "the family {} takes no frequencies beside cbind(): repeat the rows, and drop ",
+                family.name()
+            );
+            return Err(formula_error(response.place, Message::from(problem) + Setting::Weights));
+        }
         Some([successes, failures]) if is_binomial => {
             let (shares, totals) = shares(scope, successes, failures)?;
             weights.iter_mut().zip(&totals).for_each(|(weight, total)| *weight *= total);

@@ -77,3 +77,12 @@ impl Survival {
             .collect())
     }
 }
+
+/// Warns if this column of a family says that no response was observed.
+pub fn if_all_censored(column: &str, values: &[f64]) -> Option<Remark> {
+    let (_, mark) =
+        [(EVENT, 0.0), (CENSORED, 1.0)].into_iter().find(|(name, _)| *name == column)?;
+    values.iter().all(|&value| value == mark).then(|| {
+        Remark::warning("every row is censored, so the data give only a bound, and the rest comes from the prior")
+    })
+}

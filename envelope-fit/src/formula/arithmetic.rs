@@ -94,7 +94,7 @@ fn compute(variables: &(impl Variables + ?Sized), expression: &Expression) -> Re
                     continue;
                 }
                 let operation = operation(*sign).ok_or_else(|| {
-                    formula_error(next.place, "`:` joins terms; for a product of numbers write `*`")
+                    formula_error(next.place, "`:` is no arithmetic: write an interaction in the order in which it is printed, and a product of numbers with `*`")
                 })?;
                 values
                     .iter_mut()

@@ -95,7 +95,7 @@ pub fn refuse_random_effects(expression: &Expression, is_term: bool) -> Result<(
     let is_suspect =
         |side: &&Expression| if is_term { !side.is_logical() } else { side.names().is_empty() };
     if expression.operator() == Some('|') && operands.iter().any(is_suspect) {
-        let problem = "random effects such as (1 | g) are not supported: use the group as a factor. For \"or\", write I(a | b)";
+        let problem = "random effects such as (1 | g) are not supported: use the group as a factor. For \"or\", write I(a | b). The zeros of a count get a further formula, such as `zero ~ a`";
         return Err(formula_error(expression.place, problem));
     }
     operands

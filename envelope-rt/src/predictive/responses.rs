@@ -74,7 +74,7 @@ impl<'a> Predictive<'a> {
             end = coefficients.start;
             free.push(FreeParameter { position, link: family.link_of(param.name)?, coefficients });
         }
-        let frequencies = frequencies(family, &data);
+        let frequencies = frequencies(family, &data.weights);
         Ok(Predictive {
             family,
             sample,
@@ -135,7 +135,7 @@ impl<'a> Predictive<'a> {
                 check(column.name, values, 1)?;
             }
         }
-        let new = Predictive { frequencies: frequencies(self.family, &data), data, ..self };
+        let new = Predictive { frequencies: frequencies(self.family, &data.weights), data, ..self };
         new.check_conditions().map(|()| new)
     }
 
@@ -146,15 +146,7 @@ impl<'a> Predictive<'a> {
     ///
     /// Returns an error unless there is a number for each row, which is positive wherever the row has any weight.
     pub fn frequencies(self, frequencies: DVector<f64>) -> Result<Self, Error> {
-        let suits = |(own, weight): (&f64, &f64)| own.is_finite() && (*own > 0.0 || *weight == 0.0);
-        if frequencies.len() != self.rows()
-            || !frequencies.iter().zip(&self.data.weights).all(suits)
-        {
-            return Err(Error::invalid(
-                "frequencies",
-                format!("must be {} positive numbers", self.rows()),
-            ));
-        }
+        check_frequencies(&frequencies, &self.data.weights)?;
         Ok(Predictive { frequencies, ..self })
     }
 
@@ -265,8 +257,19 @@ fn named<'a, T>(list: &'a [(String, T)], name: &str) -> Option<&'a T> {
     list.iter().find(|(known, _)| known == name).map(|(_, value)| value)
 }
 
-fn frequencies(family: &Definition, data: &Data) -> DVector<f64> {
-    data.weights.map(|weight| if family.outcome.takes_weight { 1.0 } else { weight })
+pub(super) fn frequencies(family: &Definition, weights: &DVector<f64>) -> DVector<f64> {
+    weights.map(|weight| if family.outcome.takes_weight { 1.0 } else { weight })
+}
+
+pub(super) fn check_frequencies(
+    frequencies: &DVector<f64>,
+    weights: &DVector<f64>,
+) -> Result<(), Error> {
+    let suits = |(own, weight): (&f64, &f64)| own.is_finite() && (*own > 0.0 || *weight == 0.0);
+    if frequencies.len() == weights.len() && frequencies.iter().zip(weights).all(suits) {
+        return Ok(());
+    }
+    Err(Error::invalid("frequencies", format!("must be {} positive numbers", weights.len())))
 }
 
 /// One row's response, at the draw that [`go_to`](Self::go_to) has chosen.

@@ -132,7 +132,7 @@ fn require_log_concave(model: &Model) -> Result<(), Error> {
             Some(parameter) => format!("`{parameter}` is free"),
             None => format!("the response of the family {} has levels", facts.name),
         };
-        format!("{cause}, and exact draws need one predictor in a row: use {OTHER_SAMPLER}")
+        format!("{cause}, and exact draws need a single linear predictor: use {OTHER_SAMPLER}")
     } else if !facts.log_concave {
         format!(
             "the family {} ({}) is not declared `log_concave`, which exact draws need: declare it if it is, or use \
