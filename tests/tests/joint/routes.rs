@@ -14,11 +14,13 @@ use envelope_tests::{engines, opencl};
 const ROWS: usize = 2200;
 const STEP: f64 = 1e-5;
 
+type Objective = Box<dyn Fn(&[f64]) -> f64>;
+
 struct Case {
     model: Model,
     centre: Vec<f64>,
     /// The negative log posterior, by a plain loop.
-    f: Box<dyn Fn(&[f64]) -> f64>,
+    f: Objective,
 }
 
 fn cases() -> Vec<Case> {
