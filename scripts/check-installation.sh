@@ -44,11 +44,14 @@ cp -r .cargo "$scratch/envelope-cli"
 check packages '"*"' --path "$scratch/envelope-cli"
 
 echo "From a git URL"
-# A repository of the working tree as it is, committed or not.
+# A repository of the working tree as it is, committed or not, with the line ends that Git gives on Windows.
 git init --quiet "$scratch/repository"
-snapshot=(git --git-dir="$scratch/repository/.git" --work-tree="$root" -c user.name=check -c user.email=)
 git -C "$root" ls-files -z --cached --others --exclude-standard |
-    (cd "$root" && "${snapshot[@]}" update-index -z --add --remove --stdin)
-"${snapshot[@]}" commit --quiet --no-gpg-sign --message snapshot
+    (cd "$root" && git --git-dir="$scratch/repository/.git" --work-tree=. update-index -z --add --remove --stdin)
+cd "$scratch/repository"
+git -c core.autocrlf=true checkout-index --all
+git -c core.autocrlf=false add --all --renormalize
+git show :shards/src/lib.rs | grep -c $'\r$' >/dev/null
+git -c user.name=check -c user.email= commit --quiet --no-gpg-sign --message snapshot
 url="file://$scratch/repository"
 check git "{ git = '$url' }" --git "$url" envelope-cli

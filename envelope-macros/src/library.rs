@@ -4,10 +4,11 @@ use crate::diagnostics::Diagnostics;
 use crate::syntax::shard::{self, Stated};
 use crate::syntax::{Callee, Routine};
 use envelope_shards::SOURCES;
-use proc_macro2::TokenStream;
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 /// A built-in's name, or an author's shard's name followed by `#` and a hash of where it stands. A derived
 /// shard counts as an author's, since rustc has not compiled it either.
@@ -86,20 +87,42 @@ pub fn is_built_in(name: &str) -> bool {
     built_in_text(name).is_some()
 }
 
-/// The text of one item with its attributes. Parsing no more than that keeps expansion quick;
-/// rustfmt's layout makes the ends easy to find.
+/// The text of one item with its attributes. Parsing no more than that keeps expansion quick.
 fn built_in_text(name: &str) -> Option<&'static str> {
-    let function = format!("\npub fn {name}(");
-    let constant = format!("const {name}: ");
-    SOURCES.iter().find_map(|source| {
-        if let Some(at) = source.find(&function) {
-            let start = source[..at].rfind("\n\n")?;
-            return Some(&source[start..at + source[at..].find("\n}")? + 2]);
-        }
-        let rest = &source[source.find(&constant)?..];
-        let value = rest.find('=')?;
-        Some(&rest[..=value + rest[value..].find(';')?])
-    })
+    // Tokens cannot outlive one expansion, whereas their text can.
+    static ITEMS: LazyLock<HashMap<String, String>> =
+        LazyLock::new(|| SOURCES.iter().flat_map(|source| named_items(source)).collect());
+    ITEMS.get(name).map(String::as_str)
+}
+
+/// The name and the text of each function and constant of a file.
+fn named_items(source: &str) -> Vec<(String, String)> {
+    let tokens = Vec::from_iter(source.parse::<TokenStream>().into_iter().flatten());
+    let ends_item = |token: &TokenTree| match token {
+        TokenTree::Punct(sign) => sign.as_char() == ';',
+        TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
+        _ => false,
+    };
+    let named = |item: &[TokenTree]| {
+        let name = item.windows(2).find_map(|pair| match pair {
+            [TokenTree::Ident(kind), name] if kind == "fn" || kind == "const" => Some(name),
+            _ => None,
+        })?;
+        Some((name.to_string(), TokenStream::from_iter(without_docs(item)).to_string()))
+    };
+    tokens.split_inclusive(ends_item).filter_map(named).collect()
+}
+
+/// Drops the comments before an item, which include its file's if it is the first.
+fn without_docs(mut item: &[TokenTree]) -> Vec<TokenTree> {
+    let is_doc = |group: &Group| matches!(group.stream().into_iter().next(), Some(TokenTree::Ident(name)) if name == "doc");
+    while let [_, TokenTree::Group(group), rest @ ..] | [_, _, TokenTree::Group(group), rest @ ..] =
+        item
+        && is_doc(group)
+    {
+        item = rest;
+    }
+    item.to_vec()
 }
 
 fn parse_built_in(name: &str, errors: &mut Diagnostics) -> Option<shard::ShardSource> {
@@ -110,7 +133,7 @@ fn parse_built_in(name: &str, errors: &mut Diagnostics) -> Option<shard::ShardSo
     {
         errors.keep(hidden.parse_nested_meta(|part| {
             if part.path.is_ident("shard") {
-                options = part.input.parse::<proc_macro2::Group>()?.stream();
+                options = part.input.parse::<Group>()?.stream();
             }
             Ok(())
         }));

@@ -266,5 +266,6 @@ fn render_in(template: &str, mut context: Context) -> Result<String, Error> {
     if template.contains("kernels.") {
         context.insert("kernels", &signatures::printed());
     }
-    Tera::one_off(template, &context, false)
+    // Git gives the templates Windows line ends there, and a program must be the same everywhere.
+    Tera::one_off(&template.replace("\r\n", "\n"), &context, false)
 }
