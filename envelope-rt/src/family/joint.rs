@@ -3,8 +3,12 @@
 use super::constants::RowSummary;
 use super::likelihood::{Round, Row};
 use super::passes::{LONG_CODE, Panel};
-use crate::simd::{Column, Isa, Lanes, Pair, Quad, Task, vectors};
+use crate::simd::{Column, Isa, Lanes, Pair, Task, vectors};
 use std::marker::PhantomData;
+
+/// Up to this many operations, the slopes take two registers at once. That is about a third faster, but every
+/// build of the declaration pays for the copy.
+const LONG_JOINT_CODE: usize = 3 * LONG_CODE;
 
 /// What the Rust template implements for a joint form. The items that a [`Likelihood`](super::Likelihood) has
 /// too mean the same here.
@@ -175,12 +179,12 @@ impl<L: JointLikelihood, const IS_SECOND: bool> Task for JointPass<'_, L, IS_SEC
         // An unoptimised build gives every temporary its own place on the stack.
         if const { L::IS_DEBUG_BUILD && L::OPERATIONS > LONG_CODE } {
             self.on::<f64>()
-        } else if const { L::IS_DEBUG_BUILD || IS_SECOND || L::OPERATIONS > 3 * LONG_CODE } {
+        } else if const {
+            L::IS_DEBUG_BUILD || IS_SECOND || R::LANES == 1 || L::OPERATIONS > LONG_JOINT_CODE
+        } {
             self.on::<R>()
-        } else if const { L::OPERATIONS > LONG_CODE } {
-            self.on::<Pair<R>>()
         } else {
-            self.on::<Quad<R>>()
+            self.on::<Pair<R>>()
         }
     }
 }
@@ -217,7 +221,9 @@ fn pass<L: JointLikelihood, const IS_SECOND: bool>(
     etas: &mut [Column],
     values: &mut Column,
 ) {
-    isa.run(JointPass::<L, IS_SECOND> { panel, etas, values, family: PhantomData });
+    let pass = JointPass::<L, IS_SECOND> { panel, etas, values, family: PhantomData };
+    // The curvatures are the longest code, and their outer products take most of the time anyway.
+    if const { IS_SECOND } { isa.run_minor(pass) } else { isa.run(pass) }
 }
 
 /// A [`JointLikelihood`]'s loops, with its type erased.

@@ -152,8 +152,8 @@ pub struct Quick<'a, L> {
 impl<L: Likelihood> Task for Quick<'_, L> {
     #[inline(always)]
     fn run<R: Lanes>(self) {
-        // Only AVX-512 has enough registers to work on four vectors at once.
-        if const { R::LANES == 8 } {
+        // Only AVX-512 and NEON have enough registers to work on four vectors at once.
+        if const { R::REGISTERS == 32 } {
             on_at_most!(self, Quad<R>)
         } else {
             on_at_most!(self, Pair<R>)

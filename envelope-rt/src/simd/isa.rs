@@ -14,6 +14,8 @@ enum IsaKind {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    Neon,
     Portable,
 }
 
@@ -35,6 +37,8 @@ impl Isa {
             ),
             #[cfg(target_arch = "x86_64")]
             (IsaKind::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            (IsaKind::Neon, true),
             (IsaKind::Portable, true),
         ];
         kinds.into_iter().filter(|(_, is_present)| *is_present).map(|(kind, _)| Isa(kind))
@@ -47,6 +51,8 @@ impl Isa {
             IsaKind::Avx512 => 8,
             #[cfg(target_arch = "x86_64")]
             IsaKind::Avx2 => 4,
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            IsaKind::Neon => 2,
             IsaKind::Portable => 1,
         }
     }
@@ -57,6 +63,8 @@ impl Isa {
             IsaKind::Avx512 => "AVX-512",
             #[cfg(target_arch = "x86_64")]
             IsaKind::Avx2 => "AVX2",
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            IsaKind::Neon => "NEON",
             IsaKind::Portable => "portable code",
         }
     }
@@ -75,6 +83,20 @@ impl Isa {
         self.run(Plain(loops));
     }
 
+    /// Runs a task whose speed matters less than the time to compile it for AVX-512 too.
+    #[inline]
+    pub fn run_minor(self, task: impl Task) {
+        #[cfg(target_arch = "x86_64")]
+        match self.0 {
+            // SAFETY: `available` makes these kinds only after detecting their features, and AVX-512
+            // implies AVX2 and FMA.
+            IsaKind::Avx512 | IsaKind::Avx2 => unsafe { x86::with_avx2(task) },
+            IsaKind::Portable => task.run::<f64>(),
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        self.run(task);
+    }
+
     #[inline]
     pub fn run(self, task: impl Task) {
         match self.0 {
@@ -84,6 +106,8 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: `available` makes this kind only after detecting its features.
             IsaKind::Avx2 => unsafe { x86::with_avx2(task) },
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            IsaKind::Neon => task.run::<super::neon::Neon>(),
             IsaKind::Portable => task.run::<f64>(),
         }
     }

@@ -4,6 +4,9 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 /// The most lanes of any vector: four AVX-512 registers.
 pub const MOST_LANES: usize = 32;
+/// Added to a small whole number, this leaves that number's biased exponent in the low bits.
+pub const TWO_TO_52_PLUS_BIAS: f64 = TWO_TO_52 + 1023.0;
+pub const TWO_TO_52: f64 = (1_u64 << 52) as f64;
 
 /// Several doubles, on which every operation works lane by lane.
 ///
@@ -23,6 +26,8 @@ pub trait Lanes:
         + BitOr<Output = Self::Mask>
         + Not<Output = Self::Mask>;
     const LANES: usize;
+    /// How many such registers the processor has.
+    const REGISTERS: usize = 16;
 
     fn splat(value: f64) -> Self;
     fn load(source: &[f64]) -> Self;
@@ -32,7 +37,6 @@ pub trait Lanes:
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
-    fn scale_binary(self, k: Self) -> Self;
     fn binary_exponent(self) -> Self;
     fn power_of_two(self) -> Self;
     /// The sum of the lanes.
@@ -43,6 +47,14 @@ pub trait Lanes:
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
     /// One bit for each lane, with the first lane in the lowest.
     fn bits(mask: Self::Mask) -> u32;
+
+    /// Computes `self * 2^k` in two steps, so that neither power overflows.
+    #[inline(always)]
+    fn scale_binary(self, k: Self) -> Self {
+        let half = (k * Self::splat(0.5)).floor();
+        let bias = Self::splat(TWO_TO_52_PLUS_BIAS);
+        self * (half + bias).power_of_two() * (k - half + bias).power_of_two()
+    }
 
     #[inline(always)]
     fn flag(value: bool) -> Self::Mask {

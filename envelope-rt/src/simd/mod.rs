@@ -1,9 +1,13 @@
 //! Vectors of doubles, and the run-time choice of instruction set.
 
 mod column;
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
+mod intrinsics;
 mod isa;
 mod lanes;
 pub mod math;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon;
 mod pair;
 mod portable;
 #[cfg(target_arch = "x86_64")]

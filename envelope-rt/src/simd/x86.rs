@@ -3,7 +3,8 @@
 //! The types are private, and reach other code only as the `R` of a task that `with_avx2` or
 //! `with_avx512` runs. So their methods never execute on a CPU that lacks the instructions.
 
-use super::{Lanes, Task};
+use super::intrinsics::{methods, operators};
+use super::lanes::{Lanes, TWO_TO_52, TWO_TO_52_PLUS_BIAS, Task};
 use std::arch::x86_64::*;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
@@ -25,26 +26,6 @@ struct YmmMask(__m256d);
 
 #[derive(Clone, Copy)]
 struct Zmm(__m512d);
-
-macro_rules! methods {
-    ($(fn $name:ident($($parameters:tt)*) $(-> $output:ty)? $body:block)*) => {$(
-        #[inline(always)]
-        fn $name($($parameters)*) $(-> $output)? {
-            // SAFETY: the CPU has these instructions (see the module's comment), and every pointer
-            // comes from a slice that was just cut to one register's length.
-            unsafe { $body }
-        }
-    )*};
-}
-
-macro_rules! operators {
-    ($($operator:ident $name:ident for $register:ident: $intrinsic:ident;)*) => {$(
-        impl $operator for $register {
-            type Output = Self;
-            methods!(fn $name(self, other: Self) -> Self { $register($intrinsic(self.0, other.0)) });
-        }
-    )*};
-}
 
 operators! {
     Add add for Ymm: _mm256_add_pd;
@@ -86,10 +67,6 @@ impl Neg for Zmm {
     );
 }
 
-/// Added to a small whole number, this leaves that number's biased exponent in the low bits.
-const TWO_TO_52_PLUS_BIAS: f64 = TWO_TO_52 + 1023.0;
-const TWO_TO_52: f64 = (1_u64 << 52) as f64;
-
 impl Lanes for Ymm {
     type Mask = YmmMask;
     const LANES: usize = 4;
@@ -117,18 +94,12 @@ impl Lanes for Ymm {
             Ymm(_mm256_or_pd(biased, _mm256_set1_pd(TWO_TO_52))) - Self::splat(TWO_TO_52_PLUS_BIAS)
         }
     }
-
-    #[inline(always)]
-    fn scale_binary(self, k: Self) -> Self {
-        let half = (k * Self::splat(0.5)).floor();
-        let bias = Self::splat(TWO_TO_52_PLUS_BIAS);
-        self * (half + bias).power_of_two() * (k - half + bias).power_of_two()
-    }
 }
 
 impl Lanes for Zmm {
     type Mask = __mmask8;
     const LANES: usize = 8;
+    const REGISTERS: usize = 32;
 
     methods! {
         fn splat(value: f64) -> Self { Zmm(_mm512_set1_pd(value)) }

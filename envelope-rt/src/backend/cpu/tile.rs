@@ -5,7 +5,7 @@ use nalgebra::DMatrix;
 
 /// How many sums of four registers each can stay in registers together.
 pub const fn sums_at_once<R: Lanes>() -> usize {
-    if R::LANES == 8 { 4 } else { 2 }
+    if R::REGISTERS == 32 { 4 } else { 2 }
 }
 
 /// `etas = offset + x b`, for as many rows as there are etas.
