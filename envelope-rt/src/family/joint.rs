@@ -3,11 +3,11 @@
 use super::constants::RowSummary;
 use super::likelihood::{Round, Row};
 use super::passes::{LONG_CODE, Panel};
-use crate::simd::{Column, Isa, Lanes, Pair, Task, vectors};
+use crate::simd::{Column, Isa, Lanes, Pair, Quad, Task, vectors};
 use std::marker::PhantomData;
 
-/// Up to this many operations, the slopes take two registers at once. That is about a third faster, but every
-/// build of the declaration pays for the copy.
+/// Up to this many operations, the slopes take several registers at once. That is faster, but every build of the
+/// declaration pays for the copies.
 const LONG_JOINT_CODE: usize = 3 * LONG_CODE;
 
 /// What the Rust template implements for a joint form. The items that a [`Likelihood`](super::Likelihood) has
@@ -183,8 +183,10 @@ impl<L: JointLikelihood, const IS_SECOND: bool> Task for JointPass<'_, L, IS_SEC
             L::IS_DEBUG_BUILD || IS_SECOND || R::LANES == 1 || L::OPERATIONS > LONG_JOINT_CODE
         } {
             self.on::<R>()
-        } else {
+        } else if const { L::OPERATIONS > LONG_CODE } {
             self.on::<Pair<R>>()
+        } else {
+            self.on::<Quad<R>>()
         }
     }
 }
