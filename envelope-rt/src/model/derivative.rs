@@ -9,7 +9,7 @@ impl Model {
     pub(crate) fn derivative_code(&self, parameter: &str) -> Result<&'static Definition, Error> {
         let position = self.family.position(parameter)?;
         if self.joint.is_some() {
-            let problem = "has no derivative of its own in a model with several predictors: free it, and read the gradient";
+            let problem = "has no derivative of its own in a model with several predictors, whose gradient covers the parameters that are free";
             return Err(Error::invalid(parameter, problem));
         }
         self.family.derivatives[position].as_ref().map_err(|cause| {

@@ -2,7 +2,6 @@
 
 use super::prediction::{GENERATOR_EXAMPLE, quantile};
 use super::responses::Predictive;
-use crate::error::require_finite;
 use crate::family::{FamilyInfo, Response};
 use crate::threads::try_in_parallel;
 use crate::{Engine, Error};
@@ -92,11 +91,11 @@ impl Predictive<'_> {
     ///
     /// # Errors
     ///
-    /// Returns an error if the family has no generator or is undefined at a draw, if the rows have no responses or no
-    /// weight, or if a hook stops the call.
+    /// Returns an error if the family has no generator or is undefined at a draw, if the rows have no weight, if a
+    /// response is unobserved or impossible, or if a hook stops the call.
     pub fn check(&self, engine: &Engine) -> Result<PredictiveCheck, Error> {
         self.require(FamilyInfo(self.family).has_generator(), GENERATOR_EXAMPLE)?;
-        require_finite("y", self.data.y.as_slice(), self.rows())?;
+        self.check_responses()?;
         let rows = Vec::from_iter((0..self.rows()).filter(|&row| self.data.weights[row] > 0.0));
         if rows.is_empty() {
             return Err(Error::invalid("weights", "are all 0, so there is nothing to check"));

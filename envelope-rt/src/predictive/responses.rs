@@ -92,7 +92,8 @@ impl<'a> Predictive<'a> {
     ///
     /// # Errors
     ///
-    /// Returns an error if a design or a column is missing, has the wrong shape, or has a value that it may not have.
+    /// Returns an error if a design or a column is missing, has the wrong shape, or has a value that it may not have,
+    /// and if a design is for a parameter that the model does not free.
     pub fn at(self, data: Data) -> Result<Self, Error> {
         let rows = data.x.nrows();
         let check = |name: &str, values: Option<(&[f64], usize)>, width: usize| match values {
@@ -118,6 +119,14 @@ impl<'a> Predictive<'a> {
             return Err(Error::invalid(
                 "y",
                 format!("has {} rows, but `x` has {rows}", data.y.len()),
+            ));
+        }
+        if let Some((name, _)) =
+            data.predictors.iter().find(|(name, _)| named(&self.data.predictors, name).is_none())
+        {
+            return Err(Error::invalid(
+                name,
+                "has a predictor in the new rows, but none in the model",
             ));
         }
         for (name, own) in &self.data.predictors {
@@ -178,6 +187,26 @@ impl<'a> Predictive<'a> {
                     ));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Refuses rows whose responses are unknown, or impossible in this model.
+    pub(super) fn check_responses(&self) -> Result<(), Error> {
+        let column = &self.family.observed[Y];
+        for (row, &y) in
+            self.data.y.iter().enumerate().filter(|&(row, _)| self.data.weights[row] > 0.0)
+        {
+            let problem = if !y.is_finite() {
+                format!("is {y}, but a check needs rows with observed responses")
+            } else if !self.levels.is_empty() && !self.levels.contains(&y) {
+                format!("is {y:?}, which is not a level of the model")
+            } else if self.levels.is_empty() && !(column.holds)(&self.params, &self.observed(row)) {
+                self.family.breach(column, y)
+            } else {
+                continue;
+            };
+            return Err(Error::invalid_row("y", row, problem));
         }
         Ok(())
     }
@@ -300,6 +329,12 @@ impl RowResponses<'_> {
         let Predictive { family, levels, data, .. } = self.predictive;
         let cut = |index: usize| self.points[(draw, data.x.ncols() + index)];
         let last = levels.len() - 1;
+        if family.response == Response::Ordinal
+            && (1..last).any(|index| cut(index) < cut(index - 1))
+        {
+            self.chances.fill(f64::NAN);
+            return Ok(());
+        }
         if family.response == Response::Categorical {
             let etas = || [0.0].into_iter().chain(self.etas.iter().map(|etas| etas[draw]));
             let top = etas().fold(0.0, f64::max);

@@ -111,12 +111,35 @@ fn an_authors_family_predicts_from_the_columns_that_its_options_name() {
         (at(with_desks(0.0)).err(), "needs `desks >= 1.0`"),
         (at(Data::unobserved(DMatrix::zeros(1, 2))).err(), "`x` must be 1 x 1"),
         (at(with_desks(1.0)).unwrap().check(&engine).err(), "`y` at row 0 is NaN"),
+        (at(with_desks(1.0).predictor("k", ones(1))).err(), "`k` has a predictor in the new rows"),
+        (
+            at(Data::new(ones(1), -one()).column("desks", one())).unwrap().check(&engine).err(),
+            "needs `y >= 0.0`",
+        ),
         (bare.predictions(&engine).err(), "mean = mu"),
         (bare.check(&engine).err(), "generate = |random|"),
     ] {
         let message = error.unwrap().to_string();
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[family(link = logit, response = ordinal)]
+fn careless(lower: f64, upper: f64, levels: f64) -> f64 {
+    (0.9 * (upper - lower) + 0.1 / levels).ln()
+}
+
+#[test]
+fn levels_need_cuts_in_order_and_responses_that_the_model_knows() {
+    let engine = Engine::cpu();
+    let data = |y: [f64; 3]| Data::new(DMatrix::zeros(3, 0), y.to_vector());
+    let model = Model::new(CarelessLogit, data([10.0, 20.0, 30.0]), vague(2)).unwrap();
+    let draws = DMatrix::from_row_slice(2, 2, &[-1.0, 1.0, 1.0, 0.9]);
+    let predictive = Predictive::new(&model, &draws, 1).unwrap();
+    let prediction = predictive.predictions(&engine).unwrap().remove(0);
+    assert!(prediction.undefined == 1 && (prediction.mean.unwrap().mean - 20.0).abs() < 1e-12);
+    let error = predictive.at(data([10.0, 25.0, 30.0])).unwrap().check(&engine).unwrap_err();
+    assert!(error.to_string().contains("row 1 is 25.0, which is not a level"), "{error}");
 }
 
 #[test]
