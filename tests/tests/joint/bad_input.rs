@@ -37,7 +37,7 @@ fn a_predictor_must_suit_the_family_the_rows_and_the_prior() {
     assert_names(
         Engine::cpu().parameter_derivatives(&model, &["theta"], &DMatrix::zeros(1, 2)),
         "theta",
-        "read the gradient",
+        "gradient covers",
     );
     for method in [Method::Exact, Method::Grid, Method::Rowwise] {
         let error = Sampler::new(10).method(method).run(&Engine::cpu(), &model).unwrap_err();
