@@ -194,11 +194,12 @@ impl<'a> Predictive<'a> {
     /// Refuses rows whose responses are unknown, or impossible in this model.
     pub(super) fn check_responses(&self) -> Result<(), Error> {
         let column = &self.family.observed[Y];
-        for (row, &y) in
-            self.data.y.iter().enumerate().filter(|&(row, _)| self.data.weights[row] > 0.0)
-        {
+        for (row, &y) in self.data.y.iter().enumerate() {
             let problem = if !y.is_finite() {
                 format!("is {y}, but a check needs rows with observed responses")
+            } else if self.data.weights[row] == 0.0 {
+                // The levels are those of the rows that have weight.
+                continue;
             } else if !self.levels.is_empty() && !self.levels.contains(&y) {
                 format!("is {y:?}, which is not a level of the model")
             } else if self.levels.is_empty() && !(column.holds)(&self.params, &self.observed(row)) {
