@@ -3,7 +3,7 @@
 use crate::failure::{Failure, Result};
 use crate::options::EmitOptions;
 use crate::output::aligned;
-use envelope_fit::__private::{quoted, suggestion};
+use envelope_fit::__private::{near_miss, quoted, suggestion};
 use envelope_rt::families::TABLE;
 use envelope_rt::{FamilyInfo, Precision, Response};
 use indexmap::IndexSet;
@@ -58,8 +58,7 @@ pub fn find(family: &str, link: Option<&str>) -> Result<FamilyInfo> {
     let Some(first) = links.first() else {
         let names = Vec::from_iter(TABLE.names().map(|(name, _)| name).collect::<IndexSet<_>>());
         let meant = OTHER_NAMES.iter().find(|(other, _)| *other == family);
-        let advice = Some(suggestion(meant.map_or(family, |(_, ours)| ours), &names))
-            .filter(|advice| advice.ends_with('?'));
+        let advice = near_miss(meant.map_or(family, |(_, ours)| ours), &names);
         let advice = advice.as_deref().unwrap_or("`envelope families` lists them");
         return Err(Failure::usage(format!("there is no family {}: {advice}", quoted(family))));
     };

@@ -5,7 +5,9 @@ pub use crate::message::{Message, Setting};
 pub use crate::prior::{NormalPriors, linear_predictor, response_mean, response_spread};
 pub use crate::regression::SharedParameter;
 pub use crate::statement::{OwnPrior, UNBOUNDED};
-pub use crate::words::{counted, escaped, listed, quoted, shortened, significant, suggestion};
+pub use crate::words::{
+    counted, escaped, listed, near_miss, quoted, shortened, significant, suggestion,
+};
 use crate::{Design, Error, Regression, Remark, Specification};
 
 pub fn error_message(error: &Error) -> &Message {

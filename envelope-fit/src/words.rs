@@ -45,20 +45,24 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// Advises on an unknown name: it offers the nearest known one, or else lists them all.
-pub fn suggestion(unknown: &str, known: &[impl AsRef<str>]) -> String {
+/// Asks whether the nearest known name was meant, if any is near.
+pub fn near_miss(unknown: &str, known: &[impl AsRef<str>]) -> Option<String> {
     let lowered = |name: &str| shortened(name, LONGEST_QUOTE).to_lowercase();
     let unknown = lowered(unknown);
     let distances =
         known.iter().map(|name| (strsim::osa_distance(&unknown, &lowered(name.as_ref())), name));
     let length = unknown.chars().count();
-    match distances.min_by_key(|(distance, _)| *distance) {
-        Some((distance, name)) if distance <= length.div_ceil(3) && distance < length => {
-            format!("did you mean {}?", quoted(name.as_ref()))
-        }
-        Some(_) => format!("choose from {}", listed(known)),
-        None => "there are none".to_owned(),
+    let (distance, name) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= length.div_ceil(3) && distance < length)
+        .then(|| format!("did you mean {}?", quoted(name.as_ref())))
+}
+
+/// Advises on an unknown name: it offers the nearest known one, or else lists them all.
+pub fn suggestion(unknown: &str, known: &[impl AsRef<str>]) -> String {
+    if known.is_empty() {
+        return "there are none".to_owned();
     }
+    near_miss(unknown, known).unwrap_or_else(|| format!("choose from {}", listed(known)))
 }
 
 /// Writes a count with its noun, as in `1 row` and `2 rows`.

@@ -23,8 +23,8 @@ impl Memo {
     pub fn of(plan: &Plan) -> Memo {
         let graph = &plan.graph;
         let roots = plan.roots_of_each_row();
-        let has_loop = varying(graph, &roots).iter().any(|&id| graph.as_final(id).is_some());
-        if plan.joint.is_none() || has_loop {
+        let has_loop = || varying(graph, &roots).iter().any(|&id| graph.as_final(id).is_some());
+        if plan.joint.is_none() || has_loop() {
             return Memo::default();
         }
         let is_costly = |&id: &Id| {

@@ -164,8 +164,14 @@ pub fn sampler() -> Result<String, envelope_templates::Error> {
 }
 
 fn varying(graph: &Graph, roots: &[Id]) -> BTreeSet<Id> {
-    let mut nodes = graph.reachable(roots, |id| graph.varies(id));
-    nodes.retain(|&id| graph.varies(id));
+    varying_given(graph, roots, &[])
+}
+
+/// The varying nodes that must still be computed once these are known.
+fn varying_given(graph: &Graph, roots: &[Id], known: &[Id]) -> BTreeSet<Id> {
+    let is_computed = |id| graph.varies(id) && !known.contains(&id);
+    let mut nodes = graph.reachable(roots, is_computed);
+    nodes.retain(|&id| is_computed(id));
     nodes
 }
 

@@ -5,7 +5,7 @@ use super::functions::Functions;
 use super::memo::Memo;
 use super::nodes::NodePrinter;
 use super::slots::{Slots, index_of};
-use super::{predictor, varying};
+use super::{predictor, varying, varying_given};
 use crate::graph::{Graph, Id, Input, Node};
 use crate::plan::{Branch, Plan, QuickForm};
 use envelope_templates::Slot;
@@ -89,12 +89,7 @@ impl Pass {
         let kept = |id| memo.results.iter().position(|&result| result == id);
         let leaf =
             |id| kept(id).map(|index| format!("memo.results[{index}]")).or_else(|| input(id));
-        let is_computed = |id| graph.varies(id) && kept(id).is_none();
-        let computed = |roots: &[Id]| {
-            let mut nodes = graph.reachable(roots, is_computed);
-            nodes.retain(|&id| is_computed(id));
-            nodes
-        };
+        let computed = |roots: &[Id]| varying_given(graph, roots, &memo.results);
         let roots = self.roots();
         let mut printer = NodePrinter::new(graph, functions, dialect, &roots, &leaf);
         if !memo.results.is_empty() {
