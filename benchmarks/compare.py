@@ -3,7 +3,7 @@
     python3 benchmarks/compare.py --device cpu    (or gpu)
 
 All compute f and its gradient in f64. On the GPU, inputs and outputs stay on the device, except in
-the rows that say "host".
+the rows that say "host", "reused" or "pinned".
 """
 
 import argparse
@@ -74,16 +74,18 @@ def compare(
 ) -> list[dict[str, Any]]:
     work, is_gpu = simulate(name, options.device), options.device == "gpu"
     kinds = ["given"] + ["grid"] * (name in HEADLINES) + ["host"] * (is_gpu and name in FROM_HOST)
+    kinds += ["reused", "pinned"] * (is_gpu and name in HEADLINES)
     label = "logit, {:,} x {}".format(*work.x.shape) if name in SHAPES else name
     rows = []
     for kind in kinds:
         one_point = (name, kind, is_gpu) == ("logit", "given", False)
         ours = run_envelope(name, options, points=kind, one_point=one_point)
-        rivals = [timing for timing in timings if timing.is_from_host == (kind == "host")]
+        is_from_host = kind not in ("given", "grid")
+        rivals = [timing for timing in timings if timing.is_from_host == is_from_host]
         for rival in rivals:
             check(ours, rival.results)
         peer, seconds = min(rivals, key=lambda rival: rival.seconds), ours["seconds"]
-        memory = ours["device_bytes"] if is_gpu and kind != "host" else ours["peak_bytes"] or 0
+        memory = ours["device_bytes"] if is_gpu and not is_from_host else ours["peak_bytes"] or 0
         cells = [
             options.device.upper(),
             label,
@@ -142,7 +144,11 @@ def main() -> None:
     # NVIDIA's own cache of programs would hide the cold start.
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     versions, peak = worker[names[0]].submit(peers.peak, device).result()
-    print(f"{versions}; a large matrix product reaches {peak / 1e9:,.0f} GFLOP/s\n\n{HEADING}")
+    print(f"{versions}; a large matrix product reaches {peak / 1e9:,.0f} GFLOP/s")
+    if device == "gpu" and names[-1] in HEADLINES:
+        in_turn, at_once = map(milliseconds, worker[names[0]].submit(peers.bus, names[-1]).result())
+        print(f"The bus moves a headline's numbers in {in_turn}, or in {at_once} both ways at once")
+    print(f"\n{HEADING}")
     rows, failed = [], []
     for name in names:
         if device == "cpu":

@@ -254,3 +254,28 @@ def peak(device: str) -> tuple[str, float]:
     square = (jax.numpy if device == "gpu" else np).full((size, size), 1 / 3)
     best = min(seconds(lambda: jax.block_until_ready(square @ square)) for _ in range(RUNS))
     return versions, 2 * size**3 / best
+
+
+def bus(name: str) -> tuple[float, float]:
+    """The time to copy the points in and the results out, from and to pinned memory.
+
+    The first time is for one copy after the other, and the second is for both at once.
+    """
+    import torch
+
+    work = simulate(name, "gpu")
+    sizes = [work.count() * (len(work.axes) + more) for more in (0, 1)]
+    points, results = (torch.ones(size, dtype=torch.float64, pin_memory=True) for size in sizes)
+    pairs = [(points.cuda(), points), (results, results.cuda())]
+
+    def copy(streams: list[Any]) -> None:
+        for stream, (target, source) in zip(streams, pairs, strict=True):
+            with torch.cuda.stream(stream):
+                target.copy_(source, non_blocking=True)
+        torch.cuda.synchronize()
+
+    def median(streams: list[Any]) -> float:
+        return statistics.median(seconds(lambda: copy(streams)) for _ in range(RUNS))
+
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    return median([first, first]), median([first, second])

@@ -2,7 +2,7 @@
 
 use crate::Outcome;
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{__private, Engine, Evaluation, Grid, Model, Points};
+use envelope_rt::{__private, Engine, Evaluation, Grid, Model, Points, ResultBuffer};
 use serde_json::{Value, json};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -41,12 +41,19 @@ pub fn run(job: &Value, model: Model) -> Outcome<Value> {
     let builder = Engine::builder().cache(None).tensor_cores(job["tensor_cores"] != false);
     let engine =
         if job["device"] == "gpu" { builder.fall_back(false).build()? } else { Engine::cpu() };
-    let (out, first, times) = match job["device"] == "gpu" && job["points"] != "host" {
-        true => __private::time_resident(&engine, &model, points, runs)?,
-        false => time_whole_calls(&engine, &model, points, runs)?,
+    let kind = job["points"].as_str().unwrap_or_default();
+    let of_whole = |(out, first, times): (Evaluation, Instant, Vec<Duration>)| {
+        let row = |j| out.gradients().row(j).iter().copied().chain([out.values()[j]]).collect();
+        answer(job, out.report().device(), &times, row).map(|answer| (answer, first))
     };
-    let row = |j| out.gradients().row(j).iter().copied().chain([out.values()[j]]).collect();
-    let mut answer = answer(job, out.report().device(), &times, row)?;
+    let (mut answer, first) = match kind {
+        "reused" => time_reuse(job, &engine, &model, points, ResultBuffer::new(), runs)?,
+        "pinned" => time_reuse(job, &engine, &model, points, ResultBuffer::pinned(), runs)?,
+        "given" | "grid" if job["device"] == "gpu" => {
+            of_whole(__private::time_resident(&engine, &model, points, runs)?)?
+        }
+        _ => of_whole(time_whole_calls(&engine, &model, points, runs)?)?,
+    };
     answer["first_seconds"] = json!((first - start).as_secs_f64());
     answer["device_bytes"] = json!(DEVICE_BYTES.0.load(Relaxed));
     if job["one_point"] == true {
@@ -104,6 +111,28 @@ fn time_whole_calls(
         times.push(start.elapsed());
     }
     Ok((out, first, times))
+}
+
+/// Times calls that share one buffer. Returns the answer, and when the first call ended.
+fn time_reuse(
+    job: &Value,
+    engine: &Engine,
+    model: &Model,
+    points: Points,
+    mut out: ResultBuffer,
+    runs: usize,
+) -> Outcome<(Value, Instant)> {
+    let report = engine.evaluate_into(model, points, &mut out)?;
+    let first = Instant::now();
+    let mut times = Vec::new();
+    log::set_max_level(log::LevelFilter::Off);
+    for _ in 0..runs {
+        let start = Instant::now();
+        engine.evaluate_into(model, points, &mut out)?;
+        times.push(start.elapsed());
+    }
+    let row = |j| out.gradients().row(j).iter().copied().chain([out.values()[j]]).collect();
+    Ok((answer(job, report.device(), &times, row)?, first))
 }
 
 /// Seconds for each call of `evaluate_one`, and of `evaluate` with one row.

@@ -4,8 +4,8 @@ use crate::backend::{cpu, opencl};
 use crate::{Data, Diagnosis, Engine, Error, Family, Model, Prior, families};
 use nalgebra::{DMatrix, DVector};
 
-/// Examines the loader, each platform and each device, and runs a trial kernel on those with double
-/// precision. It takes a second or two for each, and loads the drivers whatever `ENVELOPE_DEVICE` says.
+/// Examines the loader, each platform and each device, and runs a trial kernel on each
+/// device. It takes a second or two for each, and loads the drivers whatever `ENVELOPE_DEVICE` says.
 ///
 /// ```
 /// let diagnosis = envelope_rt::diagnose();

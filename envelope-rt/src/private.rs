@@ -5,6 +5,7 @@ use crate::Model;
 pub use crate::backend::opencl::for_tests::*;
 pub use crate::engine::{
     cpu_engines, emulating_tensor_cores, program, time_resident, time_resident_hessians,
+    with_older_instruction,
 };
 pub use crate::family::{
     Code, Definition, Facts, Family, HiddenShard, JointForm, JointLikelihood, Likelihood, Memo,

@@ -11,6 +11,7 @@ use tera::{Context, Tera};
 pub use tera::Error;
 
 const HEADING: &str = include_str!("../tera/heading.tera");
+const MMA: &str = include_str!("../tera/mma.cl.tera");
 const LIKELIHOOD: &str =
     concat!(include_str!("../tera/shards.cl.tera"), include_str!("../tera/likelihood.cl.tera"));
 
@@ -189,6 +190,7 @@ impl OpenCl {
             include_str!("../tera/interface.cl.tera"),
             only_if(self.heading.predictors.is_some(), include_str!("../tera/joint.cl.tera")),
             include_str!("../tera/portable.cl.tera"),
+            only_if(has_tensor_kernels, MMA),
             only_if(has_tensor_kernels, include_str!("../tera/warp.cl.tera")),
             only_if(has_tensor_kernels, include_str!("../tera/tensor.cl.tera")),
             include_str!("../tera/hessian.cl.tera"),
@@ -249,7 +251,7 @@ pub fn fixed_program(name: &str) -> Option<Result<String, Error>> {
         .concat(),
         "rowwise" => random(include_str!("../tera/rowwise.cl.tera")),
         "probe" => include_str!("../tera/probe.cl.tera").to_owned(),
-        "tensor_probe" => include_str!("../tera/tensor_probe.cl.tera").to_owned(),
+        "tensor_probe" => [MMA, include_str!("../tera/tensor_probe.cl.tera")].concat(),
         "product" => algebra(include_str!("../tera/algebra/product.cl.tera")),
         "entries" => algebra(include_str!("../tera/algebra/entries.cl.tera")),
         "inverse" => algebra(include_str!("../tera/algebra/inverse.cl.tera")),
@@ -268,4 +270,56 @@ fn render_in(template: &str, mut context: Context) -> Result<String, Error> {
     }
     // Git gives the templates Windows line ends there, and a program must be the same everywhere.
     Tera::one_off(&template.replace("\r\n", "\n"), &context, false)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    /// The words that section 6 of the OpenCL C specification reserves, and that we have no use for.
+    const RESERVED: &str = "quad complex imaginary ulonglong half global local constant private generic kernel \
+        read_only write_only read_write uniform pipe sampler_t event_t queue_t ndrange_t clk_event_t reserve_id_t";
+
+    /// Vectors and matrices of these types are reserved too, as in `bool4` and `float4x4`.
+    fn is_reserved(word: &str) -> bool {
+        let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_vector = stem != word && ["bool", "quad", "half", "ulonglong"].contains(&stem);
+        let element =
+            stem.strip_suffix('x').map(|rest| rest.trim_end_matches(|c: char| c.is_ascii_digit()));
+        let is_matrix = stem != word && matches!(element, Some("float" | "double"));
+        is_vector || is_matrix || RESERVED.split_whitespace().any(|own| own == word)
+    }
+
+    /// The words of a template, apart from comments, strings and tera's own tags.
+    fn words(template: &str) -> Vec<String> {
+        let mut code = template.to_owned();
+        for (open, close) in [("{{", "}}"), ("{%", "%}"), ("{#", "#}"), ("//", "\n"), ("\"", "\"")]
+        {
+            while let Some((before, rest)) = code.split_once(open) {
+                code =
+                    format!("{before} {}", rest.split_once(close).map_or("", |(_, after)| after));
+            }
+        }
+        code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn no_kernel_uses_a_reserved_word() {
+        assert!(
+            ["quad", "bool4", "double2x2"].into_iter().all(is_reserved) && !is_reserved("double2")
+        );
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tera");
+        let files =
+            [root.join("algebra"), root].into_iter().flat_map(|folder| folder.read_dir().unwrap());
+        let kernels = files
+            .map(|file| file.unwrap().path())
+            .filter(|path| path.to_string_lossy().ends_with(".cl.tera"));
+        let mut texts: Vec<_> =
+            kernels.map(|path| std::fs::read_to_string(path).unwrap()).collect();
+        assert!(texts.len() > 20);
+        texts.extend(crate::signatures::printed().into_values().map(|kernel| kernel.signature));
+        let found: Vec<_> =
+            texts.iter().flat_map(|text| words(text)).filter(|word| is_reserved(word)).collect();
+        assert!(found.is_empty(), "{found:?}");
+    }
 }

@@ -337,7 +337,7 @@ impl Parameter {
 #[derive(serde::Serialize)]
 pub(crate) struct Printed {
     /// From `__kernel` to the closing bracket.
-    signature: String,
+    pub signature: String,
     /// The parameters as the fields of a struct.
     fields: Vec<String>,
     /// Their names, as that struct's initialiser.

@@ -125,7 +125,7 @@ export! {
             _ if value == 0 => {}
             0x1000 => unsafe { *(value as *mut u64) = 4 },
             // The faults are written for the portable kernel, so the device claims an older generation.
-            0x4000 => unsafe { *(value as *mut u32) = 8 },
+            0x4000 => unsafe { *(value as *mut u32) = 7 },
             0x1010 if fault("small").is_some() => unsafe { *(value as *mut usize) = SMALL },
             0x102D if fault("updated").is_some() => unsafe { *(value as *mut u8) = b'~' },
             _ => {}

@@ -67,17 +67,17 @@ pub fn opencl() -> Option<Engine> {
     }
 }
 
-/// The OpenCL device with the kernel that it would not choose: on a GPU the portable one, and elsewhere
-/// the tensor kernel with stand-ins for its instructions.
-pub fn other_kernel() -> Option<Engine> {
-    static ENGINE: OnceLock<Engine> = OnceLock::new();
-    let builder = Engine::builder().fall_back(false).cache(None);
-    let builder = if has_gpu() {
-        builder.tensor_cores(false)
-    } else {
-        __private::emulating_tensor_cores(builder)
+/// The OpenCL device with the kernels that it would not choose. On a GPU, those are the portable one, and the
+/// tensor kernel with the older instruction. Elsewhere, the tensor kernel has stand-ins for its instructions.
+pub fn other_kernels() -> Vec<Engine> {
+    static ENGINES: OnceLock<Vec<Engine>> = OnceLock::new();
+    let builder = || Engine::builder().fall_back(false).cache(None);
+    let builders = match has_gpu() {
+        true => vec![builder().tensor_cores(false), __private::with_older_instruction(builder())],
+        false => vec![__private::emulating_tensor_cores(builder())],
     };
-    opencl().map(|_| ENGINE.get_or_init(|| builder.build().unwrap()).clone())
+    let open = || builders.into_iter().map(|builder| builder.build().unwrap()).collect();
+    opencl().map_or_else(Vec::new, |_| ENGINES.get_or_init(open).clone())
 }
 
 /// Whether the OpenCL engine is a GPU, and so can take the large jobs.

@@ -4,7 +4,7 @@ use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::{Backend, Batch, Data, Engine, ErrorKind, Grid, Model, Prior, families, family};
 use envelope_tests::posterior::{design, normal};
 use envelope_tests::{
-    assert_close, back_ends, engines, etas, has_gpu, likelihood, other_kernel, responses,
+    assert_close, back_ends, engines, etas, has_gpu, likelihood, other_kernels, responses,
 };
 
 #[family(link = log, max_l2 = 80)]
@@ -72,7 +72,7 @@ fn scattered(count: usize, width: usize) -> DMatrix<f64> {
 }
 
 fn routes() -> Vec<Engine> {
-    engines().into_iter().chain(other_kernel()).collect()
+    engines().into_iter().chain(other_kernels()).collect()
 }
 
 #[test]
@@ -133,7 +133,9 @@ fn a_batch_stays_where_the_engine_runs() {
         let case = Case::new(rows, 9);
         let points = scattered(count, 9);
         let expected = Engine::cpu().evaluate(&case.model, &points).unwrap();
-        for engine in back_ends().into_iter().chain(other_kernel().filter(|_| count < 100)) {
+        for engine in
+            back_ends().into_iter().chain(other_kernels().into_iter().filter(|_| count < 100))
+        {
             let batch = engine.batch_of_rows(&points).unwrap();
             let out = engine.batch_hessians(&case.model, &batch).unwrap();
             assert_eq!(out.matrices().array().backend(), out.report().backend());

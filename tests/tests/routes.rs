@@ -2,9 +2,11 @@
 
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::dbinom;
-use envelope_rt::{__private, Data, Engine, Evaluation, Grid, Model, Prior, families, family};
+use envelope_rt::{
+    __private, Data, Engine, Evaluation, Grid, Model, Prior, ResultBuffer, families, family,
+};
 use envelope_tests::posterior::{design, normal, outcomes};
-use envelope_tests::{cpu_engines, engines, has_gpu, other_kernel};
+use envelope_tests::{back_ends, cpu_engines, engines, has_gpu, other_kernels};
 
 #[family(link = logit, max_l2 = 200)]
 fn wide(#[obs(y == 0.0 || y == 1.0)] y: f64, mu: f64) -> f64 {
@@ -106,7 +108,7 @@ impl Case {
 }
 
 fn routes() -> Vec<Engine> {
-    engines().into_iter().chain(other_kernel()).collect()
+    engines().into_iter().chain(other_kernels()).collect()
 }
 
 fn scattered(count: usize, width: usize) -> DMatrix<f64> {
@@ -118,6 +120,38 @@ fn grid(lengths: &[usize]) -> Grid {
     let mut random = fastrand::Rng::with_seed(1);
     let axis = |&length: &usize| (0..length).map(|_| normal(&mut random)).collect();
     Grid::product(lengths.iter().map(axis).collect()).unwrap()
+}
+
+#[test]
+fn a_result_buffer_serves_calls_of_any_size_and_keeps_nothing_from_a_failed_one() {
+    // The largest call has more ranges than a device takes at once.
+    let calls = [(3, 700), (30, 0), (30, 350_000), (5, 1)];
+    for engine in back_ends() {
+        for (mut buffer, is_pinned) in
+            [(ResultBuffer::new(), false), (ResultBuffer::pinned(), true)]
+        {
+            for (width, count) in calls {
+                let case = Case::new(Kind::Poisson, 9, width);
+                let mut points = scattered(count, width);
+                engine.evaluate_into(&case.model, &points, &mut buffer).unwrap();
+                assert_eq!(buffer.is_pinned(), is_pinned && !engine.devices().is_empty());
+                let whole = engine.evaluate(&case.model, &points).unwrap();
+                assert_eq!(buffer.gradients().shape(), (count, width));
+                assert!((buffer.values() - whole.values()).iter().all(|gap| gap.abs() < 1e-9));
+                assert!(
+                    (buffer.gradients() - whole.gradients()).iter().all(|gap| gap.abs() < 1e-9)
+                );
+                if count > 0 {
+                    case.assert_right(&whole, |j| points.row(j).transpose());
+                    points[(count - 1, 2)] = f64::NAN;
+                    let error =
+                        engine.evaluate_into(&case.model, &points, &mut buffer).unwrap_err();
+                    assert_eq!((error.argument(), error.row()), (Some("points"), Some(count - 1)));
+                    assert!(buffer.values().is_empty() && buffer.gradients().is_empty());
+                }
+            }
+        }
+    }
 }
 
 fn is_same(a: &Evaluation, b: &Evaluation) -> bool {

@@ -189,7 +189,10 @@ impl PreparedModel {
             Method::Chains => envelope_rt::Method::Chains,
             _ => envelope_rt::Method::Auto,
         };
-        let mut sampler = Sampler::new(options.draws as usize).seed(seed).method(method);
+        let mut sampler = Sampler::new(options.draws as usize)
+            .seed(seed)
+            .time_devices(options.seed.is_none())
+            .method(method);
         if let Some(budget) = options.budget {
             sampler = sampler.budget(budget);
         }

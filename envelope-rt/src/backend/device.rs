@@ -14,6 +14,11 @@ use nalgebra::DMatrix;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+/// Numbers in the host's memory, whoever allocated them.
+pub trait HostMemory: AsRef<[f64]> + AsMut<[f64]> + Send + Sync {}
+
+impl<T: AsRef<[f64]> + AsMut<[f64]> + Send + Sync> HostMemory for T {}
+
 /// A place where work runs. Threads share it.
 ///
 /// A new back end needs only the methods without a default. It reports whatever it cannot do, and any
@@ -71,6 +76,11 @@ pub trait Device: Send + Sync + UnwindSafe + RefUnwindSafe {
         _runs: usize,
     ) -> Result<Timing, Error> {
         Err(self.cannot("keep points between runs"))
+    }
+
+    /// Host memory for this many numbers, into which it can write results directly, if it can get any.
+    fn pinned(&self, _numbers: usize) -> Option<Box<dyn HostMemory>> {
+        None
     }
 
     /// What its driver says of it, if it has one.

@@ -12,7 +12,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// The indices of the devices that built a trial kernel and gave the CPU's answers.
+    /// The indices of the devices that built a trial kernel in double precision and gave the CPU's answers.
     pub fn working_devices(&self) -> &[usize] {
         &self.working_devices
     }

@@ -1,5 +1,6 @@
 //! What users are told about back ends and devices.
 
+use super::settings::Instruction;
 use crate::Precision;
 use std::fmt;
 
@@ -37,7 +38,8 @@ pub struct DeviceInfo {
     pub(super) driver: String,
     pub(super) versions: String,
     pub(super) has_doubles: bool,
-    pub(super) has_tensor_cores: bool,
+    /// The instruction of its f64 tensor cores, if it has any.
+    pub(super) instruction: Option<Instruction>,
     /// Whether it predates OpenCL 1.2.
     pub(super) is_outdated: bool,
     pub(super) is_gpu: bool,
@@ -86,6 +88,10 @@ impl DeviceInfo {
     /// The most that it allocates at once, in bytes.
     pub fn largest_buffer(&self) -> u64 {
         self.largest_buffer
+    }
+
+    pub(crate) fn has_tensor_cores(&self) -> bool {
+        self.instruction.is_some()
     }
 
     /// Returns the reason why the device cannot be used in this precision, if there is one.

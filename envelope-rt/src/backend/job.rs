@@ -7,19 +7,25 @@ use super::results::Order;
 use crate::{Error, Model};
 use std::time::{Duration, Instant};
 
-/// What to evaluate. The points have been checked: they are finite, and have the model's width.
+/// What to evaluate. The points have the model's width.
 #[derive(Clone, Copy)]
 pub struct JobRequest<'a> {
     pub model: &'a Model,
     pub source: Source<'a>,
     pub order: Order,
+    /// Whether all the points are known to be finite. If not, each range is checked when its turn comes.
+    pub is_checked: bool,
 }
 
 impl<'a> JobRequest<'a> {
-    /// Checks the points against the model.
     pub fn new(model: &'a Model, Points(source): Points<'a>, order: Order) -> Result<Self, Error> {
-        source.check(model.coefficients)?;
-        Ok(JobRequest { model, source, order })
+        source.require_width(model.coefficients)?;
+        Ok(JobRequest { model, source, order, is_checked: false })
+    }
+
+    /// Checks all the points now.
+    pub fn checked(self) -> Result<Self, Error> {
+        self.source.require_finite().map(|()| JobRequest { is_checked: true, ..self })
     }
 
     /// The number of [results](super::results) for each point.
@@ -42,6 +48,11 @@ pub trait Job: Send {
         columns: &mut [&mut [f64]],
         monitor: &Monitor,
     ) -> Result<bool, Error>;
+
+    /// Whether `run` itself refuses points that are not finite. Otherwise it never sees any.
+    fn checks_points(&self) -> bool {
+        false
+    }
 }
 
 /// When a first run ended, and the times of the runs after it.

@@ -24,7 +24,7 @@ mod regularity;
 pub mod results;
 mod settings;
 
-pub use device::{Device, Host};
+pub use device::{Device, Host, HostMemory};
 pub use diagnosis::Diagnosis;
 pub use element::{Element, Number, Real, Sealed};
 pub use info::{Backend, DeviceInfo};
@@ -34,4 +34,4 @@ pub use pace::{GRAIN, Pace};
 pub use points::{Grid, Points};
 pub(crate) use points::{Source, Split};
 pub use regularity::Regularity;
-pub use settings::{Products, Selector, Settings};
+pub use settings::{Instruction, Products, Selector, Settings};

@@ -1,6 +1,6 @@
 //! Where to evaluate: given points, or a grid whose points are never stored.
 
-use crate::error::require_finite;
+use crate::error::{are_finite, require_finite};
 use crate::{Error, ErrorKind};
 use nalgebra::{DMatrix, DVector};
 
@@ -124,8 +124,8 @@ impl Source<'_> {
         }
     }
 
-    /// Checks that the points are finite, and suit a model of this width.
-    pub fn check(self, coefficients: usize) -> Result<(), Error> {
+    /// Checks that the points suit a model of this width.
+    pub fn require_width(self, coefficients: usize) -> Result<(), Error> {
         let (width, unit) = match self {
             Source::Matrix(matrix) => (matrix.ncols(), "columns"),
             Source::Grid(grid) => (grid.axes.len(), "axes"),
@@ -136,9 +136,19 @@ impl Source<'_> {
                 format!("has {width} {unit}, but the model has {coefficients} coefficients"),
             ));
         }
-        if let Source::Matrix(matrix) = self {
-            require_finite("points", matrix.as_slice(), matrix.nrows())?;
-        }
         Ok(())
+    }
+
+    pub fn require_finite(self) -> Result<(), Error> {
+        let Source::Matrix(matrix) = self else { return Ok(()) };
+        require_finite("points", matrix.as_slice(), matrix.nrows())
+    }
+
+    /// Reads only these points, unless one of them is at fault.
+    pub fn require_finite_from(self, first: u64, count: usize) -> Result<(), Error> {
+        let Source::Matrix(matrix) = self else { return Ok(()) };
+        let mut columns = matrix.as_slice().chunks_exact(matrix.nrows());
+        let is_sound = columns.all(|column| are_finite(&column[first as usize..][..count]));
+        if is_sound { Ok(()) } else { self.require_finite() }
     }
 }

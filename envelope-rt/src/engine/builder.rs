@@ -1,7 +1,7 @@
 //! Makes engines. This is the only file of the engine that names the back ends.
 
 use super::handle::Engine;
-use crate::backend::{Device, Host, Products, Selector, Settings, cpu, opencl};
+use crate::backend::{Device, Host, Instruction, Products, Selector, Settings, cpu, opencl};
 use crate::{Error, ErrorKind, Precision};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -119,7 +119,8 @@ impl EngineBuilder {
         EngineBuilder { settings: Settings { precision, ..self.settings }, ..self }
     }
 
-    /// Whether a GPU's f64 tensor cores may be used. By default they are, on NVIDIA's Hopper generation.
+    /// Whether a GPU's f64 tensor cores may be used. By default they are, on NVIDIA's compute
+    /// capabilities 8.0, 9.0 and 10.0.
     pub fn tensor_cores(self, may_be_used: bool) -> Self {
         self.products((!may_be_used).then_some(Products::Portable))
     }
@@ -222,6 +223,12 @@ impl EngineBuilder {
 #[doc(hidden)]
 pub fn emulating_tensor_cores(builder: EngineBuilder) -> EngineBuilder {
     builder.products(Some(Products::Emulated))
+}
+
+/// Runs the tensor kernel with the A100's instruction, which later cards have too.
+#[doc(hidden)]
+pub fn with_older_instruction(builder: EngineBuilder) -> EngineBuilder {
+    builder.products(Some(Products::TensorCores(Instruction::M8n8k4)))
 }
 
 /// One engine for each instruction set that this CPU has.

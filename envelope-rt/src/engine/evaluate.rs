@@ -11,6 +11,10 @@ use crate::backend::results::{Order, settle_one};
 use crate::{Error, Model, Points};
 use std::ops::ControlFlow;
 
+/// A device checks the points while it copies them, if the job has at most this many multiply-adds. A longer job is
+/// checked first, so that a bad point is refused quickly.
+const BRIEF_WORK: f64 = 3e11;
+
 impl Engine {
     /// `f` and its gradient at each of the [`Points`].
     ///
@@ -134,7 +138,8 @@ impl Engine {
         points: Points,
         each: &mut dyn FnMut(u64, &Evaluation) -> ControlFlow<()>,
     ) -> Result<Report, Error> {
-        let request = JobRequest::new(model, points, Order::First)?;
+        // No chunk may reach the caller of a job that will be refused.
+        let request = JobRequest::new(model, points, Order::First)?.checked()?;
         self.run(request, &mut Chunks::new(model.coefficients, each))
     }
 
@@ -144,7 +149,11 @@ impl Engine {
         Ok((output, report))
     }
 
-    fn run(&self, request: JobRequest, sink: &mut dyn Sink) -> Result<Report, Error> {
+    pub(super) fn run(
+        &self,
+        mut request: JobRequest,
+        sink: &mut dyn Sink,
+    ) -> Result<Report, Error> {
         let count = request.source.count();
         let mut placement = Placement::new(self);
         if request.order == Order::Second {
@@ -152,6 +161,10 @@ impl Engine {
         }
         placement.admit(request.model)?;
         placement.keep_if_small(request.model, count as f64);
+        let work = count as f64 * request.model.work_per_point() as f64;
+        if !request.is_checked && (placement.is_on_host() || work > BRIEF_WORK) {
+            request = request.checked()?;
+        }
         Schedule::new(request, count, sink, &self.monitor()).run(&mut placement)
     }
 }

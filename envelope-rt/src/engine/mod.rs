@@ -9,6 +9,7 @@ mod kernel;
 mod parameters;
 mod placement;
 mod report;
+mod result_buffer;
 mod schedule;
 mod sinks;
 #[cfg(test)]
@@ -16,11 +17,12 @@ mod tests;
 mod timing;
 
 pub use arrays::{Array, Batch, BatchHessians, Solved};
-pub use builder::{EngineBuilder, cpu_engines, emulating_tensor_cores};
+pub use builder::{EngineBuilder, cpu_engines, emulating_tensor_cores, with_older_instruction};
 pub use evaluation::{Evaluation, Hessians, ParameterDerivatives};
 pub use handle::Engine;
 pub use kernel::{Arguments, Kernel, KernelRun, Program, program};
 pub use placement::{Failures, Placement};
 pub use report::Report;
+pub use result_buffer::ResultBuffer;
 pub use schedule::race;
 pub use timing::{time_resident, time_resident_hessians};

@@ -2,7 +2,7 @@
 
 use super::handle::{Engine, names};
 use super::report::Report;
-use crate::backend::{Backend, Device, Host};
+use crate::backend::{Backend, Device, DeviceInfo, Host};
 use crate::{Error, ErrorKind, Model, Precision};
 use std::sync::Arc;
 
@@ -181,6 +181,13 @@ impl Placement {
     /// Whether the job has somewhere else to go, and the engine allows that.
     pub fn may_move(&self) -> bool {
         self.falls_back && !self.is_on_host()
+    }
+
+    /// Whether the job may move, and the host might do it faster. No CPU outruns f64 tensor cores.
+    pub fn may_be_slow(&self) -> bool {
+        let is_fast =
+            |device: &Arc<dyn Device>| device.info().is_some_and(DeviceInfo::has_tensor_cores);
+        self.may_move() && !self.devices.iter().any(is_fast)
     }
 
     /// Whether a device has failed during this job.

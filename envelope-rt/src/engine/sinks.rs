@@ -19,6 +19,17 @@ pub trait Sink {
     }
 }
 
+/// Makes the error for results that do not fit, from the memory that they need.
+pub fn too_large(count: u64) -> impl Fn(String) -> Error + Copy {
+    move |needed| {
+        let message = format!(
+            "the result for {count} `points` needs {needed}: evaluate them in parts, as \
+             `Engine::evaluate_in_chunks` does"
+        );
+        Error::new(ErrorKind::TooLarge, message).about("points", None)
+    }
+}
+
 /// A whole job's results, as column-major matrices.
 pub struct Output {
     gradients: Vec<f64>,
@@ -31,13 +42,7 @@ impl Output {
     pub fn new(request: JobRequest) -> Result<Self, Error> {
         let count = request.source.count();
         let coefficients = request.model.coefficients;
-        let refusal = |needed| {
-            let message = format!(
-                "the result for {count} `points` needs {needed}: evaluate them in parts, as \
-                 `Engine::evaluate_in_chunks` does"
-            );
-            Error::new(ErrorKind::TooLarge, message).about("points", None)
-        };
+        let refusal = too_large(count);
         memory::check(count, request.width()).map_err(refusal)?;
         let zeros = |width| memory::zeros(count, width).map_err(refusal);
         let triangles = zeros(request.width() - coefficients - 1)?;

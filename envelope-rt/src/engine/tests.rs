@@ -48,7 +48,7 @@ impl Job for ToyJob<'_> {
         columns: &mut [&mut [f64]],
         monitor: &Monitor,
     ) -> Result<bool, Error> {
-        let ToyJob(toy, JobRequest { model, source, order }) = self;
+        let ToyJob(toy, JobRequest { model, source, order, .. }) = self;
         if toy.rounds_left.fetch_sub(1, Relaxed) <= 0 {
             columns.iter_mut().for_each(|column| column.fill(1.0));
             return Err(Error::new(ErrorKind::Device, format!("{} broke", toy.name)));

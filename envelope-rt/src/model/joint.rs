@@ -35,6 +35,8 @@ struct ParameterPredictor {
     /// Its position among the data's predictors, unless the parameter is fixed.
     design: Option<usize>,
     coefficients: Range<usize>,
+    /// Whether it is the same in every row.
+    is_uniform: bool,
     /// The predictor that gives the value that the family was made with.
     at_value: f64,
 }
@@ -102,8 +104,13 @@ impl Joint {
                 let problem = format!("is {value:?}, which its link {} cannot give", link.name());
                 return Err(Error::invalid(param.name, problem));
             }
+            let is_constant = |column: &[f64]| column.iter().all(|&entry| entry == column[0]);
+            let is_uniform = design.is_none_or(|index| {
+                joint.data.predictors[index].1.as_slice().chunks(rows.max(1)).all(is_constant)
+            });
             joint.parameters.push(ParameterPredictor {
                 design,
+                is_uniform,
                 coefficients: next..next + width,
                 at_value,
             });
@@ -144,6 +151,12 @@ impl Joint {
     /// The names of the free parameters.
     pub fn free(&self) -> impl Iterator<Item = &str> {
         self.parameters.iter().filter_map(|own| Some(self.data.predictors[own.design?].0.as_str()))
+    }
+
+    /// For each predictor, whether it is the same in every row.
+    pub fn uniform(&self) -> impl Iterator<Item = bool> {
+        std::iter::repeat_n(false, self.eta_predictors())
+            .chain(self.parameters.iter().map(|own| own.is_uniform))
     }
 
     /// Where the search for the mode would like each predictor to start.

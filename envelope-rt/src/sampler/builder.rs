@@ -37,6 +37,7 @@ pub struct Sampler {
     draws: usize,
     method: Method,
     seed: Option<u64>,
+    may_race: Option<bool>,
     tangents: TangentSetting,
     budget: Option<u64>,
     dispersion: Option<DispersionPrior>,
@@ -53,6 +54,7 @@ impl Sampler {
             draws,
             method: Method::Exact,
             seed: None,
+            may_race: None,
             tangents,
             budget: None,
             dispersion: None,
@@ -70,6 +72,12 @@ impl Sampler {
     /// picks a fresh one, which [`Posterior::seed`] tells.
     pub fn seed(self, seed: u64) -> Self {
         Sampler { seed: Some(seed), ..self }
+    }
+
+    /// Whether a large job first times the engine's device against the CPU, and takes the faster. By default it
+    /// does unless there is a [`seed`](Self::seed), since the two give different draws from one seed.
+    pub fn time_devices(self, is_timed: bool) -> Self {
+        Sampler { may_race: Some(is_timed), ..self }
     }
 
     /// Gives every axis this many tangents, from 1 to 256, rather than the cheapest mix. The classic
@@ -176,8 +184,8 @@ impl Sampler {
             placement.keep_if_small(model, work as f64);
         }
         let start = start.ok_or_else(|| budget.refusal(&cost))?;
-        // The back ends differ in the last digits, so no timing may choose between them under a seed.
-        if self.seed.is_none() && placement.may_move() && engine.hooks.wants_pilot(model, work) {
+        let may_race = self.may_race.unwrap_or(self.seed.is_none());
+        if may_race && placement.may_be_slow() && engine.hooks.wants_pilot(model, work) {
             race(&mut placement, monitor, model, &request.fit()?.frame.centre, work)?;
         }
         let weighing = if cost.method() == Method::Grid { cost.cells() as u64 } else { 0 };

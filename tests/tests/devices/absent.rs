@@ -63,6 +63,8 @@ fn no_double_precision() {
         in_child("", &[("OCL_ICD_VENDORS", RUSTICL), ("RUSTICL_ENABLE", "llvmpipe")], || {
             assert!(!has_opencl() && devices().len() == 1 && !devices()[0].has_fp64());
             assert_absent("double precision", "has no double precision");
+            let diagnosis = envelope_rt::diagnose().to_string();
+            assert!(diagnosis.contains("in single precision: agrees with the CPU"), "{diagnosis}");
             let engine = envelope_tests::single::engine().unwrap();
             assert!(!engine.devices()[0].has_fp64());
             envelope_tests::single::check_all(&engine);

@@ -269,7 +269,11 @@ fn a_device_that_is_slower_than_the_cpu_gives_the_job_up() {
         let out = Engine::auto().evaluate(&problem.model, &grid).unwrap();
         assert_right(&problem, &out, 2000, on_grid(&grid));
         let posterior = Sampler::new(120_000).run(&Engine::auto(), &problem.model).unwrap();
-        for report in [out.report(), posterior.report()] {
+        let seeded = Sampler::new(120_000).seed(1).time_devices(true);
+        let seeded = seeded.run(&Engine::auto(), &problem.model).unwrap();
+        let single = Engine::builder().precision(envelope_rt::Precision::Single).build().unwrap();
+        let single = single.evaluate(&problem.model, &grid).unwrap();
+        for report in [out.report(), posterior.report(), seeded.report(), single.report()] {
             assert!(
                 report.reason().contains("times as long") && report.device_points() > 0,
                 "{report}"

@@ -1,17 +1,19 @@
 //! Every call into the OpenCL library, all within version 1.2. Nothing here panics, even on a lost device.
 
 use super::handle::Handle;
-use crate::backend::{DeviceInfo, Number};
+use crate::backend::{DeviceInfo, Instruction, Number};
+use crate::threads::lock;
 use opencl3::command_queue::CommandQueue;
 use opencl3::device::*;
 use opencl3::error_codes::{ClError, DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::memory::{self, Buffer, ClMem};
-use opencl3::types::CL_BLOCKING;
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use opencl3::{context, event, kernel, platform, program};
 use std::ffi::CString;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use opencl3::device::Device as DeviceId;
 
@@ -25,10 +27,8 @@ pub type RawProgram = Handle<program::Program>;
 /// The two queries of a platform that we make. opencl3 does not export their codes.
 const PLATFORM_VERSION: u32 = 0x0901;
 const PLATFORM_NAME: u32 = 0x0902;
-/// The query of `cl_nv_device_attribute_query` for a device's major compute capability.
-const NVIDIA_GENERATION: u32 = 0x4000;
-/// The one generation whose f64 tensor cores the kernel was tested and timed on.
-const HOPPER: u64 = 9;
+/// The queries of `cl_nv_device_attribute_query` for the two parts of a device's compute capability.
+const NVIDIA_CAPABILITY: [u32; 2] = [0x4000, 0x4001];
 
 pub struct Platform {
     pub name: String,
@@ -97,6 +97,10 @@ fn describe(id: DeviceId, platform: &Platform) -> DriverResult<DeviceInfo> {
     let version = text(&ask(CL_DEVICE_VERSION)?);
     let extensions = text(&ask(CL_DEVICE_EXTENSIONS)?);
     let has = |extension| extensions.split_whitespace().any(|name| name == extension);
+    let instruction = || {
+        let [major, minor] = NVIDIA_CAPABILITY.map(|key| number(&ask(key).unwrap_or_default()));
+        Instruction::for_capability(major, minor)
+    };
     Ok(DeviceInfo {
         is_outdated: ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old)),
         index: 0,
@@ -105,8 +109,7 @@ fn describe(id: DeviceId, platform: &Platform) -> DriverResult<DeviceInfo> {
         driver: text(&ask(CL_DRIVER_VERSION)?),
         versions: format!("{}; {version}", platform.version),
         has_doubles: has("cl_khr_fp64"),
-        has_tensor_cores: has("cl_nv_device_attribute_query")
-            && number(&ask(NVIDIA_GENERATION).unwrap_or_default()) == HOPPER,
+        instruction: has("cl_nv_device_attribute_query").then(instruction).flatten(),
         is_gpu: number(&ask(CL_DEVICE_TYPE)?) & CL_DEVICE_TYPE_GPU != 0,
         has_own_memory: number(&ask(CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or_default()) == 0,
         compute_units: number(&ask(CL_DEVICE_MAX_COMPUTE_UNITS)?),
@@ -130,9 +133,16 @@ pub struct WorkItems {
     pub group: usize,
 }
 
-/// One device's context, with one queue whose commands run in order.
+/// Commands run in order within a queue, and may overlap those of another.
+pub struct Queue(Handle<CommandQueue>);
+
+/// The addresses of a context's pinned memory.
+type PinnedRanges = Arc<Mutex<Vec<Range<usize>>>>;
+
+/// One device's context, with the queue that all its kernels take.
 pub struct Context {
-    queue: Arc<Handle<CommandQueue>>,
+    pub queue: Arc<Queue>,
+    pinned: PinnedRanges,
     context: Handle<context::Context>,
     device: DeviceId,
 }
@@ -142,7 +152,8 @@ pub struct Pinned {
     start: *mut f64,
     length: usize,
     buffer: RawBuffer,
-    queue: Arc<Handle<CommandQueue>>,
+    queue: Arc<Queue>,
+    ranges: PinnedRanges,
 }
 
 // SAFETY: a `Pinned` owns the mapped numbers as a `Vec` would.
@@ -150,13 +161,15 @@ unsafe impl Send for Pinned {}
 // SAFETY: a shared reference can only read the mapped numbers, as with a `Vec`.
 unsafe impl Sync for Pinned {}
 
-impl Pinned {
-    pub fn numbers(&self) -> &[f64] {
+impl AsRef<[f64]> for Pinned {
+    fn as_ref(&self) -> &[f64] {
         // SAFETY: `pin` mapped and cleared this many, and they stay mapped until the drop.
         unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
+}
 
-    pub fn numbers_mut(&mut self) -> &mut [f64] {
+impl AsMut<[f64]> for Pinned {
+    fn as_mut(&mut self) -> &mut [f64] {
         // SAFETY: the numbers stay mapped until the drop, and `&mut self` makes this the only slice of
         // them.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.length) }
@@ -167,8 +180,9 @@ impl Drop for Pinned {
     fn drop(&mut self) {
         let buffer = self.buffer.get();
         let start = self.start.cast();
+        lock(&self.ranges).retain(|range| range.start != self.start.addr());
         // SAFETY: the pointer came from mapping this buffer, and no slice of it outlives `self`.
-        finish(unsafe { self.queue.enqueue_unmap_mem_object(buffer, start, &[]) }).ok();
+        finish(unsafe { self.queue.0.enqueue_unmap_mem_object(buffer, start, &[]) }).ok();
     }
 }
 
@@ -191,11 +205,60 @@ pub fn binary(program: &RawProgram) -> Option<Vec<u8>> {
     program.get_binaries().ok()?.into_iter().find(|binary| !binary.is_empty())
 }
 
+impl Queue {
+    fn new(context: &context::Context) -> DriverResult<Self> {
+        named(CommandQueue::create_default(context, 0)).map(Handle::new).map(Queue)
+    }
+
+    pub fn write(&self, buffer: &RawBuffer, offset: usize, source: &[u8]) -> DriverResult<()> {
+        // SAFETY: the call blocks, so `source` outlives the copy, and the driver checks the bounds.
+        finish(unsafe {
+            self.0.enqueue_write_buffer(&mut alias(buffer), CL_BLOCKING, offset, source, &[])
+        })
+    }
+
+    /// Fills the targets in turn from the buffer's bytes, which start at `offset`.
+    pub fn read(
+        &self,
+        buffer: &RawBuffer,
+        mut offset: usize,
+        targets: Vec<&mut [u8]>,
+    ) -> DriverResult<()> {
+        let start = |target: &mut [u8]| {
+            offset += target.len();
+            // SAFETY: every copy is waited for below, while its target is still borrowed, and the driver checks
+            // the bounds.
+            named(unsafe {
+                self.0.enqueue_read_buffer(
+                    buffer,
+                    CL_NON_BLOCKING,
+                    offset - target.len(),
+                    target,
+                    &[],
+                )
+            })
+            .map(Handle::new)
+        };
+        let started: Vec<_> = targets.into_iter().map(start).collect();
+        let outcomes: Vec<_> = started.into_iter().rev().map(|event| wait(&event?)).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
 impl Context {
     pub fn new(device: DeviceId) -> DriverResult<Self> {
         let context = Handle::new(named(context::Context::from_device(&device))?);
-        let queue = Handle::new(named(CommandQueue::create_default(&context, 0))?);
-        Ok(Context { queue: Arc::new(queue), context, device })
+        let queue = Arc::new(Queue::new(&context)?);
+        Ok(Context { queue, pinned: Arc::default(), context, device })
+    }
+
+    pub fn further_queue(&self) -> DriverResult<Queue> {
+        Queue::new(&self.context)
+    }
+
+    /// Whether these numbers lie in memory that it has pinned.
+    pub fn has_pinned(&self, numbers: &[f64]) -> bool {
+        lock(&self.pinned).iter().any(|range| range.contains(&numbers.as_ptr().addr()))
     }
 
     fn create(&self, flags: memory::cl_mem_flags, bytes: usize) -> DriverResult<RawBuffer> {
@@ -215,7 +278,7 @@ impl Context {
         let mut start = ptr::null_mut();
         // SAFETY: the call blocks, and maps just the buffer's size.
         finish(unsafe {
-            self.queue.enqueue_map_buffer(&buffer, CL_BLOCKING, access, 0, bytes, &mut start, &[])
+            self.queue.0.enqueue_map_buffer(&buffer, CL_BLOCKING, access, 0, bytes, &mut start, &[])
         })?;
         let start = start.cast::<f64>();
         if start.is_null() || !start.is_aligned() {
@@ -223,26 +286,17 @@ impl Context {
         }
         // SAFETY: that many numbers are mapped for writing.
         unsafe { start.write_bytes(0, length) };
-        Ok(Pinned { start, length, buffer, queue: self.queue.clone() })
-    }
-
-    pub fn write(&self, buffer: &RawBuffer, offset: usize, source: &[u8]) -> DriverResult<()> {
-        // SAFETY: the call blocks, so `source` outlives the copy, and the driver checks the bounds.
-        finish(unsafe {
-            self.queue.enqueue_write_buffer(&mut alias(buffer), CL_BLOCKING, offset, source, &[])
-        })
-    }
-
-    pub fn read(&self, buffer: &RawBuffer, offset: usize, target: &mut [u8]) -> DriverResult<()> {
-        // SAFETY: the call blocks, so `target` outlives the copy, and the driver checks the bounds.
-        finish(unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, offset, target, &[]) })
+        lock(&self.pinned).push(start.addr()..start.addr() + bytes);
+        Ok(Pinned { start, length, buffer, queue: self.queue.clone(), ranges: self.pinned.clone() })
     }
 
     /// Starts to repeat a word over the buffer's first bytes, which must be whole words.
     pub fn fill(&self, buffer: &RawBuffer, word: u64, bytes: usize) -> DriverResult<RawEvent> {
         // SAFETY: the driver copies the word during the call, and checks the bounds.
-        named(unsafe { self.queue.enqueue_fill_buffer(&mut alias(buffer), &[word], 0, bytes, &[]) })
-            .map(Handle::new)
+        named(unsafe {
+            self.queue.0.enqueue_fill_buffer(&mut alias(buffer), &[word], 0, bytes, &[])
+        })
+        .map(Handle::new)
     }
 
     pub fn build(&self, source: &str, options: &str) -> DriverResult<RawProgram> {
@@ -313,7 +367,7 @@ impl Context {
         }
         // SAFETY: the sizes are one-dimensional and outlive the call, and the caller vouches for the rest.
         named(unsafe {
-            self.queue.enqueue_nd_range_kernel(kernel.get(), 1, &first, &count, &group, &[])
+            self.queue.0.enqueue_nd_range_kernel(kernel.get(), 1, &first, &count, &group, &[])
         })
         .map(Handle::new)
     }

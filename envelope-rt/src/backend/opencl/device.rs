@@ -77,20 +77,21 @@ impl OpenClDevice {
         }
         let runner = self.runner()?;
         let info = self.properties();
-        let probe = || match info.has_tensor_cores.then(|| probe::tensor_cores(runner)) {
-            Some(Ok(true)) => Products::TensorCores,
-            Some(outcome) => {
-                let cause = outcome
-                    .map_or_else(|error| error.to_string(), |_| "a wrong product".to_owned());
-                log::warn!(
-                    "not using the tensor cores of {}, because of their probe: {cause}",
-                    info.name
-                );
-                Products::Portable
-            }
-            None => Products::Portable,
-        };
-        Ok(*self.products.get_or_init(|| self.settings.products.unwrap_or_else(probe)))
+        let offered = info.instruction.map_or(Products::Portable, Products::TensorCores);
+        let wanted = self.settings.products.unwrap_or(offered);
+        let Products::TensorCores(instruction) = wanted else { return Ok(wanted) };
+        Ok(*self.products.get_or_init(|| {
+            let cause = match probe::tensor_cores(runner, instruction) {
+                Ok(true) => return wanted,
+                Ok(false) => "a wrong product".to_owned(),
+                Err(error) => error.to_string(),
+            };
+            log::warn!(
+                "not using the tensor cores of {}, because of their probe: {cause}",
+                info.name
+            );
+            Products::Portable
+        }))
     }
 
     /// How many numbers the largest buffer of a chunk may hold. A job has a few of that size.
@@ -138,7 +139,10 @@ impl OpenClDevice {
         if let Some(joint) = &model.joint {
             let extent = |own: &Range<usize>| format!("{},{}", own.start, own.end);
             let extents = Vec::from_iter(model.records.extents.iter().map(extent)).join(",");
-            options += &format!(" -D RIVALS={} -D EXTENTS={extents}", joint.rivals());
+            let flag = |is_uniform| if is_uniform && !self.is_single() { "1" } else { "0" };
+            let uniform = Vec::from_iter(joint.uniform().map(flag)).join(",");
+            let rivals = joint.rivals();
+            options += &format!(" -D RIVALS={rivals} -D EXTENTS={extents} -D UNIFORM={uniform}");
         }
         if self.is_single() {
             // A subnormal has few digits. Flushing it to 0 leads to a result that the CPU recomputes.

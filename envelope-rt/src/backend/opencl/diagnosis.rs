@@ -6,7 +6,7 @@ use super::discovery::{self, Found};
 use super::job::OpenClJob;
 use super::{cache, probe};
 use crate::backend::results::Order;
-use crate::backend::{Diagnosis, Host, Job, JobRequest, Monitor, Products, Settings, Source};
+use crate::backend::{Diagnosis, Host, Job, JobRequest, Monitor, Products, Settings};
 use crate::{Error, Model, Precision};
 use nalgebra::DMatrix;
 use std::sync::Arc;
@@ -53,10 +53,13 @@ impl Diagnosis {
         let name = &found.1.name;
         self.findings.push(format!("  Device {info}"));
         if let Some(flaw) = info.flaw(Precision::Double) {
-            let single = match info.flaw(Precision::Single) {
-                None => " It can evaluate models with `Precision::Single`.",
-                Some(_) => "",
+            let works = info.flaw(Precision::Single).is_none() && {
+                let settings = Settings { precision: Precision::Single, ..Settings::default() };
+                let device = Arc::new(OpenClDevice::new(found, settings, host.clone()));
+                self.note_trial("trial kernel in single precision", run_trial(&device, trial))
             };
+            let single =
+                if works { " It can evaluate models with `Precision::Single`." } else { "" };
             return self.advice.push(format!(
                 "{name} {flaw}, so it is not used. Its vendor's own driver, or a newer one, may do \
                  better; otherwise use the CPU.{single}"
@@ -75,29 +78,33 @@ impl Diagnosis {
                     .push(format!("    {function}: off by at most {error} ulp, so {used} is used"));
             }
         }
-        if info.has_tensor_cores
+        if info.has_tensor_cores()
             && let Ok(products) = device.products()
         {
-            let outcome = if products == Products::TensorCores {
+            let outcome = if products != Products::Portable {
                 "passed their probe, and are used"
             } else {
                 "failed their probe, and are not used"
             };
             self.findings.push(format!("    tensor cores: {outcome}"));
         }
-        match device.probes().and_then(|_| run_trial(&device, trial)) {
-            Ok(()) => {
-                self.findings.push("    trial kernel: agrees with the CPU".to_owned());
-                self.working_devices.push(info.index);
-            }
-            Err(failure) => {
-                self.findings.push(format!("    trial kernel: {failure}"));
-                self.advice.push(format!(
-                    "{name} failed its trial. Close other programs that use it, then update or reinstall \
-                     its driver. ENVELOPE_DEVICE=cpu avoids it meanwhile."
-                ));
-            }
+        if self.note_trial("trial kernel", device.probes().and_then(|_| run_trial(&device, trial)))
+        {
+            self.working_devices.push(info.index);
+        } else {
+            self.advice.push(format!(
+                "{name} failed its trial. Close other programs that use it, then update or reinstall \
+                 its driver. ENVELOPE_DEVICE=cpu avoids it meanwhile."
+            ));
         }
+    }
+
+    /// Adds a trial's outcome to the findings, and returns whether it passed.
+    fn note_trial(&mut self, name: &str, outcome: Result<(), Error>) -> bool {
+        let finding =
+            outcome.as_ref().map_or_else(Error::to_string, |()| "agrees with the CPU".to_owned());
+        self.findings.push(format!("    {name}: {finding}"));
+        outcome.is_ok()
     }
 
     /// These variables steer the search for the loader and the drivers.
@@ -143,7 +150,7 @@ fn advice_for(absence: Absence) -> &'static str {
 fn run_trial(device: &Arc<OpenClDevice>, model: &Model) -> Result<(), Error> {
     const POINTS: usize = 16;
     let points = DMatrix::from_fn(POINTS, 2, |j, k| (j as f64 - 7.3) * (k as f64 - 0.4));
-    let request = JobRequest { model, source: Source::Matrix(&points), order: Order::First };
+    let request = JobRequest::new(model, (&points).into(), Order::First)?;
     let mut results = [0.0; 3 * POINTS];
     let mut columns: Vec<_> = results.chunks_mut(POINTS).collect();
     // A job checks its own results against the host's.

@@ -92,7 +92,7 @@ mod tests {
                 versions: String::new(),
                 has_doubles,
                 is_outdated: false,
-                has_tensor_cores: false,
+                instruction: None,
                 is_gpu,
                 has_own_memory,
                 compute_units: if has_own_memory { 20 } else { 96 },

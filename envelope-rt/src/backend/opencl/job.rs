@@ -4,15 +4,17 @@ use super::device::OpenClDevice;
 use super::evaluator::{Evaluator, Input, Outputs, Target, Workload};
 use super::launch::Buffer;
 use super::launch::layout::{Coordinates, Results};
-use super::runner::is_unwritten;
+use super::runner::{CHANNELS, Channel, is_unwritten};
 use super::staging::{self, Stage};
 use super::verify;
 use crate::backend::results::Order;
 use crate::backend::{Job, JobRequest, Monitor, Pace, Source, Timing};
+use crate::error::are_finite;
+use crate::threads::{at_once, lock, share_columns};
 use crate::{Error, Model, memory};
 use nalgebra::DMatrix;
-use std::ops::Range;
-use std::sync::Arc;
+use rayon::prelude::*;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 pub struct OpenClJob<'a> {
@@ -24,10 +26,18 @@ pub struct OpenClJob<'a> {
     hessians: Option<Evaluator>,
     /// The number of results for each point.
     width: usize,
-    coordinates: Buffer<Coordinates>,
-    results: Buffer<Results>,
+    /// One for each range that is under way at the same time.
+    buffers: Vec<Buffers>,
+    /// It is held during a launch, since the evaluators have one set of scratch buffers.
+    turn: Mutex<()>,
     /// The number of points that go to the device at a time.
     capacity: usize,
+}
+
+/// One range's points and results on the device.
+struct Buffers {
+    coordinates: Buffer<Coordinates>,
+    results: Buffer<Results>,
 }
 
 impl<'a> OpenClJob<'a> {
@@ -43,11 +53,8 @@ impl<'a> OpenClJob<'a> {
         request: JobRequest<'a>,
         capacity: usize,
     ) -> Result<Self, Error> {
-        let JobRequest { model, source, order } = request;
-        let (grid, given) = match source {
-            Source::Matrix(_) => (None, capacity),
-            Source::Grid(grid) => (Some(grid), 0),
-        };
+        let JobRequest { model, source, order, .. } = request;
+        let grid = if let Source::Grid(grid) = source { Some(grid) } else { None };
         let evaluator = |outputs| {
             let usual_points = capacity as u64;
             Evaluator::new(
@@ -56,8 +63,7 @@ impl<'a> OpenClJob<'a> {
                 Workload { grid, usual_points, most_points: capacity, outputs },
             )
         };
-        let runner = device.runner()?;
-        Ok(OpenClJob {
+        let mut job = OpenClJob {
             device: device.clone(),
             model,
             source,
@@ -65,10 +71,23 @@ impl<'a> OpenClJob<'a> {
             evaluator: evaluator(Outputs::Gradients)?,
             hessians: (order == Order::Second).then(|| evaluator(Outputs::Hessians)).transpose()?,
             width: request.width(),
-            coordinates: runner.buffer(given * model.coefficients)?,
-            results: runner.buffer(capacity * request.width())?,
+            buffers: Vec::new(),
+            turn: Mutex::default(),
             capacity,
-        })
+        };
+        job.make_room(1).map(|()| job)
+    }
+
+    /// Allocates the buffers for this many ranges at once.
+    fn make_room(&mut self, ranges: usize) -> Result<(), Error> {
+        let runner = self.device.runner()?;
+        for _ in self.buffers.len()..ranges {
+            self.buffers.push(Buffers {
+                coordinates: runner.buffer(self.capacity * self.given_width())?,
+                results: runner.buffer(self.capacity * self.width)?,
+            });
+        }
+        Ok(())
     }
 
     /// Times launches over all the points, with inputs and outputs left on the device. Also returns when the
@@ -76,20 +95,17 @@ impl<'a> OpenClJob<'a> {
     pub fn time(&mut self, columns: &mut [&mut [f64]], runs: usize) -> Result<Timing, Error> {
         let count = columns[0].len();
         let monitor = Monitor::default();
-        let coefficients = self.model.coefficients;
-        let mut stage = memory::zeros(count as u64, columns.len())
+        let buffers = &self.buffers[0];
+        let mut stage = memory::zeros(count as u64, self.given_width() + self.width)
             .map_err(|needed| Error::invalid("points", needed))?;
-        staging::load(self.source, 0, &(0..count), &mut stage);
-        self.send(&stage, count)?;
-        self.launch(0, count, &monitor)?;
+        let channel = self.device.runner()?.in_order();
+        let are_finite = self.run_range(channel, buffers, &mut stage, 0, columns, &monitor)?;
         let first = Instant::now();
         let time = |_| {
             let start = Instant::now();
-            self.launch(0, count, &monitor).map(|()| start.elapsed())
+            self.launch(buffers, 0, count, &monitor).map(|()| start.elapsed())
         };
         let times = (0..runs).map(time).collect::<Result<_, _>>()?;
-        self.fetch(&mut stage, count)?;
-        let are_finite = staging::unload(&stage, &(0..count), coefficients, columns);
         self.check(0, columns, are_finite, &monitor).map(|()| (first, times))
     }
 
@@ -98,23 +114,63 @@ impl<'a> OpenClJob<'a> {
         if let Source::Matrix(_) = self.source { self.model.coefficients } else { 0 }
     }
 
-    fn send(&self, stage: &[f64], count: usize) -> Result<(), Error> {
-        assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
+    /// Takes one range to the device and back, and returns whether all its results are finite.
+    fn run_range(
+        &self,
+        channel: Channel,
+        buffers: &Buffers,
+        stage: &mut [f64],
+        first: u64,
+        columns: &mut [&mut [f64]],
+        monitor: &Monitor,
+    ) -> Result<bool, Error> {
         let runner = self.device.runner()?;
-        runner.mark_unwritten(&self.results, count * self.width)?;
-        runner.write(&self.coordinates, 0, &stage[..count * self.given_width()])
+        let count = columns[0].len();
+        let (points, results) = stage.split_at_mut(count * self.given_width());
+        staging::load(self.source, first, count, points)?;
+        channel.write(&buffers.coordinates, 0, points)?;
+        let turn = lock(&self.turn);
+        let mut marking = runner.pending();
+        marking.mark_unwritten(&buffers.results, count * self.width)?;
+        self.launch(buffers, first, count, monitor)?;
+        marking.wait()?;
+        drop(turn);
+
+        // The device has the values before the gradients, and the columns have them after.
+        let is_direct = runner.has_pinned(columns[0]);
+        let (gradients, rest) = columns.split_at_mut(self.model.coefficients);
+        let (values, triangles) = rest.split_at_mut(1);
+        let targets = values.iter_mut().chain(gradients).chain(triangles);
+        if is_direct {
+            channel.read(&buffers.results, 0, targets.map(|column| &mut **column))?;
+            return Ok(columns.par_iter().all(|column| are_finite(column)));
+        }
+        let results = &mut results[..count * self.width];
+        channel.read(&buffers.results, 0, [&mut *results])?;
+        Ok(staging::unload_columns(results, &(0..count), targets))
     }
 
-    fn launch(&self, first: u64, count: usize, monitor: &Monitor) -> Result<(), Error> {
+    fn launch(
+        &self,
+        buffers: &Buffers,
+        first: u64,
+        count: usize,
+        monitor: &Monitor,
+    ) -> Result<(), Error> {
+        assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
         let input = match self.source {
             Source::Matrix(_) => {
-                Input::Given { coordinates: self.coordinates.argument(), first: 0, pitch: count }
+                Input::Given { coordinates: buffers.coordinates.argument(), first: 0, pitch: count }
             }
             Source::Grid(_) => Input::Grid(first),
         };
-        let target =
-            Target { buffer: self.results.argument(), start: 0, point_step: 1, column_step: count };
-        // SAFETY: `send` checked that the points fit both buffers.
+        let target = Target {
+            buffer: buffers.results.argument(),
+            start: 0,
+            point_step: 1,
+            column_step: count,
+        };
+        // SAFETY: the points fit both buffers, and the caller has the turn or is the only thread.
         unsafe {
             self.evaluator.run(self.model, input, count, target, monitor)?;
             let target = Target { start: count * (self.model.coefficients + 1), ..target };
@@ -122,10 +178,6 @@ impl<'a> OpenClJob<'a> {
                 .iter()
                 .try_for_each(|hessians| hessians.run(self.model, input, count, target, monitor))
         }
-    }
-
-    fn fetch(&self, stage: &mut [f64], count: usize) -> Result<(), Error> {
-        self.device.runner()?.read(&self.results, 0, &mut stage[..count * self.width])
     }
 
     fn check(
@@ -196,55 +248,48 @@ impl Job for OpenClJob<'_> {
         self.hessians.as_ref().unwrap_or(&self.evaluator).pace(self.model)
     }
 
-    /// While the device works on one stage, the host empties and refills the other. A stage holds points
-    /// and then results.
+    /// Several threads each take one range after another, so that the copies on the host, those in both
+    /// directions of the bus, and the kernels all overlap.
     fn run(
         &mut self,
         first: u64,
         columns: &mut [&mut [f64]],
         monitor: &Monitor,
     ) -> Result<bool, Error> {
-        let device = &self.device;
-        let source = self.source;
         let count = columns[0].len();
-        let coefficients = self.model.coefficients;
-        let length = count.div_ceil(count.div_ceil(self.capacity));
-        let ranges: Vec<Range<usize>> =
-            (0..count).step_by(length).map(|start| start..count.min(start + length)).collect();
-        let given = length * self.given_width();
-        let stage = || Stage::new(device, given + length * columns.len());
-        let mut busy = stage()?;
-        let mut idle = (ranges.len() > 1).then(stage).transpose()?;
-        let mut are_finite = true;
-        staging::load(source, first, &ranges[0], &mut busy);
-        for (index, range) in ranges.iter().enumerate() {
-            rayon::in_place_scope(|scope| {
-                if let Some((points, results)) = idle.as_mut().map(|idle| idle.split_at_mut(given))
-                {
-                    let unload = || match index.checked_sub(1) {
-                        Some(earlier) => {
-                            are_finite &=
-                                staging::unload(results, &ranges[earlier], coefficients, columns)
-                        }
-                        None => staging::touch_pages(columns),
-                    };
-                    let load = || {
-                        ranges.get(index + 1).map(|next| staging::load(source, first, next, points))
-                    };
-                    scope.spawn(|_| {
-                        rayon::join(unload, load);
-                    });
-                }
-                self.send(&busy, range.len())?;
-                self.launch(first + range.start as u64, range.len(), monitor)?;
-                self.fetch(&mut busy[given..], range.len())
-            })?;
-            if let Some(idle) = idle.as_mut().filter(|_| index + 1 < ranges.len()) {
-                std::mem::swap(&mut busy, idle);
-            }
+        let ranges = count.div_ceil(self.capacity);
+        let length = count.div_ceil(ranges);
+        self.make_room(ranges.min(CHANNELS))?;
+        let job = &*self;
+        let runner = job.device.runner()?;
+        if ranges > 1 && !runner.has_pinned(columns[0]) {
+            staging::touch_pages(columns);
         }
-        are_finite &=
-            staging::unload(&busy[given..], &ranges[ranges.len() - 1], coefficients, columns);
+        let shares = share_columns(columns.iter_mut(), length);
+        let waiting = &Mutex::new((first..).step_by(length).zip(shares));
+        let next = || lock(waiting).next();
+        let work = |index: usize| {
+            let channel = if ranges > 1 { runner.overlapping(index)? } else { runner.in_order() };
+            let mut stage = Stage::new(&job.device, length * (job.given_width() + job.width))?;
+            let buffers = &job.buffers[index];
+            let mut are_finite = true;
+            while let Some((first, mut share)) = next() {
+                are_finite &=
+                    job.run_range(channel, buffers, &mut stage, first, &mut share, monitor)?;
+            }
+            Ok(are_finite)
+        };
+        // After a failure, no thread starts another range.
+        let task = |index| {
+            move || work(index).inspect_err(|_: &Error| lock(waiting).by_ref().for_each(drop))
+        };
+        let outcomes = at_once((0..ranges.min(CHANNELS)).map(task).collect());
+        let are_finite =
+            outcomes.into_iter().try_fold(true, |all, own| own.map(|own| all && own))?;
         self.check(first, columns, are_finite, monitor).map(|()| are_finite)
+    }
+
+    fn checks_points(&self) -> bool {
+        true
     }
 }

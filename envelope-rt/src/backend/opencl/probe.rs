@@ -4,6 +4,7 @@
 use super::launch::{ProbeArguments, ProbeTensorCoresArguments};
 use super::runner::{ProgramSource, Runner, WORK_GROUP};
 use crate::Error;
+use crate::backend::Instruction;
 use envelope_macros::program_text;
 
 pub const FUNCTIONS: [&str; 2] = ["expm1", "log1p"];
@@ -67,8 +68,8 @@ pub fn run(runner: &Runner) -> Result<MathErrors, Error> {
 }
 
 /// Whether the instruction puts each product where the tensor kernel expects it.
-pub fn tensor_cores(runner: &Runner) -> Result<bool, Error> {
-    let source = ProgramSource::new(program_text!(tensor_probe), String::new());
+pub fn tensor_cores(runner: &Runner, instruction: Instruction) -> Result<bool, Error> {
+    let source = ProgramSource::new(program_text!(tensor_probe), instruction.option());
     let program = runner.program(&source)?;
     let results = runner.buffer(4 * WORK_GROUP)?;
     let arguments = ProbeTensorCoresArguments { results: results.argument() };

@@ -1,7 +1,8 @@
 //! One context, with its programs, typed buffers and launches. It knows nothing of models.
 
 use super::api::{
-    self, Context, DriverResult, Pinned, RawArgument, RawEvent, RawKernel, RawProgram, WorkItems,
+    self, Context, DriverResult, Pinned, Queue, RawArgument, RawEvent, RawKernel, RawProgram,
+    WorkItems,
 };
 use super::cache;
 use super::discovery::Found;
@@ -20,6 +21,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 /// The size of a work group is fixed, since PoCL recompiles for each new size that it picks itself.
 pub const WORK_GROUP: usize = 128;
 
+/// This many copies may be under way at once. That keeps both directions of the bus and the kernels busy.
+pub const CHANNELS: usize = 4;
+
 /// Results are set to this word before a launch. As a double or as two floats, it is a NaN that no
 /// arithmetic makes.
 pub const UNWRITTEN: u64 = u64::MAX;
@@ -34,7 +38,16 @@ pub struct Runner {
     /// The programs, keyed by their options and by the address of their text, which is quicker to compare
     /// than the text.
     programs: Mutex<HashMap<(Range<usize>, String), Slot>>,
+    /// Queues for copies that overlap the kernels. Each is made on first use.
+    further_queues: [OnceLock<DriverResult<Queue>>; CHANNELS],
     context: Context,
+}
+
+/// A queue through which buffers are written and read.
+#[derive(Clone, Copy)]
+pub struct Channel<'a> {
+    runner: &'a Runner,
+    queue: &'a Queue,
 }
 
 pub struct ProgramSource {
@@ -83,7 +96,8 @@ impl Runner {
         cache: Option<PathBuf>,
     ) -> Result<Self, Error> {
         let context = Context::new(*id).map_err(|cause| failure(info, "start", &cause))?;
-        Ok(Runner { info, precision, cache, programs: Mutex::default(), context })
+        let further_queues = Default::default();
+        Ok(Runner { info, precision, cache, programs: Mutex::default(), further_queues, context })
     }
 
     fn attempt<T>(&self, action: &str, outcome: DriverResult<T>) -> Result<T, Error> {
@@ -133,18 +147,7 @@ impl Runner {
         start: usize,
         source: &[L::Element],
     ) -> Result<(), Error> {
-        if source.is_empty() {
-            return Ok(());
-        }
-        let offset = start * self.element_bytes::<L>();
-        let outcome = if self.is_narrowed::<L>() {
-            let doubles: &[f64] = cast_slice(source);
-            let floats: Vec<f32> = doubles.iter().map(|&number| number as f32).collect();
-            self.context.write(buffer.raw(), offset, cast_slice(&floats))
-        } else {
-            self.context.write(buffer.raw(), offset, cast_slice(source))
-        };
-        self.attempt("receive data", outcome)
+        self.in_order().write(buffer, start, source)
     }
 
     pub fn read<L: Layout>(
@@ -153,20 +156,24 @@ impl Runner {
         start: usize,
         target: &mut [L::Element],
     ) -> Result<(), Error> {
-        if target.is_empty() {
-            return Ok(());
-        }
-        let offset = start * self.element_bytes::<L>();
-        let outcome = if self.is_narrowed::<L>() {
-            let mut floats = vec![0.0; target.len()];
-            let outcome = self.context.read(buffer.raw(), offset, cast_slice_mut(&mut floats));
-            let doubles: &mut [f64] = cast_slice_mut(target);
-            doubles.iter_mut().zip(floats).for_each(|(slot, number)| *slot = widen(number));
-            outcome
-        } else {
-            self.context.read(buffer.raw(), offset, cast_slice_mut(target))
-        };
-        self.attempt("return results", outcome)
+        self.in_order().read(buffer, start, [target])
+    }
+
+    /// The channel whose copies wait for the kernels that were started before them.
+    pub fn in_order(&self) -> Channel<'_> {
+        Channel { runner: self, queue: &self.context.queue }
+    }
+
+    /// One of the channels whose copies overlap the kernels.
+    pub fn overlapping(&self, index: usize) -> Result<Channel<'_>, Error> {
+        let queue = self.further_queues[index].get_or_init(|| self.context.further_queue());
+        let queue = self.attempt("make a queue", queue.as_ref().map_err(String::clone))?;
+        Ok(Channel { runner: self, queue })
+    }
+
+    /// Whether the device can write straight to these numbers.
+    pub fn has_pinned(&self, numbers: &[f64]) -> bool {
+        self.precision == Precision::Double && self.context.has_pinned(numbers)
     }
 
     pub fn fetch<L: Layout>(
@@ -268,6 +275,51 @@ impl Runner {
         // SAFETY: the caller vouches for the buffers.
         unsafe { pending.launch(built, arguments, items)? };
         pending.wait()
+    }
+}
+
+impl Channel<'_> {
+    pub fn write<L: Layout>(
+        self,
+        buffer: &Buffer<L>,
+        start: usize,
+        source: &[L::Element],
+    ) -> Result<(), Error> {
+        let Channel { runner, queue } = self;
+        if source.is_empty() {
+            return Ok(());
+        }
+        let offset = start * runner.element_bytes::<L>();
+        let outcome = if runner.is_narrowed::<L>() {
+            let doubles: &[f64] = cast_slice(source);
+            let floats: Vec<f32> = doubles.iter().map(|&number| number as f32).collect();
+            queue.write(buffer.raw(), offset, cast_slice(&floats))
+        } else {
+            queue.write(buffer.raw(), offset, cast_slice(source))
+        };
+        runner.attempt("receive data", outcome)
+    }
+
+    /// Fills the targets in turn, from the element `start` on.
+    pub fn read<'t, L: Layout<Element: 't>>(
+        self,
+        buffer: &Buffer<L>,
+        start: usize,
+        targets: impl IntoIterator<Item = &'t mut [L::Element]>,
+    ) -> Result<(), Error> {
+        let Channel { runner, queue } = self;
+        let targets: Vec<_> = targets.into_iter().filter(|target| !target.is_empty()).collect();
+        let offset = start * runner.element_bytes::<L>();
+        let outcome = if runner.is_narrowed::<L>() && !targets.is_empty() {
+            let mut floats = vec![0.0; targets.iter().map(|target| target.len()).sum()];
+            let outcome = queue.read(buffer.raw(), offset, vec![cast_slice_mut(&mut floats)]);
+            let doubles = targets.into_iter().flat_map(cast_slice_mut::<_, f64>);
+            doubles.zip(floats).for_each(|(slot, number)| *slot = widen(number));
+            outcome
+        } else {
+            queue.read(buffer.raw(), offset, targets.into_iter().map(cast_slice_mut).collect())
+        };
+        runner.attempt("return results", outcome)
     }
 }
 

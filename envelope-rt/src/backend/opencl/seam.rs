@@ -12,7 +12,7 @@ use crate::backend::cells::{CellGrid, CellTable};
 use crate::backend::chains::{ChainSet, ChainTarget};
 use crate::backend::cover::{CandidateTests, Cover};
 use crate::backend::{
-    Backend, Device, DeviceInfo, Host, Job, JobRequest, Selector, Settings, Timing,
+    Backend, Device, DeviceInfo, Host, HostMemory, Job, JobRequest, Selector, Settings, Timing,
 };
 use crate::{Error, ErrorKind, Model};
 use nalgebra::DMatrix;
@@ -83,6 +83,11 @@ impl Device for OpenClDevice {
         runs: usize,
     ) -> Result<Timing, Error> {
         OpenClJob::holding(&self, request, columns[0].len())?.time(columns, runs)
+    }
+
+    fn pinned(&self, numbers: usize) -> Option<Box<dyn HostMemory>> {
+        let runner = self.runner().ok().filter(|runner| numbers <= runner.most_numbers())?;
+        Some(Box::new(runner.pinned(numbers)?))
     }
 
     fn info(&self) -> Option<&'static DeviceInfo> {

@@ -219,7 +219,7 @@ impl Tiling {
     pub fn group(self) -> Option<usize> {
         match self.shape.products {
             Products::Portable => None,
-            Products::TensorCores => Some(WORK_GROUP),
+            Products::TensorCores(_) => Some(WORK_GROUP),
             Products::Emulated => Some(self.tile_items),
         }
     }
@@ -227,8 +227,8 @@ impl Tiling {
     /// The further options of the quick form.
     pub fn quick_options(self) -> &'static str {
         // Limiting the kernel to 128 registers makes room for a fourth work group on each compute unit.
-        let is_lean =
-            self.shape.products == Products::TensorCores && self.shape.coefficients <= 2 * BLOCK;
+        let is_lean = matches!(self.shape.products, Products::TensorCores(_))
+            && self.shape.coefficients <= 2 * BLOCK;
         if is_lean { " -D QUICK -cl-nv-maxrregcount=128" } else { " -D QUICK" }
     }
 
@@ -237,7 +237,7 @@ impl Tiling {
         let hessians = |passes| format!(" -D PASSES={passes} -D SIDE={}", self.shape.side());
         let options = match self.shape.products {
             Products::Portable => String::new(),
-            Products::TensorCores => tensor + " -D PTX",
+            Products::TensorCores(instruction) => tensor + &instruction.option(),
             // PoCL's optimiser takes minutes over so many barriers, or crashes.
             Products::Emulated => tensor + " -cl-opt-disable",
         };

@@ -3,6 +3,7 @@
 
 use super::api::Pinned;
 use super::device::OpenClDevice;
+use super::runner::CHANNELS;
 use crate::Error;
 use crate::backend::Source;
 use crate::error::are_finite;
@@ -14,8 +15,6 @@ use std::ops::{Deref, DerefMut, Range};
 pub const STAGE_NUMBERS: usize = 1 << 22;
 /// Fewer numbers than this move as fast from ordinary memory, and on one thread.
 const FEW_NUMBERS: usize = 1 << 16;
-/// A device keeps at most this many pinned stages between jobs.
-const MOST_KEPT: usize = 4;
 /// The numbers in a page of 4 KiB.
 const PAGE_NUMBERS: usize = 512;
 
@@ -43,7 +42,7 @@ impl<'a> Stage<'a> {
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
         let mut kept = lock(&self.device.stages);
-        if kept.len() < MOST_KEPT {
+        if kept.len() < CHANNELS {
             kept.extend(self.pinned.take());
         }
     }
@@ -53,28 +52,26 @@ impl Deref for Stage<'_> {
     type Target = [f64];
 
     fn deref(&self) -> &[f64] {
-        self.pinned.as_ref().map_or(&self.ordinary, Pinned::numbers)
+        self.pinned.as_ref().map_or(&self.ordinary, Pinned::as_ref)
     }
 }
 
 impl DerefMut for Stage<'_> {
     fn deref_mut(&mut self) -> &mut [f64] {
-        self.pinned.as_mut().map_or(&mut self.ordinary, Pinned::numbers_mut)
+        self.pinned.as_mut().map_or(&mut self.ordinary, Pinned::as_mut)
     }
 }
 
-/// Copies each pair's source to its target, and returns whether every source passed the test.
-fn copy<'a>(
-    pairs: impl Iterator<Item = (&'a [f64], &'a mut [f64])>,
-    test: fn(&[f64]) -> bool,
-) -> bool {
+/// Copies each pair's source to its target, and returns whether all the numbers are finite. Each piece is tested
+/// while it is still in the cache.
+fn copy<'a>(pairs: impl Iterator<Item = (&'a [f64], &'a mut [f64])>) -> bool {
     let pieces: Vec<_> = pairs
         .flat_map(|(from, to)| from.chunks(FEW_NUMBERS / 2).zip(to.chunks_mut(FEW_NUMBERS / 2)))
         .collect();
     let least = (FEW_NUMBERS / 2).div_ceil(pieces[0].0.len());
     let copy = |(from, to): (&[f64], &mut [f64])| {
         to.copy_from_slice(from);
-        test(from)
+        are_finite(from)
     };
     pieces.into_par_iter().with_min_len(least).map(copy).reduce(|| true, |a, b| a & b)
 }
@@ -93,27 +90,13 @@ pub fn unload_columns<'a, 'b: 'a>(
     columns: impl Iterator<Item = &'a mut &'b mut [f64]>,
 ) -> bool {
     let parts = columns.map(|column| &mut column[range.clone()]);
-    copy(stage.chunks(range.len()).zip(parts), are_finite)
+    copy(stage.chunks(range.len()).zip(parts))
 }
 
-/// Copies a range of the given points from `first` on to the stage, as a column-major matrix.
-pub fn load(source: Source, first: u64, range: &Range<usize>, stage: &mut [f64]) {
-    if let Source::Matrix(matrix) = source {
-        let columns = matrix.as_slice().chunks_exact(matrix.nrows());
-        let parts = columns.map(|column| &column[first as usize..][range.clone()]);
-        copy(parts.zip(stage.chunks_mut(range.len())), |_| true);
-    }
-}
-
-/// Copies a stage's results to a range of the columns, and returns whether all are finite. The stage has
-/// the values before the gradients, and the columns have them after.
-pub fn unload(
-    stage: &[f64],
-    range: &Range<usize>,
-    coefficients: usize,
-    columns: &mut [&mut [f64]],
-) -> bool {
-    let (gradients, rest) = columns.split_at_mut(coefficients);
-    let (values, triangles) = rest.split_at_mut(1);
-    unload_columns(stage, range, values.iter_mut().chain(gradients).chain(triangles))
+/// Copies this many of the given points from `first` on to the stage, as a column-major matrix.
+pub fn load(source: Source, first: u64, count: usize, stage: &mut [f64]) -> Result<(), Error> {
+    let Source::Matrix(matrix) = source else { return Ok(()) };
+    let columns = matrix.as_slice().chunks_exact(matrix.nrows());
+    let parts = columns.map(|column| &column[first as usize..][..count]);
+    if copy(parts.zip(stage.chunks_mut(count))) { Ok(()) } else { source.require_finite() }
 }

@@ -52,6 +52,7 @@ impl<'a> Jobs<'a> {
     /// are known to be finite.
     pub fn run(
         &mut self,
+        request: JobRequest,
         first: u64,
         columns: &mut [&mut [f64]],
         monitor: &Monitor,
@@ -69,9 +70,13 @@ impl<'a> Jobs<'a> {
             let length = share.min(left);
             let mut part: Vec<_> =
                 rest.iter_mut().filter_map(|column| column.split_off_mut(..length)).collect();
+            let first = first + (count - left) as u64;
+            if !request.is_checked && !job.checks_points() {
+                request.source.require_finite_from(first, length)?;
+            }
             tasks.push(move || {
                 let start = Instant::now();
-                let outcome = job.run(first + (count - left) as u64, &mut part, monitor);
+                let outcome = job.run(first, &mut part, monitor);
                 pace.record(length, start.elapsed());
                 outcome
             });

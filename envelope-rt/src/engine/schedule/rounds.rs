@@ -79,7 +79,7 @@ impl<'a> Schedule<'a> {
             let start = Instant::now();
             let count = (self.count - first).min(self.jobs.size().min(most) as u64) as usize;
             let mut columns = self.sink.columns(first, count);
-            let are_finite = self.jobs.run(first, &mut columns, self.monitor)?;
+            let are_finite = self.jobs.run(self.request, first, &mut columns, self.monitor)?;
             // A back end that was cancelled may have left its results unfinished.
             self.monitor.check()?;
             // A derivative in a parameter is settled later, beside its model's values.
