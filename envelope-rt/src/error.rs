@@ -38,6 +38,15 @@ pub enum ErrorKind {
     Imprecise,
     /// A hook stopped the call, or declined a long job.
     Cancelled,
+    /// The ranks of an MPI job were given different work, or MPI is not running as it must.
+    Ranks,
+}
+
+impl ErrorKind {
+    pub(crate) const ALL: [ErrorKind; 12] = {
+        use ErrorKind::*;
+        [InvalidInput, UnknownFamily, TooLarge, NoDevice, Device, Undefined, FaultyFamily, NotLogConcave, OverBudget, Imprecise, Cancelled, Ranks]
+    };
 }
 
 impl Error {

@@ -32,6 +32,7 @@
 //! | Feature | What it adds |
 //! |---|---|
 //! | `opencl` (default) | devices, through an OpenCL library that is looked for at run time |
+//! | `mpi` | [`Ranks`] from a communicator of mpi 0.8, over which rows or draws are split |
 //! | `nuts-rs` | a [`Model`] is a density for nuts-rs 0.19 |
 //! | `argmin` | a [`Model`] is a problem for argmin 0.11 |
 //! | `ndarray` | [`ToMatrix`] and [`ToVector`] for ndarray 0.17 |
@@ -50,6 +51,7 @@ mod inputs;
 mod memory;
 mod method;
 mod precision;
+mod ranks;
 mod simd;
 mod threads;
 
@@ -94,12 +96,15 @@ pub use precision::Precision;
 pub use predictive::{
     Bin, Loo, Prediction, Predictive, PredictiveCheck, Ranking, Replicated, Residual, Sample,
 };
+pub use ranks::Ranks;
 pub use sampler::{
     Convergence, Cost, DispersionPrior, Envelope, Mixing, Posterior, Sampler, Summary,
 };
 
 #[cfg(feature = "argmin")]
 pub use argmin;
+#[cfg(feature = "mpi")]
+pub use mpi;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
 #[cfg(feature = "nuts-rs")]

@@ -1,10 +1,10 @@
 //! Support for expansions, and hooks for this project's tests and benchmarks.
 
 pub use crate::__envelope_not_a_shard as not_a_shard;
-use crate::Model;
+use crate::{Error, Model, Ranks};
 pub use crate::backend::opencl::for_tests::*;
 pub use crate::engine::{
-    cpu_engines, emulating_tensor_cores, program, time_resident, time_resident_hessians,
+    cpu_engines, splitting, emulating_tensor_cores, program, time_resident, time_resident_hessians,
     with_older_instruction,
 };
 pub use crate::family::{
@@ -12,6 +12,7 @@ pub use crate::family::{
     Outcome, ParameterLink, Params, Place, Response, Round, Row, RowSummary, Variable, generate,
 };
 pub use crate::model::{dispatch_table, verify_table};
+pub use crate::ranks::{Fault, digest};
 pub use crate::sampler::{Tuning, split_mixing};
 pub use crate::simd::Lanes;
 pub use envelope_macros::{assemble, check_shard, export_shard, finish_family};
@@ -36,6 +37,13 @@ pub fn careful(model: &Model) -> Model {
     let mut model = model.detached();
     model.constants.whole.reach = 0.0;
     model
+}
+
+/// Splits a whole model, by taking the weight from every row that is not this rank's.
+pub fn share_of(model: &Model, ranks: &Ranks, own: std::ops::Range<usize>) -> Result<Model, Error> {
+    let weights = model.weights().map_with_location(|row, _, weight| if own.contains(&row) { weight } else { 0.0 });
+    let data = model.data().weights(weights).split_over(ranks);
+    Model::consume(model.family, &model.params, data, &model.whole_prior()?)
 }
 
 pub fn params(values: &[f64]) -> Params {

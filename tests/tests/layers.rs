@@ -7,11 +7,11 @@ use syn::{Item, UseTree, Visibility};
 
 /// Each line may use only itself and the lines above it. `docs/architecture.md` has the same table.
 const LAYERS: &[&[&str]] = &[
-    &["error", "inputs", "memory", "method", "precision", "simd", "threads"],
+    &["error", "inputs", "memory", "method", "precision", "ranks", "simd", "threads"],
     &["family"],
     &["model"],
     &["backend"],
-    &["backend::cpu", "backend::opencl"],
+    &["backend::cpu", "backend::opencl", "backend::ranks"],
     &["engine"],
     &["mode"],
     &["sampler"],

@@ -4,10 +4,12 @@
 //! height of its negative log-likelihood over its parabola. `docs/sampling.md` has the proof.
 
 use super::monitor::Monitor;
+use super::random::Stream;
 use crate::{Error, Model};
 use nalgebra::{DMatrix, DVector};
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// A direction is padded with zeros to a multiple of this many numbers, which fill the widest register.
 pub const AXIS_GROUP: usize = 8;
@@ -88,9 +90,19 @@ pub struct Region {
     pub group_rows: usize,
 }
 
+impl Region {
+    /// The group of half-spaces and the row that two uniform variates pick. The row may lie past the last.
+    #[inline(always)]
+    pub fn half_space(&self, group_choice: f64, row_choice: f64) -> (usize, usize) {
+        let group = self.half_spaces.partition_point(|&[share, _]| share <= group_choice);
+        let group = group.min(self.half_spaces.len() - 1);
+        (group, group / 2 * self.group_rows + (row_choice * self.group_rows as f64) as usize)
+    }
+}
+
 /// The row-wise envelope of one model, in standard coordinates.
 pub struct Cover {
-    /// Only the family and its constants are used.
+    /// Only the family, its constants and the sizes of its parts are used.
     pub model: Model,
     pub table: RowTable,
     /// A read takes one of these rows at random. Each row is listed in proportion to its cap.
@@ -113,6 +125,10 @@ pub struct Cover {
     pub centre: DVector<f64>,
     pub basis: DMatrix<f64>,
     pub seed: u64,
+    /// The seed of the reads. Each rank has its own, since the reads of different rows must be independent.
+    pub read_seed: u64,
+    /// The directions of other ranks' rows that the present candidates need, by their places among all rows.
+    pub guests: Mutex<HashMap<usize, Vec<f64>>>,
     pub monitor: Arc<Monitor>,
 }
 
@@ -120,6 +136,21 @@ impl Cover {
     /// The index of the region that this uniform variate picks.
     pub fn pick(&self, choice: f64) -> usize {
         self.shares.iter().position(|&share| choice < share).unwrap_or(self.shares.len() - 1)
+    }
+
+    /// The direction of the row that has this place among those of all ranks, if it is this rank's.
+    #[inline(always)]
+    pub fn own_direction(&self, row: usize) -> Option<&[f64]> {
+        let own = row.checked_sub(self.model.parts.earlier_records).filter(|&own| own < self.table.rows)?;
+        Some(self.table.record(own).0)
+    }
+
+    /// The row from whose half-space a candidate comes, if any.
+    pub fn half_space_row(&self, pass: u32, candidate: u64) -> Option<usize> {
+        let mut stream = Stream::at(self.seed, pass, candidate, call::REGION);
+        let region = Some(&self.regions[self.pick(stream.uniforms()[0])]).filter(|own| !own.half_spaces.is_empty())?;
+        let group_choice = stream.uniforms()[1];
+        Some(region.half_space(group_choice, stream.uniforms()[0]).1).filter(|&row| row < self.model.all_records())
     }
 }
 

@@ -130,6 +130,14 @@ pub trait Host: Device {
         monitor: &Monitor,
     ) -> DMatrix<f64>;
 
+    /// Works like [`Device::chain_set`], but leaves the likelihood to `evaluator`, for one tile of chains at a time.
+    fn chains_through(
+        &self,
+        evaluator: Arc<dyn Device>,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error>;
+
     /// The likelihood of single rows, with its instruction set.
     fn by_row(&self) -> ByRow;
 

@@ -1,7 +1,7 @@
 //! The seam between the engine and the hardware.
 //!
 //! `device.rs` has the traits that a back end implements, and the other files have what passes through
-//! them. `cpu` and `opencl` are one implementation each. Only their constructors are visible outside.
+//! them. `cpu`, `opencl` and `ranks` are one implementation each. Only their constructors are visible outside.
 
 pub mod arrays;
 pub mod cells;
@@ -20,6 +20,7 @@ mod pace;
 pub mod partition;
 mod points;
 pub mod random;
+pub mod ranks;
 mod regularity;
 pub mod results;
 mod settings;

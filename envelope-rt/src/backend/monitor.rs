@@ -1,7 +1,7 @@
 //! Counts one call's work, tells the caller's hooks, and remembers if they said to stop.
 
 use crate::threads::lock;
-use crate::{Error, ErrorKind, Model};
+use crate::{Error, ErrorKind, Model, Ranks};
 use std::fmt;
 use std::io::{BufRead, IsTerminal, Write};
 use std::ops::ControlFlow;
@@ -106,7 +106,7 @@ impl Hooks {
         let weight = if points < FEWEST_SLICEABLE_POINTS {
             1.0
         } else {
-            (model.active_rows() as f64 / TALL_ROWS).max(1.0)
+            (model.all_records() as f64 / TALL_ROWS).max(1.0)
         };
         points as f64 * weight > self.pilot_above as f64
     }
@@ -126,6 +126,8 @@ impl Default for Hooks {
 #[derive(Default)]
 pub struct Monitor {
     pub hooks: Hooks,
+    /// The ranks that make the call together. If it stops on one, it stops on all.
+    pub ranks: Ranks,
     /// The number of evaluations over all calls.
     count: AtomicU64,
     is_stopped: AtomicBool,
@@ -162,8 +164,8 @@ impl Default for Call {
 }
 
 impl Monitor {
-    pub fn new(hooks: Hooks) -> Self {
-        Monitor { hooks, ..Monitor::default() }
+    pub fn new(hooks: Hooks, ranks: Ranks) -> Self {
+        Monitor { hooks, ranks, ..Monitor::default() }
     }
 
     /// Starts another call.
@@ -178,6 +180,14 @@ impl Monitor {
 
     pub fn add(&self, evaluations: usize) {
         self.count.fetch_add(evaluations as u64, Relaxed);
+    }
+
+    /// Adds up the ranks' sums over their rows. Ranks count each such sum as an evaluation, and not the blocks of
+    /// rows behind it, so that their counts agree.
+    #[track_caller]
+    pub fn add_up(&self, numbers: &mut [f64]) {
+        self.ranks.add_up(numbers);
+        self.add(usize::from(!self.ranks.is_alone()));
     }
 
     /// Sets how many evaluations are still to come.
@@ -285,8 +295,9 @@ impl Monitor {
 
     pub fn check(&self) -> Result<(), Error> {
         if !self.is_stopped.load(Relaxed) {
-            return Ok(());
+            return self.ranks.check();
         }
+        self.ranks.leave();
         let how = if lock(&self.call).is_declined { "declined" } else { "cancelled" };
         Err(Error::new(
             ErrorKind::Cancelled,

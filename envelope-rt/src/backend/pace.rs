@@ -70,7 +70,7 @@ impl Pace {
             let size = monitor
                 .pilot_slice()
                 .map_or(self.size, |most| most.clamp(1, self.size).next_multiple_of(self.wave));
-            let slice = done..count.min(done + size);
+            let slice = done..count.min(done + monitor.ranks.fewest(size));
             let start = Instant::now();
             work(slice.clone())?;
             self.record(slice.len(), start.elapsed());

@@ -121,3 +121,9 @@ mod tests {
         );
     }
 }
+
+/// A seed for each rank, whose streams are independent of the others'. The first rank keeps the seed itself.
+pub fn seed_of_rank(seed: u64, rank: usize) -> u64 {
+    // This odd number is 2^64 over the golden ratio, so the ranks of nearby seeds get no seed in common.
+    seed.wrapping_add((rank as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}

@@ -1,8 +1,9 @@
 //! Makes engines. This is the only file of the engine that names the back ends.
 
-use super::handle::Engine;
-use crate::backend::{Device, Host, Instruction, Products, Selector, Settings, cpu, opencl};
-use crate::{Error, ErrorKind, Precision};
+use super::handle::{Engine, Splitter};
+use crate::ranks::digest;
+use crate::backend::{Device, Host, Instruction, Products, Selector, Settings, cpu, opencl, ranks};
+use crate::{Error, ErrorKind, Model, Precision};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,6 +40,24 @@ impl Engine {
     /// Starts building an engine with other devices or settings.
     pub fn builder() -> EngineBuilder {
         EngineBuilder::default()
+    }
+
+    /// Makes a call on a model. If its rows are split, all ranks make it together, each with an engine whose host and
+    /// first device are wrapped in the ranks' back end.
+    pub(crate) fn call_on<T>(&self, model: &Model, call: impl FnOnce(&Engine, &Model) -> Result<T, Error>) -> Result<T, Error> {
+        let split = self.splitter.map(|split| split(model)).transpose()?;
+        let model = split.as_ref().unwrap_or(model);
+        if !model.is_split() || !self.ranks.is_alone() {
+            return call(self, model);
+        }
+        let all = model.ranks();
+        all.together(|| {
+            model.require_same_on_all_ranks()?;
+            let settings = (self.falls_back, self.cpu_below, self.precision == Precision::Double);
+            all.require_same("engines: `fall_back`, `cpu_below` and `precision` must be the same", digest(settings))?;
+            let (host, device) = ranks::wrap(all, &self.host, &self.devices[0]);
+            call(&Engine { host, devices: vec![device], ranks: all.clone(), splitter: None, ..self.clone() }, model)
+        })
     }
 
     /// Whether `ENVELOPE_DEVICE` names a device that it could not find.
@@ -229,6 +248,11 @@ pub fn emulating_tensor_cores(builder: EngineBuilder) -> EngineBuilder {
 #[doc(hidden)]
 pub fn with_older_instruction(builder: EngineBuilder) -> EngineBuilder {
     builder.products(Some(Products::TensorCores(Instruction::M8n8k4)))
+}
+
+#[doc(hidden)]
+pub fn splitting(engine: Engine, splitter: Splitter) -> Engine {
+    Engine { splitter: Some(splitter), ..engine }
 }
 
 /// One engine for each instruction set that this CPU has.

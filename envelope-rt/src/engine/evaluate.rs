@@ -61,9 +61,11 @@ impl Engine {
         point: &[f64],
         gradient: &mut [f64],
     ) -> Result<f64, Error> {
-        model.check_point("point", point)?;
-        model.check_length("gradient", gradient)?;
-        settle_one(self.host.at_point(model, point, gradient), gradient)
+        self.call_on(model, |engine, model| {
+            model.check_point("point", point)?;
+            model.check_length("gradient", gradient)?;
+            settle_one(engine.host.at_point(model, point, gradient), gradient)
+        })
     }
 
     /// Works like [`evaluate`](Self::evaluate), but hands over the results in order, a chunk at a time, so
@@ -123,12 +125,12 @@ impl Engine {
         model: &Model,
         points: Points,
     ) -> Result<Evaluation, Error> {
-        let (output, report) = self.collect(JobRequest::new(model, points, Order::First)?)?;
+        let (output, report) = self.collect(model, points, Order::First)?;
         Ok(output.into_evaluation(report))
     }
 
     fn hessians_at_points(&self, model: &Model, points: Points) -> Result<Hessians, Error> {
-        let (output, report) = self.collect(JobRequest::new(model, points, Order::Second)?)?;
+        let (output, report) = self.collect(model, points, Order::Second)?;
         Ok(output.into_hessians(report))
     }
 
@@ -138,15 +140,20 @@ impl Engine {
         points: Points,
         each: &mut dyn FnMut(u64, &Evaluation) -> ControlFlow<()>,
     ) -> Result<Report, Error> {
-        // No chunk may reach the caller of a job that will be refused.
-        let request = JobRequest::new(model, points, Order::First)?.checked()?;
-        self.run(request, &mut Chunks::new(model.coefficients, each))
+        self.call_on(model, |engine, model| {
+            // No chunk may reach the caller of a job that will be refused.
+            let request = JobRequest::new(model, points, Order::First)?.checked()?;
+            engine.run(request, &mut Chunks::new(model.coefficients, each))
+        })
     }
 
-    fn collect(&self, request: JobRequest) -> Result<(Output, Report), Error> {
-        let mut output = Output::new(request)?;
-        let report = self.run(request, &mut output)?;
-        Ok((output, report))
+    fn collect(&self, model: &Model, points: Points, order: Order) -> Result<(Output, Report), Error> {
+        self.call_on(model, |engine, model| {
+            let request = JobRequest::new(model, points, order)?;
+            let mut output = Output::new(request)?;
+            let report = engine.run(request, &mut output)?;
+            Ok((output, report))
+        })
     }
 
     pub(super) fn run(

@@ -1,6 +1,6 @@
 //! The engine itself: the back ends that it holds, and its settings.
 
-use crate::Precision;
+use crate::{Error, Model, Precision, Ranks};
 use crate::backend::{Device, DeviceInfo, Hooks, Host, Monitor, Progress};
 use std::fmt;
 use std::ops::ControlFlow;
@@ -22,7 +22,13 @@ pub struct Engine {
     pub(super) cpu_below: u64,
     pub(crate) precision: Precision,
     pub(crate) hooks: Hooks,
+    /// The ranks whose back ends it wraps. They are several only within a call on a model with split rows.
+    pub(super) ranks: Ranks,
+    pub(super) splitter: Option<Splitter>,
 }
+
+/// Replaces each whole model by a split one, so that tests of the other back ends can run on ranks.
+pub type Splitter = fn(&Model) -> Result<Model, Error>;
 
 impl Engine {
     /// The OpenCL devices that it uses, if any.
@@ -81,6 +87,8 @@ impl Engine {
             cpu_below: 0,
             precision: Precision::Double,
             hooks: Hooks::default(),
+            ranks: Ranks::default(),
+            splitter: None,
         }
     }
 
@@ -92,7 +100,7 @@ impl Engine {
 
     /// A monitor for one call.
     pub(crate) fn monitor(&self) -> Monitor {
-        Monitor::new(self.hooks.clone())
+        Monitor::new(self.hooks.clone(), self.ranks.clone())
     }
 
     /// What it uses, and why.

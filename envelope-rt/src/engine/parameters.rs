@@ -33,7 +33,8 @@ impl Engine {
         names: &[&str],
         points: impl Into<Points<'a>>,
     ) -> Result<ParameterDerivatives, Error> {
-        self.derivatives_at_points(model, names, points.into())
+        let points = points.into();
+        self.call_on(model, |engine, model| engine.derivatives_at_points(model, names, points))
     }
 
     fn derivatives_at_points(
@@ -55,7 +56,7 @@ impl Engine {
         let mut derivatives = DMatrix::from_vec(count, names.len(), numbers);
         for (name, mut column) in names.iter().zip(derivatives.column_iter_mut()) {
             let mut report =
-                self.stream(&model.derivative_in(name)?, points, &mut |first, chunk| {
+                self.stream(&self.ranks.agree(model.derivative_in(name))?, points, &mut |first, chunk| {
                     column.rows_mut(first as usize, chunk.values().len()).copy_from(chunk.values());
                     ControlFlow::Continue(())
                 })?;

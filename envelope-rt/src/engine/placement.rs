@@ -124,7 +124,7 @@ impl Placement {
         }
         if model.coefficients > model.family.facts.max_l2 {
             self.move_to_host("the model has more coefficients than its family's max_l2");
-        } else if model.has_huge_design() {
+        } else if model.ranks().any(model.has_huge_design()) {
             self.move_to_host("the squares of the design's entries would overflow on a device");
         }
     }
@@ -133,7 +133,7 @@ impl Placement {
     /// the same place.
     pub fn keep_if_small(&mut self, model: &Model, points: f64) {
         let is_small = points < FEWEST_POINTS
-            || points * (model.active_rows() + 1) as f64 <= self.cpu_below as f64;
+            || points * (model.all_records() + 1) as f64 <= self.cpu_below as f64;
         if self.may_move() && self.cpu_below > 0 && is_small {
             self.move_to_host("the job is too small to gain from a device");
         }

@@ -27,7 +27,7 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(model: &Model, backend: Backend, device: String, reason: String) -> Self {
         let family = (model.family.facts.name, model.family.facts.link);
-        let shape = (model.rows(), model.coefficients());
+        let shape = (model.all_rows(), model.coefficients());
         Report {
             backend,
             device,

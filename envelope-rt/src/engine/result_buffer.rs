@@ -134,12 +134,14 @@ impl Engine {
     ) -> Result<Report, Error> {
         results.points = 0;
         results.coefficients = model.coefficients;
-        let request = JobRequest::new(model, points, Order::First)?;
-        results.make_room(self, request)?;
-        let points = request.source.count() as usize;
-        let numbers = results.numbers.as_deref_mut().map_or(&mut [][..], AsMut::as_mut);
-        let numbers = &mut numbers[..points * request.width()];
-        let report = self.run(request, &mut Columns { numbers, points })?;
+        let (points, report) = self.call_on(model, |engine, model| {
+            let request = JobRequest::new(model, points, Order::First)?;
+            results.make_room(self, request)?;
+            let points = request.source.count() as usize;
+            let numbers = results.numbers.as_deref_mut().map_or(&mut [][..], AsMut::as_mut);
+            let numbers = &mut numbers[..points * request.width()];
+            Ok((points, engine.run(request, &mut Columns { numbers, points })?))
+        })?;
         results.points = points;
         Ok(report)
     }

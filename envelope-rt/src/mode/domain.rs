@@ -43,6 +43,13 @@ pub fn within<'a>(edges: &'a [Edge], block: &Range<usize>) -> &'a [Edge] {
 
 /// Finds every edge. They come in the order of the rows.
 pub fn edges(by_row: ByRow, model: &Model, monitor: &Monitor) -> Result<Vec<Edge>, Error> {
+    let (edges, probes) = model.ranks().agree(search(by_row, model, monitor))?;
+    monitor.add(model.ranks().total(probes) / model.all_records().max(1));
+    Ok(edges)
+}
+
+/// Returns the edges of this rank's rows, and the number of probes that found them.
+fn search(by_row: ByRow, model: &Model, monitor: &Monitor) -> Result<(Vec<Edge>, usize), Error> {
     let mut edges = Vec::new();
     let mut probes = 0;
     // Rows tend to share their edges, so each first tries those of the row before.
@@ -76,8 +83,7 @@ pub fn edges(by_row: ByRow, model: &Model, monitor: &Monitor) -> Result<Vec<Edge
             }
         }
     }
-    monitor.add(probes / model.active_rows().max(1));
-    Ok(edges)
+    Ok((edges, probes))
 }
 
 /// The etas to try first for one row. They include the row's own values, since a narrow interval tends to

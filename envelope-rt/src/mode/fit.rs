@@ -64,27 +64,28 @@ impl Fit {
     /// scale.
     pub(super) fn against_barrier(rows: &Rows) -> Result<Fit, Error> {
         let edges = rows.edges()?;
+        let count = rows.ranks().total(edges.len());
         let mut frame = start_inside(rows, edges)?;
         let follow = |frame: &mut Frame, barrier| {
             let terms = LikelihoodTerms { edges, barrier, ..LikelihoodTerms::plain(rows) };
             descend(rows, &terms, frame, NEWTON_STEPS)
         };
         let mut barrier = 1.0;
-        let weakest = 1.0 / edges.len().max(1) as f64;
+        let weakest = 1.0 / count.max(1) as f64;
         while barrier > weakest {
             follow(&mut frame, barrier);
             barrier /= 8.0;
         }
         let has_converged = follow(&mut frame, weakest) && !rows.overlooks_a_prior(&frame);
         let mut at_mode = frame.clone();
-        for stage in 1..=if edges.is_empty() { 0 } else { 5 } {
+        for stage in 1..=if count == 0 { 0 } else { 5 } {
             follow(&mut at_mode, weakest * 0.01_f64.powi(stage));
         }
         let mode = at_mode.centre;
         Ok(Fit {
             frame,
             mode,
-            has_edges: !edges.is_empty(),
+            has_edges: count > 0,
             has_kinks: !has_converged,
             scale: Scale::AtMode,
         })
@@ -92,7 +93,7 @@ impl Fit {
 
     pub fn likelihood<'a>(&self, rows: &'a Rows) -> Result<LikelihoodTerms<'a>, Error> {
         let edges = if self.has_edges { rows.edges()? } else { &[] };
-        Ok(LikelihoodTerms { rows, blur: None, edges, barrier: 1.0 / edges.len().max(1) as f64 })
+        Ok(LikelihoodTerms { rows, blur: None, edges, barrier: 1.0 / rows.ranks().total(edges.len()).max(1) as f64 })
     }
 
     /// Returns this fit with the posterior's mean and covariance in place of its mode and curvature.
@@ -120,7 +121,7 @@ impl Fit {
             let spreads = view.spreads();
             let change =
                 |row: usize| (etas[row] - before[row]).abs() + (blur[row] - spreads[row]).abs();
-            if (0..etas.len()).all(|row| change(row) <= SMOOTHING_SETTLED * spreads[row]) {
+            if rows.ranks().all((0..etas.len()).all(|row| change(row) <= SMOOTHING_SETTLED * spreads[row])) {
                 break;
             }
             // If the blur changed any faster, the quadrature nodes would miss the kinks.
@@ -153,7 +154,7 @@ fn shrink_until_moderate(sharp: LikelihoodTerms, etas: &DVector<f64>, blur: &mut
         let terms = LikelihoodTerms { blur: Some(blur), ..sharp };
         let value =
             |block: Range<usize>| terms.value(&block, &etas.rows_range(block.clone()).into());
-        if sharp.rows.model.records.blocks().map(value).sum::<f64>() < LARGEST_BLURRED_VALUE {
+        if sharp.rows.ranks().sum(sharp.rows.model.records.blocks().map(value).sum()) < LARGEST_BLURRED_VALUE {
             break;
         }
         *blur /= 4.0;

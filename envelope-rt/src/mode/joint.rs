@@ -77,7 +77,7 @@ fn first_point(
 /// Moves a start off a value at which a parameter has a branch of its own, and so no slope.
 fn with_slopes(rows: &Rows, mut frame: Frame) -> Result<Frame, Error> {
     let origin = DVector::zeros(frame.centre.len());
-    let size = NUDGE * (rows.model.active_rows() as f64).sqrt();
+    let size = NUDGE * (rows.model.all_records() as f64).sqrt();
     let nudge = &frame.basis * DVector::from_fn(origin.len(), |k, _| size / (k as f64 + 1.3));
     let first = frame.centre.clone();
     for share in [0.0].into_iter().chain((0..MOST_HALVINGS).map(|count| (-0.5_f64).powi(count))) {

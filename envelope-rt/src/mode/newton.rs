@@ -8,6 +8,7 @@ use crate::backend::Monitor;
 use crate::model::{Records, blocks};
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The share of the predicted fall that a step must achieve.
 const SUFFICIENT_FALL: f64 = 1e-4;
@@ -29,6 +30,7 @@ const RIDGES: [f64; 3] = [1e-12, 1e-8, 1e-4];
 /// The design and the prior in a frame.
 pub struct View {
     records: Records,
+    monitor: Arc<Monitor>,
     /// The frame to apply to each block of records, or `None` if they are already converted to it.
     frame: Option<Frame>,
     pub prior_value: f64,
@@ -53,6 +55,7 @@ impl View {
         let distance = &rows.prior_root * (&frame.centre - &rows.prior_mean);
         View {
             records: rows.model.records.clone(),
+            monitor: rows.monitor.clone(),
             frame: Some(frame.clone()),
             prior_value: 0.5 * distance.norm_squared(),
             prior_slopes: root.tr_mul(&distance),
@@ -61,9 +64,9 @@ impl View {
     }
 
     /// Converts the records once and for all, which takes a copy of them.
-    pub fn converted(self, monitor: &Monitor) -> Result<View, Error> {
+    pub fn converted(self) -> Result<View, Error> {
         let convert =
-            |block: &_| monitor.poll().map(|()| (self.design(block), self.offsets(block)));
+            |block: &_| self.monitor.poll().map(|()| (self.design(block), self.offsets(block)));
         Ok(View { records: self.records.with_design(convert)?, frame: None, ..self })
     }
 
@@ -120,7 +123,9 @@ impl View {
     pub fn value(&self, terms: &impl Terms, z: &DVector<f64>) -> f64 {
         let prior = z.dot(&(&self.prior_slopes + 0.5 * (&self.prior_precision * z)));
         let parts = self.by_parts(z, || 0.0, |sum, block, etas| sum + terms.value(block, etas));
-        parts.iter().sum::<f64>() + prior
+        let mut sum = [parts.iter().sum()];
+        self.monitor.add_up(&mut sum);
+        sum[0] + prior
     }
 
     /// The objective and its derivatives at `z`, or `None` if any of them is not finite.
@@ -137,7 +142,12 @@ impl View {
                 (value + part.value, floor + part.floor, from_rows, hessian)
             });
         let sum = parts.into_iter().reduce(|a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2, a.3 + b.3));
-        let (value, floor, from_rows, hessian) = sum.unwrap_or_else(zero);
+        let (value, floor, mut from_rows, mut hessian) = sum.unwrap_or_else(zero);
+        let mut heights = [value, floor];
+        self.monitor.add_up(&mut heights);
+        self.monitor.ranks.add_up(from_rows.as_mut_slice());
+        self.monitor.ranks.add_up(hessian.as_mut_slice());
+        let [value, floor] = heights;
         let pull = &self.prior_precision * z;
         let prior = z.dot(&(&self.prior_slopes + 0.5 * &pull));
         let local = Local {

@@ -53,7 +53,11 @@ pub fn peaks(rows: &Rows, seed: u64) -> Result<Vec<Peak>, Error> {
         descend(rows, &cautious, &mut frame, SEARCH_STEPS);
         Fit::at_mode(frame)
     };
-    let search_all = |frames: Vec<Frame>| in_parallel(frames, search);
+    // Ranks meet at every step of a search, so they take the searches in turn.
+    let search_all = |frames: Vec<Frame>| match rows.model.is_split() {
+        true => frames.into_iter().map(search).collect(),
+        false => in_parallel(frames, search),
+    };
     let from = |centre| Frame { centre, ..first.frame.clone() };
     let found = search_all(starts(rows, &first.frame, seed).into_iter().map(from).collect());
     let mut kept = vec![(log_mass(rows, &first), first)];
@@ -104,7 +108,7 @@ fn keep_separate(rows: &Rows, kept: &mut Vec<(f64, Fit)>, found: Vec<Fit>) {
 /// The prior's mean, and points ever further from the first mode. Each is drawn back until `f` is finite there.
 fn starts(rows: &Rows, frame: &Frame, seed: u64) -> Vec<DVector<f64>> {
     let width = frame.centre.len();
-    let pairs = (SEARCH_WORK / (rows.model.active_rows().max(1) * (width + 8).pow(2)))
+    let pairs = (SEARCH_WORK / (rows.model.all_records().max(1) * (width + 8).pow(2)))
         .clamp(PAIRS[0], PAIRS[1]);
     let prior = View::new(rows, frame).prior_precision;
     let mut stream = Stream::new(seed, PILOT_PASS, 1, Purpose::PilotPoints);

@@ -6,7 +6,7 @@ use super::refusals::false_claim;
 use super::terms::{EXACT, RowTerms, Terms};
 use crate::backend::{Host, Monitor};
 use crate::model::{ByRow, JointRows, Probes};
-use crate::{Engine, Error, Model};
+use crate::{Engine, Error, Model, Ranks};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -29,10 +29,18 @@ pub struct Rows {
     pub prior_mean: DVector<f64>,
     /// The upper triangular `R` whose `R'R` is the prior's precision.
     pub prior_root: DMatrix<f64>,
+    /// The largest size in each column of the design, over all ranks.
+    pub spans: Vec<f64>,
     /// A point that the user expects to be near the mode.
     pub guess: Option<DVector<f64>>,
     edges: OnceLock<Result<Vec<Edge>, Error>>,
     pub monitor: Arc<Monitor>,
+}
+
+fn spans(model: &Model) -> Vec<f64> {
+    let mut spans = model.records.spans.clone();
+    model.ranks().reduce(&mut spans, f64::max);
+    spans
 }
 
 impl Rows {
@@ -42,6 +50,7 @@ impl Rows {
             factor.ok_or_else(|| Error::invalid("precision", "is not positive definite"))?;
         Ok(Rows {
             prior_mean: model.prior_mean(),
+            spans: spans(model),
             guess: None,
             prior_root: factor.l().transpose(),
             edges: OnceLock::new(),
@@ -62,6 +71,7 @@ impl Rows {
         Rows {
             host: self.host.clone(),
             by_row: self.by_row,
+            spans: spans(&model),
             model,
             prior_mean,
             prior_root,
@@ -91,11 +101,15 @@ impl Rows {
     }
 
     /// Counts evaluations that cover all rows. Only the first block adds them, so that they are counted
-    /// once.
+    /// once. Ranks count [their sums](Monitor::add_up) instead.
     pub fn count_at(&self, block: &Range<usize>, evaluations: usize) {
-        if block.start == 0 {
+        if block.start == 0 && !self.model.is_split() {
             self.count(evaluations);
         }
+    }
+
+    pub fn ranks(&self) -> &Ranks {
+        self.model.ranks()
     }
 
     pub fn evaluations(&self) -> u64 {

@@ -9,6 +9,7 @@ use super::rows::{LikelihoodTerms, Rows};
 use super::smooth::{Curved, converge};
 use super::start::{at_prior_mean, start, value_at};
 use super::terms::{RowTerms, Terms};
+use crate::ranks::digest;
 use crate::{Engine, Error, Model};
 use nalgebra::{DMatrix, DVector};
 use std::ops::Range;
@@ -72,7 +73,7 @@ impl Engine {
     /// Returns [`Undefined`](crate::ErrorKind::Undefined) if no coefficients are found at which `f` is
     /// finite, and [`Cancelled`](crate::ErrorKind::Cancelled) if the progress hook stops the call.
     pub fn mode(&self, model: &Model) -> Result<Mode, Error> {
-        self.search(model, None)
+        self.call_on(model, |engine, model| engine.search(model, None))
     }
 
     /// Works like [`mode`](Self::mode), but from a start of your own, which is ignored if `f` is infinite
@@ -82,8 +83,11 @@ impl Engine {
     ///
     /// Fails as [`mode`](Self::mode) does, and also if the start has the wrong length or is not finite.
     pub fn mode_near(&self, model: &Model, start: &[f64]) -> Result<Mode, Error> {
-        model.check_point("start", start)?;
-        self.search(model, Some(DVector::from_column_slice(start)))
+        self.call_on(model, |engine, model| {
+            model.check_point("start", start)?;
+            model.ranks().require_same("starts", digest(bytemuck::cast_slice::<_, u8>(start)))?;
+            engine.search(model, Some(DVector::from_column_slice(start)))
+        })
     }
 
     fn search(&self, model: &Model, given: Option<DVector<f64>>) -> Result<Mode, Error> {
@@ -96,7 +100,7 @@ impl Engine {
             }
             None => with_one_predictor(&rows, given)?,
         };
-        let value = value_at(&rows, &point) + model.constants.constant();
+        let value = value_at(&rows, &point) + model.whole_constant();
         rows.monitor.check().map(|()| Mode { point, value, scale, has_converged: is_proved })
     }
 }

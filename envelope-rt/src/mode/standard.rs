@@ -65,7 +65,7 @@ impl Scaling {
     fn of(rows: &Rows, mut fit: Fit, checks_concavity: bool) -> Result<Self, Error> {
         rows.monitor.check()?;
         let view = rotate(rows, &mut fit)?;
-        let Model { records, constants, singles, .. } = &rows.model;
+        let Model { records, singles, .. } = &rows.model;
         let reach = fit.frame.centre.abs() + fit.frame.basis.abs().column_sum();
         let sum_part = |part: Range<usize>| {
             let mut value = 0.0;
@@ -87,11 +87,14 @@ impl Scaling {
             }
             Ok((value, slopes, squares_from_etas))
         };
-        let parts: Vec<_> = records.by_parts(sum_part).into_iter().collect::<Result<_, Error>>()?;
+        let parts = records.by_parts(sum_part).into_iter().collect::<Result<Vec<_>, Error>>();
+        let parts = rows.ranks().agree(parts)?;
         rows.monitor.check()?;
         let start = (0.0, DVector::zeros(reach.len()), 0.0);
-        let (value, slopes, squares_from_etas) =
+        let (value, mut slopes, squares_from_etas) =
             parts.into_iter().fold(start, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2));
+        rows.monitor.add_up(slopes.as_mut_slice());
+        let [value, squares_from_etas] = [value, squares_from_etas].map(|own| rows.ranks().sum(own));
         let noise = f64::EPSILON * (value.abs() + squares_from_etas.sqrt());
         if noise.is_nan() || noise > MOST_NOISE {
             return Err(imprecise(&format!("f has a rounding error of about {noise:.1e}")));
@@ -101,7 +104,7 @@ impl Scaling {
             - reach.len() as f64 * M_LN_SQRT_2PI
             + singles.log_scale
             - rows.model.log_chance_of_order()?;
-        let at_centre = value + constants.constant() + view.prior_value;
+        let at_centre = value + rows.model.whole_constant() + view.prior_value;
         let is_walled = fit.scale == Scale::Moments && !fit.has_edges && !fit.has_kinks;
         let locate =
             || fit.frame.basis.clone().full_piv_lu().solve(&(&fit.mode - &fit.frame.centre));
@@ -118,7 +121,7 @@ impl Scaling {
 
     /// How far a candidate may be above the envelope by rounding alone.
     pub fn tolerance(&self, model: &Model) -> f64 {
-        1e-6 + self.noise * (16.0 + 0.25 * (model.active_rows() as f64).sqrt())
+        1e-6 + self.noise * (16.0 + 0.25 * (model.all_records() as f64).sqrt())
     }
 
     /// The distance from the centre beyond which rounding would make a draw inexact.
@@ -129,10 +132,10 @@ impl Scaling {
 
 impl Standard {
     pub fn new(rows: Arc<Rows>, scaling: Arc<Scaling>) -> Result<Self, Error> {
-        let view = View::new(&rows, &scaling.fit.frame).converted(&rows.monitor)?;
+        let view = View::new(&rows, &scaling.fit.frame).converted()?;
         let mut model = rows.model.detached();
         model.records = view.records().clone();
-        model.constants.set_constant(-scaling.value);
+        model.constants.set_constant(if model.is_first_part() { -scaling.value } else { 0.0 });
         model.prior.fill(0.0);
         Ok(Standard { rows, scaling, view, model })
     }

@@ -14,12 +14,14 @@ pub fn value_at(rows: &Rows, b: &DVector<f64>) -> f64 {
     let prior = 0.5 * (&rows.prior_root * (b - &rows.prior_mean)).norm_squared();
     let records = &rows.model.records;
     let of_block = |block| LikelihoodTerms::plain(rows).value(&block, &records.etas(&block, b));
-    let value = prior + records.blocks().map(of_block).sum::<f64>();
+    let mut of_rows = [records.blocks().map(of_block).sum()];
+    rows.monitor.add_up(&mut of_rows);
+    let value = prior + of_rows[0];
     if value.is_nan() { f64::INFINITY } else { value }
 }
 
 pub fn at_prior_mean(rows: &Rows) -> Frame {
-    let size = |k: usize| rows.model.records.spans[k].max(rows.prior_root.column(k).amax());
+    let size = |k: usize| rows.spans[k].max(rows.prior_root.column(k).amax());
     let scales = DVector::from_fn(rows.prior_mean.len(), |k, _| 1.0 / size(k));
     Frame {
         centre: rows.prior_mean.clone(),
@@ -60,7 +62,7 @@ pub fn start_inside(rows: &Rows, edges: &[Edge]) -> Result<Frame, Error> {
     for stage in 0..16 {
         rows.monitor.check()?;
         let pull = Pull { edges, margin: 0.25_f64.powi(stage), strength: 1e3_f64.powi(stage) };
-        if !edges.is_empty() {
+        if rows.ranks().any(!edges.is_empty()) {
             descend(rows, &pull, &mut frame, NEWTON_STEPS);
         }
         if View::new(rows, &frame).local(&terms, &origin).is_some() {

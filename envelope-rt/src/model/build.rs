@@ -5,12 +5,13 @@ use super::data::{Data, Observed};
 use super::joint::Joint;
 use super::prior::{Prior, PriorRows};
 use super::records::{self, Records};
+use super::split::Parts;
 use crate::error::require_finite;
 use crate::family::{
     Code, Definition, Family, ModelConstants, PRIOR_ROW_CODE, Panel, PanelRun, PriorRow, RowSummary,
 };
 use crate::simd::PANEL_ROWS;
-use crate::{Error, ErrorKind, memory};
+use crate::{Error, ErrorKind, Ranks, memory};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -58,6 +59,7 @@ pub struct Model {
     /// What a model has besides if a parameter is free, or if its response has levels.
     pub(crate) joint: Option<Arc<Joint>>,
     pub(crate) copies: ModelCopies,
+    pub(crate) parts: Parts,
 }
 
 impl Model {
@@ -72,7 +74,8 @@ impl Model {
         Model::consume(F::__DEFINITION, &family.__params(), data, &prior)
     }
 
-    /// The number of rows of data, those of weight 0 included.
+    /// The number of rows of data, those of weight 0 included. If they are [split](Data::split_over), it counts this
+    /// rank's.
     pub fn rows(&self) -> usize {
         self.observed.rows()
     }
@@ -88,7 +91,7 @@ impl Model {
         data: &Data,
         prior: &Prior,
     ) -> Result<Self, Error> {
-        if data.is_joint(family) {
+        if data.is_joint(family) || !data.ranks.is_alone() {
             return Model::consume(family, params, data.clone(), prior);
         }
         Model::packed(family, params, data, prior)?.hoisted()
@@ -101,11 +104,23 @@ impl Model {
         data: Data,
         prior: &Prior,
     ) -> Result<Self, Error> {
+        match data.ranks.is_alone() {
+            true => Model::of_own_rows(family, params, data, prior),
+            false => Model::of_parts(family, params, data, prior),
+        }
+    }
+
+    pub(super) fn of_own_rows(
+        family: &'static Definition,
+        params: &[f64],
+        data: Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
         if data.is_joint(family) {
             let observed = data.observed(family, params)?;
             let joint = Joint::new(family, params, data, &observed)?;
             joint.check_width(prior.width())?;
-            return Model::empty(family, params, observed, prior)?.stacked(joint, Joint::pack);
+            return Model::empty(family, params, observed, prior, &joint.data.ranks)?.stacked(joint, Joint::pack);
         }
         let model = Model::packed(family, params, &data, prior)?;
         drop(data);
@@ -129,7 +144,7 @@ impl Model {
                 format!("has {} coefficients, but `x` has {coefficients} columns", prior.width());
             return Err(Error::invalid("prior", problem));
         }
-        let mut model = Model::empty(family, params, data.observed(family, params)?, prior)?;
+        let mut model = Model::empty(family, params, data.observed(family, params)?, prior, &data.ranks)?;
         let rows = model.rows();
         model.pack(|k| match k < coefficients {
             true => &data.x.as_slice()[k * rows..][..rows],
@@ -144,6 +159,7 @@ impl Model {
         params: &[f64],
         observed: Observed,
         prior: &Prior,
+        ranks: &Ranks,
     ) -> Result<Self, Error> {
         let name = family.facts.name;
         if let Some(hidden) = (family.hidden_shard)() {
@@ -170,6 +186,7 @@ impl Model {
             observed: Arc::new(observed),
             joint: None,
             copies: ModelCopies::default(),
+            parts: Parts::of(ranks),
         })
     }
 
@@ -182,7 +199,7 @@ impl Model {
         prior: &Prior,
         [offsets, design]: [&[f64]; 2],
     ) -> Result<Self, Error> {
-        Model::empty(family, params, observed, prior)?.stacked(joint, |_, records, _| {
+        Model::empty(family, params, observed, prior, &Ranks::default())?.stacked(joint, |_, records, _| {
             for (column, &value) in
                 design.iter().zip(offsets).flat_map(|(x, offset)| [x, offset]).enumerate()
             {
@@ -265,10 +282,11 @@ impl Model {
         }
         self.records.unshare()?;
         let first_hoisted = self.records.first_hoisted();
+        // A prior does not depend on the family's parameters, and only one rank counts it.
+        let has_prior = !self.family.facts.is_derivative && self.is_first_part();
         for j in 0..self.records.width - first_hoisted {
             let number = |row: PriorRow| row.numbers().get(j).copied().unwrap_or(0.0);
-            // A prior does not depend on the family's parameters.
-            let term = |row| if self.family.facts.is_derivative { PriorRow::NULL } else { row };
+            let term = |row| if has_prior { row } else { PriorRow::NULL };
             let own = self.singles.column(number(PriorRow::NULL), |&(.., row)| number(term(row)));
             let rows = if j < code.row_width { self.records.rows - self.prior_rows() } else { 0 };
             let column = own.chain((0..rows).map(|row| hoisted[row * code.row_width + j]));

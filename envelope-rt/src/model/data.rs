@@ -1,6 +1,6 @@
 //! The observations.
 
-use crate::Error;
+use crate::{Error, Ranks};
 use crate::error::require_finite;
 use crate::family::{Definition, Response};
 use nalgebra::{DMatrix, DVector};
@@ -31,6 +31,10 @@ pub struct Data {
     pub(crate) columns: Vec<(String, DVector<f64>)>,
     /// The design of each parameter that is free.
     pub(crate) predictors: Vec<(String, DMatrix<f64>)>,
+    /// The ranks that hold the other rows.
+    pub(crate) ranks: Ranks,
+    /// The response's levels in the rows of all ranks, once they are known.
+    pub(super) agreed_levels: Option<Vec<f64>>,
 }
 
 impl Data {
@@ -38,7 +42,7 @@ impl Data {
     pub fn new(x: DMatrix<f64>, y: DVector<f64>) -> Self {
         let offset = DVector::zeros(x.nrows());
         let weights = DVector::repeat(x.nrows(), 1.0);
-        Data { x, offset, y, weights, columns: Vec::new(), predictors: Vec::new() }
+        Data { x, offset, y, weights, columns: Vec::new(), predictors: Vec::new(), ranks: Ranks::default(), agreed_levels: None }
     }
 
     /// Rows whose response is yet to be [predicted](crate::Predictive::at).
@@ -97,12 +101,25 @@ impl Data {
         self
     }
 
+    /// Says that these rows are this rank's part of the data. A part may be empty.
+    ///
+    /// Building a model of such data is then collective, and so is each change to it, each evaluation, the search for
+    /// its mode and each call of a sampler. They cover the rows of all ranks, and count the prior once. An error
+    /// numbers the rows within their part.
+    #[must_use]
+    pub fn split_over(self, ranks: &Ranks) -> Self {
+        Data { ranks: ranks.clone(), ..self }
+    }
+
     pub(super) fn response(self, y: DVector<f64>) -> Self {
         Data { y, ..self }
     }
 
     /// The distinct responses of the rows that have any weight, in order.
     pub(crate) fn levels(&self) -> Vec<f64> {
+        if let Some(levels) = &self.agreed_levels {
+            return levels.clone();
+        }
         let rows = self.y.iter().zip(&self.weights);
         // Adding 0 turns -0 into 0.
         let mut levels =

@@ -41,6 +41,7 @@ impl Model {
             params: Vec::new(),
             observed: self.observed.clone(),
             joint: None,
+            parts: self.parts.clone(),
             copies: ModelCopies { design, offsets, spans, ..ModelCopies::default() },
         };
         model.hoist(self.params.clone(), self.observed.clone()).map_err(|error| {

@@ -55,7 +55,7 @@ impl Joint {
         observed: &Observed,
     ) -> Result<Joint, Error> {
         let has_levels = family.response != Response::Number;
-        let levels = if has_levels { observed.column(LEVEL + 1)[0] as usize } else { 0 };
+        let levels = if has_levels { observed.column(LEVEL + 1).first().map_or_else(|| data.levels().len(), |&count| count as usize) } else { 0 };
         Joint::with_levels(family, params, data, family.response, levels)
     }
 
@@ -153,6 +153,11 @@ impl Joint {
         self.parameters.iter().filter_map(|own| Some(self.data.predictors[own.design?].0.as_str()))
     }
 
+    /// The number of coefficients of each free parameter.
+    pub fn widths(&self) -> impl Iterator<Item = usize> {
+        self.parameters.iter().map(|own| own.coefficients.len()).filter(|&width| width > 0)
+    }
+
     /// For each predictor, whether it is the same in every row.
     pub fn uniform(&self) -> impl Iterator<Item = bool> {
         std::iter::repeat_n(false, self.eta_predictors())
@@ -175,6 +180,7 @@ impl Joint {
         observed
             .active_rows()
             .for_each(|row| weights[level(observed, row)] += observed.weights()[row]);
+        self.data.ranks.add_up(&mut weights);
         let mut lowest = f64::NEG_INFINITY;
         let mean = cuts.mean();
         for (index, cut) in cuts.iter_mut().enumerate() {
@@ -199,9 +205,7 @@ impl Joint {
                 format!("{columns} for `x` in each of {} levels", self.levels - 1)
             }
         };
-        let widths =
-            self.parameters.iter().map(|own| own.coefficients.len()).filter(|&width| width > 0);
-        let parts = self.free().zip(widths).map(|(name, width)| format!(", {width} for `{name}`"));
+        let parts = self.free().zip(self.widths()).map(|(name, width)| format!(", {width} for `{name}`"));
         let parts: String = [of_eta].into_iter().chain(parts).collect();
         Err(Error::invalid(
             "prior",

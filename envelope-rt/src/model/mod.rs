@@ -13,6 +13,7 @@ mod parts;
 mod pointwise;
 mod prior;
 mod records;
+mod split;
 mod stack;
 mod table;
 mod update;

@@ -3,7 +3,7 @@
 use super::Model;
 use super::data::Data;
 use super::prior::Prior;
-use crate::Error;
+use crate::{Error, Ranks};
 use nalgebra::{DMatrix, DVector};
 
 impl Model {
@@ -54,7 +54,7 @@ impl Model {
         DMatrix::from_column_slice(width, width, &self.prior[width..])
     }
 
-    pub(super) fn whole_prior(&self) -> Result<Prior, Error> {
+    pub(crate) fn whole_prior(&self) -> Result<Prior, Error> {
         self.singles.with_normal(self.prior_mean(), self.prior_precision())
     }
 
@@ -78,10 +78,10 @@ impl Model {
         })
     }
 
-    /// A copy of the data that the model holds.
+    /// A copy of the data that the model holds here, as data of their own.
     pub(crate) fn data(&self) -> Data {
         if let Some(joint) = &self.joint {
-            return joint.data.clone();
+            return joint.data.clone().split_over(&Ranks::default());
         }
         let entries = (0..self.coefficients).flat_map(|k| self.design_column(k));
         let x = DMatrix::from_iterator(self.rows(), self.coefficients, entries);

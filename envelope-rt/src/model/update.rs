@@ -29,6 +29,10 @@ impl Model {
     ///
     /// Fails as [`set_parameter`](Self::set_parameter) does, and also if a name is given twice.
     pub fn set_parameters(&mut self, values: &[(&str, f64)]) -> Result<(), Error> {
+        self.change(|model| model.take_parameters(values))
+    }
+
+    fn take_parameters(&mut self, values: &[(&str, f64)]) -> Result<(), Error> {
         let family = self.family;
         let mut params = self.params.clone();
         for (index, &(name, value)) in values.iter().enumerate() {
@@ -57,7 +61,7 @@ impl Model {
     ///
     /// Returns an error if `y` has the wrong length, or a row is outside the family's support.
     pub fn set_response(&mut self, y: &DVector<f64>) -> Result<(), Error> {
-        self.set_observed(Y, "y", y)
+        self.change(|model| model.take_observed(Y, "y", y))
     }
 
     /// Changes the weights. If that changes which of them are 0, a device needs the design again.
@@ -66,7 +70,7 @@ impl Model {
     ///
     /// Fails as [`set_response`](Self::set_response) does, and also if a weight is negative.
     pub fn set_weights(&mut self, weights: &DVector<f64>) -> Result<(), Error> {
-        self.set_observed(WEIGHTS, "weights", weights)
+        self.change(|model| model.take_observed(WEIGHTS, "weights", weights))
     }
 
     /// Changes a column that was given to [`Data::column`](crate::Data::column).
@@ -75,10 +79,10 @@ impl Model {
     ///
     /// Fails as [`set_response`](Self::set_response) does, and also if the family has no such column.
     pub fn set_column(&mut self, name: &str, values: &DVector<f64>) -> Result<(), Error> {
-        self.set_observed(self.column_position(name)?, name, values)
+        self.change(|model| model.take_observed(model.column_position(name)?, name, values))
     }
 
-    fn set_observed(
+    fn take_observed(
         &mut self,
         index: usize,
         name: &str,
@@ -111,6 +115,10 @@ impl Model {
     ///
     /// Returns an error if `offset` has the wrong length, or is not finite.
     pub fn set_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
+        self.change(|model| model.take_offset(offset))
+    }
+
+    fn take_offset(&mut self, offset: &DVector<f64>) -> Result<(), Error> {
         self.check_column("offset", offset)?;
         if let Some(joint) = &self.joint {
             return self.rebuild(&self.params.clone(), joint.data.clone().offset(offset.clone()));
@@ -130,6 +138,10 @@ impl Model {
     /// Returns an error if `mean` has the wrong length or is not finite, or if it changes the entry of a
     /// coefficient whose density is not normal.
     pub fn set_prior_mean(&mut self, mean: &DVector<f64>) -> Result<(), Error> {
+        self.change(|model| model.take_prior_mean(mean))
+    }
+
+    fn take_prior_mean(&mut self, mean: &DVector<f64>) -> Result<(), Error> {
         if mean.len() != self.coefficients {
             let problem = format!(
                 "has {} entries, but the model has {} coefficients",
@@ -154,6 +166,10 @@ impl Model {
     /// Fails as [`Prior::normal`](crate::Prior::normal) does. It also fails if the precision ties a coefficient
     /// with bounds to another, or changes an entry of a coefficient whose density is not normal.
     pub fn set_prior_precision(&mut self, precision: &DMatrix<f64>) -> Result<(), Error> {
+        self.change(|model| model.take_prior_precision(precision))
+    }
+
+    fn take_prior_precision(&mut self, precision: &DMatrix<f64>) -> Result<(), Error> {
         let width = self.coefficients;
         if precision.shape() != (width, width) {
             let (rows, columns) = precision.shape();
@@ -174,7 +190,7 @@ impl Model {
         } else if !self.singles.rows.is_empty() {
             // The rows of the prior hold their locations as offsets, and their bounds as hoisted values.
             let mut model = Model { singles: Arc::new(prior.rows()), ..self.clone() };
-            model.set_offset(&self.offset())?;
+            model.take_offset(&self.offset())?;
             *self = model.hoisted()?;
             self.copies.mean = Default::default();
         }

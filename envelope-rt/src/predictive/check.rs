@@ -95,6 +95,9 @@ impl Predictive<'_> {
     /// response is unobserved or impossible, or if a hook stops the call.
     pub fn check(&self, engine: &Engine) -> Result<PredictiveCheck, Error> {
         self.require(FamilyInfo(self.family).has_generator(), GENERATOR_EXAMPLE)?;
+        if self.is_part {
+            return Err(Error::invalid("model", "has its rows split over ranks, but a check needs them all in one place"));
+        }
         self.check_responses()?;
         let rows = Vec::from_iter((0..self.rows()).filter(|&row| self.data.weights[row] > 0.0));
         if rows.is_empty() {

@@ -86,6 +86,7 @@ impl Engine {
         draws: impl Into<Sample<'a>>,
         frequencies: &DVector<f64>,
     ) -> Result<Loo, Error> {
+        model.require_whole("cross-validation")?;
         check_frequencies(frequencies, &model.weights())?;
         // No more than the whole row can be left out.
         let frequencies = frequencies.map(|frequency| frequency.max(1.0));

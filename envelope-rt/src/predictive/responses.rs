@@ -44,6 +44,8 @@ pub struct Predictive<'a> {
     pub(super) frequencies: DVector<f64>,
     /// The response's values, if it has levels.
     pub(super) levels: Vec<f64>,
+    /// Whether its rows are only this rank's part of a model's.
+    pub(super) is_part: bool,
     params: Vec<f64>,
     free: Vec<FreeParameter>,
 }
@@ -82,6 +84,7 @@ impl<'a> Predictive<'a> {
             data,
             frequencies,
             levels,
+            is_part: model.is_split(),
             params: model.params.clone(),
             free,
         })
@@ -144,7 +147,7 @@ impl<'a> Predictive<'a> {
                 check(column.name, values, 1)?;
             }
         }
-        let new = Predictive { frequencies: frequencies(self.family, &data.weights), data, ..self };
+        let new = Predictive { frequencies: frequencies(self.family, &data.weights), data, is_part: false, ..self };
         new.check_conditions().map(|()| new)
     }
 

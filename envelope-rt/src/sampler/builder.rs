@@ -10,7 +10,8 @@ use super::posterior::Posterior;
 use super::tuning::Tuning;
 use crate::engine::{Placement, race};
 use crate::mode::Rows;
-use crate::{Engine, Error, ErrorKind, Method, Model, Precision};
+use crate::ranks::digest;
+use crate::{Engine, Error, ErrorKind, Method, Model, Precision, Ranks};
 use std::cell::OnceCell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -34,10 +35,10 @@ use std::sync::Arc;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sampler {
-    draws: usize,
+    pub(super) draws: usize,
     method: Method,
-    seed: Option<u64>,
-    may_race: Option<bool>,
+    pub(super) seed: Option<u64>,
+    pub(super) may_race: Option<bool>,
     tangents: TangentSetting,
     budget: Option<u64>,
     dispersion: Option<DispersionPrior>,
@@ -117,6 +118,10 @@ impl Sampler {
     ///
     /// Fails as [`build`](Self::build) and [`Envelope::draw`] do. Building and drawing share one budget.
     pub fn run(&self, engine: &Engine, model: &Model) -> Result<Posterior, Error> {
+        engine.call_on(model, |engine, model| self.draw(engine, model))
+    }
+
+    fn draw(&self, engine: &Engine, model: &Model) -> Result<Posterior, Error> {
         envelope::check_memory(self.draws, model.coefficients)?;
         let (choice, mut request, placement) = self.request(engine, model)?;
         let budget = Budget::new(self.budget, request.has_gpu, model).all;
@@ -157,10 +162,12 @@ impl Sampler {
     /// - [`ErrorKind::Device`] if the device of [`Engine::opencl`] cannot run the model.
     /// - [`ErrorKind::Cancelled`] if one of the engine's hooks stops the call.
     pub fn build(&self, engine: &Engine, model: &Model) -> Result<Envelope, Error> {
-        let (choice, request, placement) = self.request(engine, model)?;
-        let (offer, reason) =
-            choice.offer(&request, Budget::new(self.budget, request.has_gpu, model).all)?;
-        self.start(offer, reason, &request, placement, false)
+        engine.call_on(model, |engine, model| {
+            let (choice, request, placement) = self.request(engine, model)?;
+            let budget = Budget::new(self.budget, request.has_gpu, model).all;
+            let (offer, reason) = choice.offer(&request, budget)?;
+            self.start(offer, reason, &request, placement, false)
+        })
     }
 
     /// Holds an offer against the budget, decides where it runs, and starts it. If `will_draw`, the draws follow in
@@ -184,7 +191,7 @@ impl Sampler {
             placement.keep_if_small(model, work as f64);
         }
         let start = start.ok_or_else(|| budget.refusal(&cost))?;
-        let may_race = self.may_race.unwrap_or(self.seed.is_none());
+        let may_race = self.may_race.unwrap_or(self.seed.is_none()) && !model.is_split();
         if may_race && placement.may_be_slow() && engine.hooks.wants_pilot(model, work) {
             race(&mut placement, monitor, model, &request.fit()?.frame.centre, work)?;
         }
@@ -200,9 +207,19 @@ impl Sampler {
     ///
     /// Fails as [`build`](Self::build) does, except that the budget and the device cause no errors.
     pub fn cost(&self, engine: &Engine, model: &Model) -> Result<Cost, Error> {
-        let (choice, request) = self.unplaced_request(engine, model)?;
-        let (offer, _) = choice.offer(&request, f64::INFINITY)?;
-        Ok(offer.cost.after(request.rows.evaluations()))
+        engine.call_on(model, |engine, model| {
+            let (choice, request) = self.unplaced_request(engine, model)?;
+            let (offer, _) = choice.offer(&request, f64::INFINITY)?;
+            Ok(offer.cost.after(request.rows.evaluations()))
+        })
+    }
+
+    /// Checks that all ranks have these settings, and returns the seed, which is the first rank's if it is fresh.
+    pub(super) fn agreed_seed(&self, ranks: &Ranks) -> Result<u64, Error> {
+        if !ranks.is_alone() {
+            ranks.require_same("settings for the sampler", digest(format!("{self:?}")))?;
+        }
+        Ok(ranks.gather(&[self.seed.unwrap_or_else(|| RandomState::new().hash_one(()))])[0][0])
     }
 
     /// Makes the request, and leaves out any device that refuses the model.
@@ -240,7 +257,7 @@ impl Sampler {
             model,
             rows: Arc::new(rows),
             draws: self.draws,
-            seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
+            seed: self.agreed_seed(model.ranks())?,
             budget: self.budget,
             tuning: self.tuning,
             has_gpu: engine.devices().iter().any(|device| device.is_gpu()),

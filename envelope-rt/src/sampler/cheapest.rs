@@ -11,6 +11,9 @@ impl SamplingMethod for Cheapest {
     /// Planning takes work too, so a method is planned only while it may still be the cheaper. The grid costs at
     /// least about what it would for a normal posterior.
     fn offer(&self, request: &DrawRequest, ceiling: f64) -> Result<Offer, Error> {
+        if request.model.is_split() {
+            return RowwiseMethod.offer(request, ceiling);
+        }
         let grid = GridMethod { tangents: None };
         let ideal = GridMethod::in_theory(request)?;
         let in_theory = ideal.evaluations();

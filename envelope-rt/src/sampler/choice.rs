@@ -53,9 +53,10 @@ impl Choice {
             Method::Auto if is_free => Ok(Choice::Automatic),
             Method::Rowwise if is_free => Ok(Choice::Only(Box::new(RowwiseMethod))),
             Method::Chains if is_free => Ok(Choice::Only(Box::new(ChainMethod))),
-            Method::Exact | Method::Auto | Method::Grid => Ok(Choice::Only(Box::new(GridMethod {
-                tangents: counts(tangents, model.coefficients)?,
-            }))),
+            Method::Exact | Method::Auto | Method::Grid => {
+                model.require_whole("the grid method")?;
+                Ok(Choice::Only(Box::new(GridMethod { tangents: counts(tangents, model.coefficients)? })))
+            }
             other => Err(Error::invalid(
                 "tangents",
                 format!("belong to the grid, but the method is `{other:?}`"),

@@ -140,7 +140,7 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(given: Option<u64>, has_gpu: bool, model: &Model) -> Self {
-        let rows = model.active_rows() as f64 * model.row_cost() + OVERHEAD_ROWS;
+        let rows = model.all_records() as f64 * model.row_cost() + OVERHEAD_ROWS;
         let limit = |default: f64| given.map_or((default / rows).floor(), |given| given as f64);
         Budget {
             all: limit(if has_gpu { GPU_ROWS } else { CPU_ROWS }),
@@ -152,7 +152,7 @@ impl Budget {
     /// The evaluations that take a few seconds. A row of a wide model takes longer, and so does making a candidate.
     pub fn few_seconds(has_gpu: bool, model: &Model) -> f64 {
         let width = model.coefficients as f64;
-        let rows = (model.active_rows() as f64 * model.row_cost() + OVERHEAD_ROWS)
+        let rows = (model.all_records() as f64 * model.row_cost() + OVERHEAD_ROWS)
             * (1.0 + width / DOUBLING_WIDTH);
         let all = if has_gpu { GPU_ROWS } else { CPU_ROWS };
         all * FEW_SECONDS_SHARE / (rows + VARIATE_ROWS * width)

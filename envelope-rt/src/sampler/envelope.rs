@@ -3,6 +3,7 @@
 use super::method::DrawSource;
 use super::posterior::Posterior;
 use crate::mode::refusals::out_of_memory;
+use crate::ranks::digest;
 use crate::{Error, ErrorKind, Method, memory};
 use nalgebra::DMatrix;
 use std::fmt;
@@ -76,10 +77,12 @@ impl Envelope {
     /// Fails as [`Sampler::build`](crate::Sampler::build) does, and also if the draws would not fit in
     /// memory.
     pub fn draw(&mut self, draws: usize) -> Result<Posterior, Error> {
-        check_some(draws)?;
-        check_memory(draws, self.source.coefficients())?;
-        self.source.monitor().restart();
-        self.draw_from(draws, self.evaluations())
+        self.together(|envelope| {
+            check_some(draws)?;
+            check_memory(draws, envelope.source.coefficients())?;
+            envelope.source.monitor().ranks.require_same("numbers of draws", draws as u64)?;
+            envelope.draw_from(draws, envelope.evaluations())
+        })
     }
 
     /// Runs a range of cells by itself, so that one job can be shared out.
@@ -92,13 +95,27 @@ impl Envelope {
     ///
     /// Fails as [`draw`](Self::draw) does, and also if there are no such cells.
     pub fn draw_cells(&mut self, cells: Range<u64>) -> Result<DMatrix<f64>, Error> {
-        let all = self.cells();
-        if all > 0 && (cells.start > cells.end || cells.end > all) {
-            let problem = format!("is {cells:?}, but the envelope has {all} cells");
-            return Err(Error::invalid("cells", problem));
-        }
+        self.together(|envelope| {
+            let all = envelope.cells();
+            if all > 0 && (cells.start > cells.end || cells.end > all) {
+                let problem = format!("is {cells:?}, but the envelope has {all} cells");
+                return Err(Error::invalid("cells", problem));
+            }
+            envelope.source.monitor().ranks.require_same("cells", digest(&cells))?;
+            envelope.unless_refuted(|source| source.draw_cells(cells))
+        })
+    }
+
+    /// Starts a call. Ranks that were interrupted may have stopped at different places, so their envelope is spoilt.
+    fn together<T>(&mut self, call: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
         self.source.monitor().restart();
-        self.unless_refuted(|source| source.draw_cells(cells))
+        let ranks = self.source.monitor().ranks.clone();
+        ranks.together(|| call(self)).inspect_err(|error| {
+            if !ranks.is_alone() && !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::OverBudget) {
+                let message = format!("the envelope must be built again, since its ranks met this error: {error}");
+                self.refutation.get_or_insert(Error::new(ErrorKind::Ranks, message));
+            }
+        })
     }
 
     /// Makes draws, and charges the budget with every evaluation after the first `start`.

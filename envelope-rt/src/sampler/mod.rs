@@ -14,6 +14,7 @@ mod mass;
 mod method;
 mod posterior;
 mod rowwise;
+mod split_draws;
 mod summary;
 mod tuning;
 

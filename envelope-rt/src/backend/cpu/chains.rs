@@ -8,6 +8,8 @@ use crate::Error;
 use crate::backend::chains::{
     CAUTION_RANGE, ChainSet, ChainTarget, DIVERGENCE, Events, Motion, Snapshot, call,
 };
+use crate::backend::results::Order;
+use crate::backend::{Device, JobRequest};
 use crate::simd::{Column, Isa, TILE_POINTS};
 use crate::threads::{in_parallel, share_columns, try_in_parallel};
 use nalgebra::DMatrix;
@@ -16,8 +18,12 @@ use std::sync::Arc;
 /// With more rows than this, a tile also shares its rows among threads, since tiles are few.
 const TALL_ROWS: usize = 4 * PART_ROWS;
 
+/// Another device that evaluates the likelihood, if the CPU does not do that itself.
+type Evaluator = Option<Arc<dyn Device>>;
+
 pub struct CpuChains {
     isa: Isa,
+    evaluator: Evaluator,
     target: Arc<ChainTarget>,
     count: usize,
     tiles: Vec<ChainTile>,
@@ -34,28 +40,38 @@ struct ChainTile {
 
 /// Scratch space for one tile's paths. The worker holds the points, and then the kicks and the values.
 struct Paths<'a> {
+    evaluator: &'a Evaluator,
     target: &'a ChainTarget,
     worker: Worker<'a>,
     momenta: Vec<Column>,
 }
 
 impl CpuChains {
-    pub fn new(isa: Isa, target: Arc<ChainTarget>, points: &DMatrix<f64>) -> Result<Self, Error> {
+    pub fn new(isa: Isa, evaluator: Evaluator, target: Arc<ChainTarget>, points: &DMatrix<f64>) -> Result<Self, Error> {
         let tile = |first: usize| {
             let count = TILE_POINTS.min(points.nrows() - first);
-            let mut paths = Paths::new(isa, &target, count);
+            let mut paths = Paths::new(isa, &evaluator, &target, count);
             for (own, column) in paths.worker.b.iter_mut().zip(points.column_iter()) {
                 own.0[..count].copy_from_slice(&column.as_slice()[first..first + count]);
             }
-            let values = paths.evaluate();
+            let values = paths.evaluate()?;
             let Worker { b: points, sums: mut kicks, .. } = paths.worker;
             kicks.pop();
-            ChainTile { first, count, points, kicks, values }
+            Ok(ChainTile { first, count, points, kicks, values })
         };
-        let tiles = in_parallel((0..points.nrows()).step_by(TILE_POINTS), tile);
+        let tiles = each_tile(&evaluator, (0..points.nrows()).step_by(TILE_POINTS), tile)?;
         target.monitor.check()?;
-        Ok(CpuChains { isa, target, count: points.nrows(), tiles })
+        Ok(CpuChains { isa, evaluator, target, count: points.nrows(), tiles })
     }
+}
+
+/// Tiles share the threads, unless they must take turns at another device.
+fn each_tile<S: Send, T: Send>(
+    evaluator: &Evaluator,
+    tiles: impl Iterator<Item = S>,
+    work: impl Fn(S) -> Result<T, Error> + Sync,
+) -> Result<Vec<T>, Error> {
+    if evaluator.is_some() { tiles.map(work).collect() } else { try_in_parallel(tiles, work) }
 }
 
 impl ChainSet for CpuChains {
@@ -66,7 +82,7 @@ impl ChainSet for CpuChains {
         keeps: &[bool],
         columns: &mut [&mut [f64]],
     ) -> Result<Events, Error> {
-        let CpuChains { isa, ref target, count, ref mut tiles } = *self;
+        let CpuChains { isa, ref evaluator, ref target, count, ref mut tiles } = *self;
         let kept = keeps.iter().filter(|&&keeps| keeps).count();
         // A tile's pieces come column by column, and within a column, draw by draw.
         let mut shares = share_columns(
@@ -75,12 +91,12 @@ impl ChainSet for CpuChains {
         );
         shares.resize_with(tiles.len(), Vec::new);
         let run = |(tile, mut pieces): (&mut ChainTile, Vec<&mut [f64]>)| {
-            let mut paths = Paths::new(isa, target, tile.count);
+            let mut paths = Paths::new(isa, evaluator, target, tile.count);
             let mut events = Events::default();
             let mut draw = 0;
             for (number, &keeps) in (first..).zip(keeps) {
                 target.monitor.poll()?;
-                events = events + paths.transition(tile, motion, number);
+                events = events + paths.transition(tile, motion, number)?;
                 if keeps {
                     let images = &mut paths.momenta;
                     let ChainTarget { centre, basis, .. } = &**target;
@@ -99,7 +115,7 @@ impl ChainSet for CpuChains {
             }
             target.monitor.check().map(|()| events)
         };
-        let each = try_in_parallel(tiles.iter_mut().zip(shares), run)?;
+        let each = each_tile(evaluator, tiles.iter_mut().zip(shares), run)?;
         Ok(each.into_iter().fold(Events::default(), |a, b| a + b))
     }
 
@@ -135,18 +151,26 @@ impl Courses {
 }
 
 impl<'a> Paths<'a> {
-    fn new(isa: Isa, target: &'a ChainTarget, count: usize) -> Self {
+    fn new(isa: Isa, evaluator: &'a Evaluator, target: &'a ChainTarget, count: usize) -> Self {
         let width = target.centre.len();
         let mut worker = Worker::new(isa, &target.model, width + 1).monitored_by(&target.monitor);
         worker.points = count;
-        Paths { target, worker, momenta: vec![Column::ZERO; width] }
+        Paths { evaluator, target, worker, momenta: vec![Column::ZERO; width] }
     }
 
     /// Returns `f` at the worker's points, and leaves the kicks in its sums.
-    fn evaluate(&mut self) -> Column {
+    fn evaluate(&mut self) -> Result<Column, Error> {
         let ChainTarget { model, prior_slopes, precisions, monitor, .. } = self.target;
         let worker = &mut self.worker;
-        if model.active_rows() <= TALL_ROWS {
+        if let Some(device) = self.evaluator {
+            let count = worker.points;
+            let points = DMatrix::from_fn(count, model.coefficients, |chain, k| worker.b[k].0[chain]);
+            // A path that has left the finite numbers is lost whatever its likelihood, since its prior is not finite.
+            let points = points.map(|z| if z.is_finite() { z } else { 0.0 });
+            let request = JobRequest::new(model, (&points).into(), Order::First)?;
+            let mut columns = Vec::from_iter(worker.sums.iter_mut().map(|sums| &mut sums.0[..count]));
+            device.clone().job(request)?.run(0, &mut columns, monitor)?;
+        } else if model.active_rows() <= TALL_ROWS {
             worker.likelihood();
         } else {
             let of_part = |rows| {
@@ -180,7 +204,7 @@ impl<'a> Paths<'a> {
                 }
             },
         );
-        values
+        Ok(values)
     }
 
     /// Gives the momenta half a step's kick, and returns their kinetic energies.
@@ -215,7 +239,7 @@ impl<'a> Paths<'a> {
         );
     }
 
-    fn transition(&mut self, tile: &mut ChainTile, motion: Motion, number: u32) -> Events {
+    fn transition(&mut self, tile: &mut ChainTile, motion: Motion, number: u32) -> Result<Events, Error> {
         let addresses = std::array::from_fn(|lane| (tile.first + lane) as u64);
         let streams =
             Streams { isa: self.worker.isa, seed: self.target.seed, pass: number, addresses };
@@ -243,7 +267,7 @@ impl<'a> Paths<'a> {
                 shrinkage * (least + (most - least) * lengths.0[lane]) / f64::from(motion.steps);
             (courses.sines.0[lane], courses.cosines.0[lane]) = courses.steps.0[lane].sin_cos();
         }
-        let (values, end) = self.follow(tile, motion.steps, &mut courses);
+        let (values, end) = self.follow(tile, motion.steps, &mut courses)?;
 
         let mut events = Events::default();
         let mut accepted = [false; TILE_POINTS];
@@ -269,11 +293,11 @@ impl<'a> Paths<'a> {
             own.0 =
                 std::array::from_fn(|lane| if accepted[lane] { end.0[lane] } else { own.0[lane] });
         }
-        events
+        Ok(events)
     }
 
     /// Follows the paths from the tile's states, and returns `f` and the energy at their ends.
-    fn follow(&mut self, tile: &ChainTile, steps: u32, courses: &mut Courses) -> (Column, Column) {
+    fn follow(&mut self, tile: &ChainTile, steps: u32, courses: &mut Courses) -> Result<(Column, Column), Error> {
         self.worker.b.copy_from_slice(&tile.points);
         self.worker.sums[..tile.kicks.len()].copy_from_slice(&tile.kicks);
         let [mut values, mut energies] = [Column::ZERO; 2];
@@ -288,7 +312,7 @@ impl<'a> Paths<'a> {
                     .zip(&tile.points)
                     .for_each(|(own, start)| own.0[lane] = start.0[lane]);
             }
-            values = self.evaluate();
+            values = self.evaluate()?;
             energies = self.kick(courses);
             energies.add(&values);
             for lane in 0..tile.count {
@@ -303,6 +327,6 @@ impl<'a> Paths<'a> {
                 }
             }
         }
-        (values, energies)
+        Ok((values, energies))
     }
 }

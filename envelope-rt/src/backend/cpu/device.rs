@@ -70,7 +70,7 @@ impl Device for Cpu {
         target: Arc<ChainTarget>,
         points: &DMatrix<f64>,
     ) -> Result<Box<dyn ChainSet>, Error> {
-        Ok(Box::new(CpuChains::new(self.0, target, points)?))
+        Ok(Box::new(CpuChains::new(self.0, None, target, points)?))
     }
 
     fn arrays(self: Arc<Self>) -> Result<Arc<dyn Arrays>, Error> {
@@ -100,6 +100,15 @@ impl Host for Cpu {
         let work = Work { isa: self.0, model, source, strategy: Strategy::Tiles, monitor };
         work.fill_all(0, &mut columns);
         results
+    }
+
+    fn chains_through(
+        &self,
+        evaluator: Arc<dyn Device>,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error> {
+        Ok(Box::new(CpuChains::new(self.0, Some(evaluator), target, points)?))
     }
 
     fn by_row(&self) -> ByRow {

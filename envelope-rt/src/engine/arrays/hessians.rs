@@ -73,7 +73,7 @@ impl Engine {
     ) -> Result<BatchHessians<T>, Error> {
         self.check_batch(model, points)?;
         let device = &points.entries.device;
-        if device.admit(model).is_err() || model.has_huge_design() {
+        if model.is_split() || device.admit(model).is_err() || model.has_huge_design() {
             return self.through_the_host(model, points);
         }
         let count = points.count();

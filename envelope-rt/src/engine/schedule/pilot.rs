@@ -40,7 +40,8 @@ impl Schedule<'_> {
         if !placement.has_devices(&devices) {
             return self.pilot(placement);
         }
-        if placement.may_move() {
+        // Ranks wait for each other, so their timings cannot compare their devices.
+        if placement.may_move() && !self.request.model.is_split() {
             let limit = Duration::try_from_secs_f64(TRIAL_SHARE * per_point * self.count as f64);
             let on_devices = std::mem::take(&mut self.jobs);
             let mut trial = placement.trial_on_host();

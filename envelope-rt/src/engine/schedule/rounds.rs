@@ -78,6 +78,7 @@ impl<'a> Schedule<'a> {
             self.jobs.follow(placement, self.request, self.count)?;
             let start = Instant::now();
             let count = (self.count - first).min(self.jobs.size().min(most) as u64) as usize;
+            let count = model.ranks().fewest(count);
             let mut columns = self.sink.columns(first, count);
             let are_finite = self.jobs.run(self.request, first, &mut columns, self.monitor)?;
             // A back end that was cancelled may have left its results unfinished.

@@ -33,6 +33,10 @@ pub fn is_balanced(
     let root_sizes = prior_root.abs();
     let prior_sizes = root_sizes.tr_mul(&(&root_sizes * (point.abs() + prior_mean.abs())));
     let mut slack = share * gradient.abs() + ROUNDING * prior_sizes;
+    if !model.is_first_part() {
+        gradient.fill(0.0);
+        slack.fill(0.0);
+    }
     for block in model.records.blocks() {
         let BlockSlopes { slopes, bulks, curvatures } = of_block(&block);
         let from_etas = model.records.eta_sizes(&block, point).component_mul(&curvatures.abs());
@@ -40,6 +44,8 @@ pub fn is_balanced(
         gradient.gemv_tr(1.0, &design, &slopes, 1.0);
         slack.gemv_tr(1.0, &design.abs(), &(share * bulks + ROUNDING * from_etas), 1.0);
     }
+    rows.monitor.add_up(gradient.as_mut_slice());
+    rows.ranks().add_up(slack.as_mut_slice());
     let allowed = basis.abs().tr_mul(&slack);
     let is_within = |(slope, allowed): (&f64, &f64)| slope.abs() <= *allowed && allowed.is_finite();
     let is_slight = |slopes: DVector<f64>| slopes.iter().all(|slope| slope.abs() <= PRIOR_SDS);

@@ -29,12 +29,12 @@ impl Search<'_> {
     pub(super) fn tangents_touch(&self, point: &DVector<f64>) -> bool {
         let records = &self.rows.model.records;
         let least_size = self.least_size(point);
-        records.blocks().all(|block| {
+        self.rows.ranks().all(records.blocks().all(|block| {
             let touching = self.column(&block, |state| state.tangent.eta - state.nudge);
             let misses = records.etas(&block, point) - touching;
             let errors = self.eta_errors(&block, point, least_size);
             misses.iter().zip(&errors).all(|(miss, error)| miss.abs() <= *error)
-        })
+        }))
     }
 
     /// How far rounding may move the linear predictors of a block.
@@ -57,7 +57,7 @@ impl Search<'_> {
     pub(super) fn typical_size(&self, point: &DVector<f64>) -> f64 {
         let records = &self.rows.model.records;
         let sum: f64 = records.blocks().map(|block| records.eta_sizes(&block, point).sum()).sum();
-        sum / self.states.len().max(1) as f64
+        self.rows.ranks().sum(sum) / self.rows.model.all_records().max(1) as f64
     }
 
     /// Whether the stationary point at which the search ended is a minimum, and no higher than its start.
@@ -65,7 +65,7 @@ impl Search<'_> {
         let point = &self.frame.centre;
         let value = value_at(self.rows, point);
         let scale = 1.0 + value.abs();
-        let bulk: f64 = self.states.iter().map(|state| state.tangent.bulk).sum();
+        let bulk = self.sum(|state| state.tangent.bulk);
         let noise = NEAR * scale
             + NEAR_EDGE * ROUNDING * bulk * (self.least_size(point) + self.least_size(start));
         // The slopes do not show a jump in the likelihood, and they balance at a saddle too.
@@ -86,6 +86,7 @@ impl Search<'_> {
                 bulks.dot(&(records.product(&block, point).abs() + records.offsets(&block).abs()));
             whole += bulks.dot(&records.eta_sizes(&block, point));
         }
+        let [kept, whole] = [kept, whole].map(|own| self.rows.ranks().sum(own));
         kept < LEAST_KEPT * whole && f64::EPSILON * whole > allowed
     }
 

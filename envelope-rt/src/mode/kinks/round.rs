@@ -68,10 +68,10 @@ impl Search<'_> {
     }
 
     fn set_ridge(&mut self) {
-        let weight: f64 = self.states.iter().map(|state| state.weight).sum();
+        let weight = self.sum(|state| state.weight);
         let mut root = &self.frame.basis * ((RIDGE * weight).sqrt() / self.softness.sqrt());
         root.row_iter_mut()
-            .zip(&self.rows.model.records.spans)
+            .zip(&self.rows.spans)
             .for_each(|(mut row, span)| row *= *span);
         self.ridge = root.transpose() * root;
     }
@@ -127,16 +127,15 @@ impl Search<'_> {
         }
         let prior_slope = direction.dot(&(&view.prior_slopes + &view.prior_precision * z));
         let prior_curvature = direction.dot(&(&view.prior_precision * direction));
-        let slope = |states: &[RowState], length: f64| {
-            let of_rows: f64 = states.iter().map(|state| state.tangent.slope * state.stride).sum();
-            of_rows + prior_slope + length * prior_curvature
+        let slope = |search: &Self, length: f64| {
+            search.sum(|state| state.tangent.slope * state.stride) + prior_slope + length * prior_curvature
         };
-        let first = slope(&self.states, 0.0);
+        let first = slope(self, 0.0);
         if first >= 0.0 {
             return Some(0.0);
         }
         let length = line_search::step_length(first, |length| {
-            self.find_tangents(length).map(|()| slope(&self.states, length))
+            self.find_tangents(length).map(|()| slope(self, length))
         })?;
         self.states.iter_mut().for_each(|state| state.shift += length * state.stride);
         Some(length)
@@ -145,7 +144,7 @@ impl Search<'_> {
     /// Whether a step of this length was lost in the rounding of the shifts.
     fn has_stalled(&self, length: f64) -> bool {
         let largest = |of: fn(&RowState) -> f64| {
-            self.states.iter().fold(0.0, |most: f64, state| most.max(of(state).abs()))
+            self.rows.ranks().most(self.states.iter().fold(0.0, |most: f64, state| most.max(of(state).abs())))
         };
         length == 0.0
             || length * largest(|state| state.stride) < ROUNDING * largest(|state| state.shift)
@@ -155,7 +154,7 @@ impl Search<'_> {
     fn find_tangents(&mut self, length: f64) -> Option<()> {
         let Search { rows, softness, .. } = *self;
         rows.count(1);
-        self.states.par_iter_mut().with_min_len(LEAST_SHARE).enumerate().try_for_each(
+        let found = self.states.par_iter_mut().with_min_len(LEAST_SHARE).enumerate().try_for_each(
             |(row, state)| {
                 if row.is_multiple_of(LEAST_SHARE) {
                     rows.monitor.poll().ok()?;
@@ -170,7 +169,8 @@ impl Search<'_> {
                 state.tangent = line.meet(rows, row, &state.tangent)?;
                 Some(())
             },
-        )
+        );
+        rows.ranks().all(found.is_some()).then_some(())
     }
 
     fn find_curvatures(&mut self) {
@@ -193,9 +193,13 @@ impl Search<'_> {
 
     /// How far the slopes have moved in this round, in the units of Newton's decrement.
     fn change(&self) -> f64 {
-        let of_row =
-            |state: &RowState| (state.tangent.slope - state.multiplier).powi(2) / state.weight;
-        self.softness * self.states.iter().map(of_row).sum::<f64>()
+        self.softness * self.sum(|state| (state.tangent.slope - state.multiplier).powi(2) / state.weight)
+    }
+
+    /// A sum over the rows of all ranks.
+    #[track_caller]
+    pub(super) fn sum(&self, of: impl Fn(&RowState) -> f64) -> f64 {
+        self.rows.ranks().sum(self.states.iter().map(of).sum())
     }
 
     pub(super) fn column(

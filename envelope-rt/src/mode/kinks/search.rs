@@ -141,14 +141,15 @@ fn first_softness(rows: &Rows, states: &[RowState]) -> f64 {
             distance_to_bend(rows, row, &state.tangent)? * state.weight / state.tangent.slope.abs(),
         )
     };
-    let mut softnesses: Vec<f64> =
+    let softnesses: Vec<f64> =
         sample.filter_map(of_row).filter(|softness| softness.is_normal()).collect();
+    let mut softnesses = rows.ranks().gather(&softnesses).concat();
     softnesses.sort_by(f64::total_cmp);
     // Where the likelihood is level, its kinks only have to be much stiffer than the prior.
     let from_prior = || {
-        let sd = |k: usize| rows.model.records.spans[k] / rows.prior_root[(k, k)];
+        let sd = |k: usize| rows.spans[k] / rows.prior_root[(k, k)];
         let sds = (0..rows.prior_mean.len()).map(sd).filter(|sd| *sd > 0.0);
-        let weight = states.iter().map(|state| state.weight).fold(1e-100, f64::max);
+        let weight = rows.ranks().most(states.iter().map(|state| state.weight).fold(1e-100, f64::max));
         1e-3 * weight * sds.fold(1e50, f64::min).powi(2)
     };
     softnesses.get(softnesses.len() * 9 / 10).map_or_else(from_prior, |softness| 0.1 * softness)

@@ -2,9 +2,13 @@
 
 use super::mixing::{Diagnostics, Mixing};
 use crate::threads::in_parallel;
+use crate::{Error, Ranks};
+use nalgebra::DMatrix;
 
 /// This is the threshold that Vehtari and others (2021) recommend.
 const LARGEST_RHAT: f64 = 1.01;
+/// By chance, the ranks' means almost never vary by this many times their squared standard error.
+const CHANCE_SPREAD: f64 = 20.0;
 /// More than this share of divergent transitions shortens the step, and in the end is a shortfall.
 pub const DIVERGENT_SHARE: f64 = 1e-3;
 /// At least this share of the draws should be effective.
@@ -59,6 +63,34 @@ impl Convergence {
     /// The mean number of transitions from one of a chain's draws to the next.
     pub fn thinning(&self) -> f64 {
         self.thinning
+    }
+
+    /// The diagnostics of all ranks' chains, of whose draws `kept` are used. The settings stay this rank's.
+    pub(crate) fn joined(self, ranks: &Ranks, draws: &DMatrix<f64>, kept: usize) -> Result<Self, Error> {
+        ranks.require_same("devices, and so run different numbers of chains", self.chains as u64)?;
+        let count = ranks.count() as f64;
+        let share = kept as f64 / (count * draws.nrows() as f64);
+        let mut mixing = Vec::new();
+        for (own, column) in self.mixing.iter().zip(draws.column_iter()) {
+            let [ess_bulk, ess_tail, mean, within] =
+                [own.ess_bulk, own.ess_tail, column.mean(), column.variance()].map(|own| ranks.sum(own));
+            // Ranks whose chains have settled in different modes show it only in the spread of their means.
+            let between = ranks.sum((column.mean() - mean / count).powi(2)) / within;
+            let excess = if between.is_finite() { (between - CHANCE_SPREAD * count / ess_bulk).max(0.0) } else { 0.0 };
+            let rhat = ranks.most(own.rhat).hypot(excess.sqrt());
+            mixing.push(Mixing { rhat, ess_bulk, ess_tail }.times(share));
+        }
+        let rhat = mixing.iter().map(|own| own.rhat).fold(1.0, f64::max);
+        let disagreement = (rhat > LARGEST_RHAT).then(|| {
+            format!("the chains of different ranks disagree, so neither the draws nor the evidence can be trusted: R-hat reaches {rhat:.3}")
+        });
+        Ok(Convergence {
+            chains: self.chains * ranks.count(),
+            divergences: ranks.total(self.divergences as usize) as u64,
+            shortfall: ranks.gather_texts(self.shortfall.as_deref()).into_iter().next().or(disagreement),
+            mixing,
+            ..self
+        })
     }
 }
 

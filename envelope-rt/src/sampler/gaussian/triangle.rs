@@ -24,8 +24,8 @@ impl Triangle {
         let observed = &rows.model.observed;
         let coefficients = centre.len();
         // In these units no entry is above 1, so no square overflows.
-        let unit_weight = observed.weights().iter().copied().fold(0.0, f64::max);
-        let units = DVector::from_fn(coefficients, |k, _| records.spans[k].max(f64::MIN_POSITIVE));
+        let unit_weight = rows.ranks().most(observed.weights().iter().copied().fold(0.0, f64::max));
+        let units = DVector::from_fn(coefficients, |k, _| rows.spans[k].max(f64::MIN_POSITIVE));
 
         let mut transposed = DMatrix::zeros(coefficients + 1, coefficients);
         let mut rest = 0.0;
@@ -46,6 +46,18 @@ impl Triangle {
             }
             absorb(&mut transposed, &mut design, &mut residuals);
             rest += residuals.norm_squared();
+        }
+        if rows.model.is_split() {
+            // Each rank's triangle stands in for its rows.
+            rest = rows.ranks().sum(rest);
+            let parts = rows.ranks().gather(transposed.as_slice());
+            transposed.fill(0.0);
+            for part in parts {
+                let part = DMatrix::from_row_slice(coefficients, coefficients + 1, &part);
+                let mut residuals = part.column(coefficients).into_owned();
+                absorb(&mut transposed, &mut part.remove_column(coefficients), &mut residuals);
+                rest += residuals.norm_squared();
+            }
         }
         let whole = transposed.transpose() * unit_weight.sqrt();
         Ok(Triangle {

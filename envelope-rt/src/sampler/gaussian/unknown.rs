@@ -67,10 +67,10 @@ impl Unknown {
     pub fn new(rows: &Rows, prior: DispersionPrior) -> Result<Self, Error> {
         let DispersionPrior { shape, rate, is_conjugate } = prior;
         let model = &rows.model;
-        if model.active_rows() == 0 {
+        if model.all_records() == 0 {
             return Err(Error::invalid("unknown_dispersion", "needs a row of positive weight"));
         }
-        let power = shape + 0.5 * model.active_rows() as f64;
+        let power = shape + 0.5 * model.all_records() as f64;
         let origin = DVector::zeros(model.coefficients);
         let triangle = Triangle::new(rows, &origin)?;
         let least_sd = if is_conjugate { 1.0 } else { (rate / power).sqrt() };
@@ -89,7 +89,7 @@ impl Unknown {
         conditional.check_rounding(high, &column_lengths(&triangle.factor))?;
 
         let weights = model.observed.active_rows().map(|row| model.observed.weights()[row]);
-        let of_rows = careful_sum(weights.map(|weight| 0.5 * weight.ln() - M_LN_SQRT_2PI));
+        let of_rows = rows.ranks().sum(careful_sum(weights.map(|weight| 0.5 * weight.ln() - M_LN_SQRT_2PI)));
         let of_axes: f64 = problem.narrowings(precision).map(f64::ln).sum();
         let of_kernel = shape * rate.ln() - lgammafn(shape) + power * (precision.ln() - 1.0);
         let log_evidence = of_rows - of_axes + of_kernel + marginal.log_mass;

@@ -7,7 +7,7 @@ use super::trials::{Prices, Trials, Yield};
 use crate::Error;
 use crate::backend::Monitor;
 use crate::backend::cover::Cover;
-use crate::backend::random::PILOT_PASS;
+use crate::backend::random::{PILOT_PASS, seed_of_rank};
 use crate::backend::results::Order;
 use crate::engine::Placement;
 use crate::mode::Scaling;
@@ -69,7 +69,10 @@ impl SamplingMethod for RowwiseMethod {
         let (trials, forecast) = pilot(trials, log_weight, &scaling, request)?;
         let work = forecast.work(draws);
         let cost = Cost::of_rows(request.draws, forecast.candidates_per_draw, work);
-        let start = move |request: &DrawRequest, placement| {
+        let start = move |request: &DrawRequest, mut placement: Placement| {
+            if request.model.is_split() && !placement.is_on_host() {
+                placement.move_to_host("ranks test a row-wise envelope's candidates on their CPUs");
+            }
             Ok(Box::new(Rejection::new(trials, forecast, scaling, request, placement)?) as _)
         };
         Ok(Offer::new(cost, work, start))
@@ -82,7 +85,7 @@ fn choose_reach(
     scaling: &Scaling,
     request: &DrawRequest,
 ) -> Result<Reach, Error> {
-    let count = rows.table.rows.max(1) as f64;
+    let count = rows.count().max(1) as f64;
     let width = rows.coefficients();
     let outside =
         |radius: f64| pgamma(0.5 * radius * radius, 0.5 * width as f64, 1.0, false, false);
@@ -98,7 +101,7 @@ fn choose_reach(
         let slack = if is_regular { slack } else { slack.min(KINKED_SLACK * width as f64) };
         // The slack of a cubic is about its mean times score^2 (1 + score / reach), and the knots add a little.
         let caps = (slack + 0.01 * width as f64) * quiet * quiet * (1.0 + quiet / outer);
-        let prices = Prices::new(rows.table.rows, width, slack, caps);
+        let prices = Prices::new(rows.count(), width, slack, caps);
         Reach {
             outer,
             quiet,
@@ -155,11 +158,11 @@ fn build(
         Vec::from_iter(regions.iter().map(|own| own.region.outer)),
         Vec::from_iter(regions.iter().map(|own| own.log_weight - log_mass)),
     );
-    let prices = Prices::new(rows.table.rows, width, slack, caps);
+    let prices = Prices::new(rows.count(), width, slack, request.rows.ranks().sum(caps));
     let cover = Cover {
         model: request.model.clone(),
         // An audit takes about as long as five evaluations, so this adds some 20 rows to each survivor.
-        audit_period: (rows.table.rows as u64 / 4).max(16),
+        audit_period: (rows.count() as u64 / 4).max(16),
         table: rows.table,
         slots,
         read_shares: poisson_shares(caps),
@@ -171,6 +174,8 @@ fn build(
         centre: scaling.fit.frame.centre.clone(),
         basis: scaling.fit.frame.basis.clone(),
         seed: request.seed,
+        read_seed: seed_of_rank(request.seed, request.rows.ranks().rank()),
+        guests: Default::default(),
         monitor: request.rows.monitor.clone(),
     };
     Ok(Ok((Trials::new(Arc::new(cover), prices, request.tuning), log_weight)))

@@ -77,6 +77,11 @@ impl<'a> ScoredRows<'a> {
         self.prior.slope.len()
     }
 
+    /// The rows of all ranks.
+    pub fn count(&self) -> usize {
+        self.rows.model.all_records()
+    }
+
     fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         blocks(0..self.table.rows)
     }
@@ -127,7 +132,7 @@ impl<'a> ScoredRows<'a> {
         self.rows.count(KNOT_COST * scores.len());
         let width = self.coefficients() as f64;
         Ok([0, 1].map(|k| {
-            let trace = self.prior.precision.trace() + traces.iter().map(|own| own[k]).sum::<f64>();
+            let trace = self.prior.precision.trace() + self.rows.ranks().sum(traces.iter().map(|own| own[k]).sum());
             -0.5 * width * (trace / width).clamp(f64::MIN_POSITIVE, 1.0).ln()
         }))
     }
@@ -180,10 +185,10 @@ impl<'a> ScoredRows<'a> {
         let blocks = self.blocks().zip(parabolas.chunks_mut(BLOCK_ROWS));
         let dents = try_in_parallel(blocks, fit_block)?;
         self.rows.count(KNOT_COST * 2 * SIDE_KNOTS);
-        match dents.into_iter().flatten().next() {
+        self.rows.ranks().agree(match dents.into_iter().flatten().next() {
             Some((row, score)) => Err(self.dented(row, score)),
             None => Ok(parabolas),
-        }
+        })
     }
 
     fn dented(&self, row: usize, score: f64) -> Error {
@@ -253,7 +258,13 @@ impl<'a> ScoredRows<'a> {
         let parts = self.rows.model.records.by_parts(sum_part);
         let parts: Vec<_> = parts.into_iter().collect::<Result<_, Error>>()?;
         self.rows.count(self.coefficients());
-        Ok(parts.iter().fold(self.prior.clone(), |sum, part| sum.combined(1.0, part, 1.0)))
+        let prior = if self.rows.model.is_first_part() { self.prior.clone() } else { Quadratic::zero(self.coefficients()) };
+        let mut sum = parts.iter().fold(prior, |sum, part| sum.combined(1.0, part, 1.0));
+        let ranks = self.rows.ranks();
+        sum.constant = ranks.sum(sum.constant);
+        ranks.add_up(sum.slope.as_mut_slice());
+        ranks.add_up(sum.precision.as_mut_slice());
+        Ok(sum)
     }
 
     /// For each group of rows and each sign: the fewest standard deviations of the normal at which a score of
@@ -264,21 +275,24 @@ impl<'a> ScoredRows<'a> {
         inner: f64,
         group_rows: usize,
     ) -> Result<Vec<f64>, Error> {
-        let part_rows = BLOCK_ROWS.next_multiple_of(group_rows);
-        let of_part = |first: usize| {
-            let part = first..self.table.rows.min(first + part_rows);
-            let mut edges = vec![[f64::INFINITY; 2]; part.len().div_ceil(group_rows)];
-            for (index, [mean, variance]) in self.marginals(&part, normal).into_iter().enumerate() {
-                for (edge, distance) in
-                    edges[index / group_rows].iter_mut().zip([inner - mean, inner + mean])
-                {
+        let group = |row: usize| (self.rows.model.parts.earlier_records + row) / group_rows;
+        let of_block = |block: Range<usize>| {
+            let first = group(block.start);
+            let mut edges = vec![[f64::INFINITY; 2]; group(block.end - 1) + 1 - first];
+            for (row, [mean, variance]) in block.clone().zip(self.marginals(&block, normal)) {
+                for (edge, distance) in edges[group(row) - first].iter_mut().zip([inner - mean, inner + mean]) {
                     *edge = edge.min(distance / variance.sqrt());
                 }
             }
-            self.rows.monitor.poll().map(|()| edges.into_flattened())
+            self.rows.monitor.poll().map(|()| (first, edges.into_flattened()))
         };
         self.rows.count(self.coefficients());
-        Ok(try_in_parallel((0..self.table.rows).step_by(part_rows), of_part)?.concat())
+        let mut edges = vec![f64::INFINITY; 2 * self.count().div_ceil(group_rows)];
+        for (first, own) in try_in_parallel(self.blocks(), of_block)? {
+            edges[2 * first..].iter_mut().zip(own).for_each(|(edge, own)| *edge = edge.min(own));
+        }
+        self.rows.ranks().reduce(&mut edges, f64::min);
+        Ok(edges)
     }
 
     /// Writes the first region's parabolas and their caps into the table. Returns the slots, the sum of the

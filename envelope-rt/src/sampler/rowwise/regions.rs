@@ -88,7 +88,7 @@ pub fn cover(
     let slack = normal.log_mass - log_normal_mass(rows.coefficients());
     // A candidate outside the first region costs a pass over all rows, so taller data must have fewer.
     let negligible =
-        normal.log_mass - slack.max(0.0) - 4.0 - (rows.table.rows as f64 / 100.0).ln_1p();
+        normal.log_mass - slack.max(0.0) - 4.0 - (rows.count() as f64 / 100.0).ln_1p();
     let mut regions = vec![whole(&normal, 0.0, reach)];
     let mut total = normal.log_mass;
     let mut is_screened = true;
@@ -179,7 +179,7 @@ fn shell(
         edges.iter().map(of_one).collect()
     };
     // One bound for all rows takes no pass over them, and is enough for most shells.
-    let mut group_rows = rows.table.rows.max(1);
+    let mut group_rows = rows.count().max(1);
     let mut edges = vec![(inner - normal.mean.norm()) * normal.least_curvature.sqrt(); 2];
     if normal.log_mass + log_masses(&edges, group_rows)[0] + LN_2 > negligible {
         group_rows = group_rows.div_ceil(MOST_GROUPS);

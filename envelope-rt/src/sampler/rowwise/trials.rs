@@ -119,7 +119,7 @@ impl Trials {
                     |work| ((work as f64 / self.prices.candidate) as usize).max(self.pace.wave);
                 let size =
                     self.pace.points().min(monitor.pilot_slice().map_or(usize::MAX, for_pilot));
-                let slice = first..candidates.end.min(first + size as u64);
+                let slice = first..candidates.end.min(first + monitor.ranks.fewest(size) as u64);
                 let start = Instant::now();
                 let part = self.try_slice(pass, slice, afford)?;
                 self.pace.record(part.tally.candidates as usize, start.elapsed());

@@ -35,7 +35,7 @@ pub fn examine(proposals: &mut Proposals, candidates: &[u64]) -> Result<Vec<Find
         monitor.poll().map(|()| examination.findings)
     };
     let parts = try_in_parallel((0..table.rows).step_by(EXAMINED_ROWS), part)?;
-    let gaps = gaps(proposals);
+    let gaps = if proposals.cover.model.is_first_part() { gaps(proposals) } else { Column::ZERO };
     let finding = |lane: usize| {
         let start = Finding { slack: gaps.0[lane], holders: 0.0 };
         parts.iter().fold(start, |sum, part| sum.plus(part[lane]))

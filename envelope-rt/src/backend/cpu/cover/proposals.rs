@@ -6,6 +6,7 @@ use crate::backend::cpu::tile::Transform;
 use crate::backend::cpu::variates::Streams;
 use crate::backend::random::Stream;
 use crate::simd::{Column, Isa, Lanes, TILE_POINTS, Task};
+use crate::threads::lock;
 
 pub struct Proposals<'a> {
     pub cover: &'a Cover,
@@ -48,6 +49,9 @@ impl<'a> Proposals<'a> {
             self.streams.addresses.iter_mut().zip(candidates).map(|(to, from)| *to = from).count();
         let choices;
         [choices, self.read_choices] = self.streams.uniforms(call::REGION);
+        if cover.read_seed != cover.seed {
+            self.read_choices = self.read_streams().uniforms(call::REGION)[1];
+        }
         self.streams.normals(call::NOISE, &mut self.noise);
         isa.run(Transform {
             shift: &cover.regions[0].mean.as_slice()[..self.noise.len()],
@@ -60,6 +64,11 @@ impl<'a> Proposals<'a> {
             self.regions[lane] = cover.pick(choices.0[lane]);
         }
         isa.run(Remake(self, count));
+    }
+
+    #[inline(always)]
+    pub fn read_streams(&self) -> Streams {
+        Streams { seed: self.cover.read_seed, ..self.streams }
     }
 
     /// Makes a candidate of a shell or of the tail, from the same noise.
@@ -99,19 +108,23 @@ impl<'a> Proposals<'a> {
         row_choice: f64,
         stream: &mut Stream,
     ) -> f64 {
-        let Region { half_spaces, group_rows, .. } = region;
-        let group = half_spaces.partition_point(|&[share, _]| share <= group_choice);
-        let group = group.min(half_spaces.len() - 1);
-        let row = group / 2 * group_rows + (row_choice * *group_rows as f64) as usize;
-        if row >= self.cover.table.rows {
+        let (group, row) = region.half_space(group_choice, row_choice);
+        if row >= self.cover.model.all_records() {
             return f64::NAN;
         }
-        let direction = self.cover.table.record(row).0;
+        let guest;
+        let direction = match self.cover.own_direction(row) {
+            Some(own) => own,
+            None => {
+                guest = lock(&self.cover.guests)[&row].clone();
+                &guest
+            }
+        };
         multiply::<R>(region.covariance.as_slice(), direction, &mut self.push, false);
         let sd = dot::<R>(direction, &self.push).sqrt();
         let sign = if group % 2 == 0 { 1.0 } else { -1.0 };
         let old = dot::<R>(direction, &self.point) / sd;
-        let new = sign * beyond(half_spaces[group][1], stream);
+        let new = sign * beyond(region.half_spaces[group][1], stream);
         let distance = (new - old) / sd;
         self.point.iter_mut().zip(&self.push).for_each(|(z, push)| *z += distance * push);
         let centre = dot::<R>(direction, region.mean.as_slice());

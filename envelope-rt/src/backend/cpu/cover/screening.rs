@@ -6,7 +6,6 @@
 use super::proposals::{Proposals, dot};
 use super::reads::Reads;
 use crate::backend::cover::{Fate, RowTable, call, field};
-use crate::backend::cpu::variates::Streams;
 use crate::simd::{Lanes, TILE_POINTS, Task, prefetch};
 use std::ops::Range;
 
@@ -89,7 +88,7 @@ impl<'a> Screening<'a> {
     fn read<R: Lanes>(&mut self, first: u64, round: u32) {
         let cover = self.proposals.cover;
         let RowTable { axes, width, .. } = cover.table;
-        let mut streams: Streams = self.proposals.streams;
+        let mut streams = self.proposals.read_streams();
         let mut kept = 0;
         for start in (0..self.readers.len()).step_by(TILE_POINTS) {
             let readers = start..self.readers.len().min(start + TILE_POINTS);
