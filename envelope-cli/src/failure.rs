@@ -1,6 +1,7 @@
 //! Why the command stops, and with which exit code.
 
 use crate::wording;
+use envelope_rt::__private::Fault;
 use envelope_rt::ErrorKind;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -41,6 +42,19 @@ impl Failure {
 
     pub fn interrupted() -> Self {
         Failure::new(ExitStatus::Interrupted, "stopped; no file was written")
+    }
+}
+
+impl Fault for Failure {
+    fn parts(&self) -> (u8, String) {
+        (self.status as u8, self.message.clone())
+    }
+
+    fn from_parts(class: u8, message: String) -> Self {
+        use ExitStatus::*;
+        let status =
+            [File, Usage, Data, Device, Interrupted].into_iter().find(|&own| own as u8 == class);
+        Failure::new(status.unwrap_or(Refused), message)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `envelope` command. `docs/command.md` is its manual.
 
 mod catalogue;
+mod cluster;
 mod compare;
 mod failure;
 mod fit;
@@ -12,21 +13,42 @@ mod terminal;
 mod wording;
 
 use clap::Parser;
+use cluster::Cluster;
+use envelope_rt::__private::digest;
+use failure::Result;
 use options::{Command, Options};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let Options { command } = Options::parse();
+    let mut cluster = Cluster::default();
+    // A failure is printed before MPI ends, since a launcher kills all ranks once one has exited with an error.
+    let code = run(&mut cluster).unwrap_or_else(|failure| terminal::report(&failure));
+    cluster.leave();
+    ExitCode::from(code)
+}
+
+/// Returns the exit code.
+fn run(cluster: &mut Cluster) -> Result<u8> {
+    *cluster = Cluster::join()?;
+    let ranks = &cluster.ranks;
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    ranks.together(|| ranks.require_same("options", digest(arguments)))?;
+    let command = match Options::try_parse() {
+        Ok(options) => options.command,
+        Err(mistake) => {
+            if ranks.rank() == 0 {
+                mistake.print().ok();
+            }
+            return Ok(mistake.exit_code() as u8);
+        }
+    };
     terminal::install();
     let outcome = match command {
-        Command::Fit(options) => fit::run(&options),
+        Command::Fit(options) => fit::run(&options, cluster),
         Command::Compare(options) => compare::run(&options),
         Command::Families => terminal::print(&catalogue::families()),
         Command::Emit(options) => catalogue::emit(&options).and_then(|text| terminal::print(&text)),
         Command::Doctor => terminal::print(&envelope_rt::diagnose().to_string()),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => ExitCode::from(terminal::report(&failure)),
-    }
+    outcome.map(|()| 0)
 }

@@ -111,6 +111,9 @@ pub struct FitOptions {
     /// auto, cpu, gpu, opencl, or an index or part of a name from `envelope doctor`; only auto falls back to the CPU
     #[arg(long, help_heading = "Sampling")]
     pub device: Option<String>,
+    /// What the ranks share out, under mpirun
+    #[arg(long, value_name = "WHAT", default_value = "auto", help_heading = "Sampling")]
+    pub split: Split,
     /// The most evaluations of the posterior, such as 1e10 [default: a few minutes' worth]
     #[arg(long, value_name = "N", value_parser = large_count, help_heading = "Sampling")]
     pub budget: Option<u64>,
@@ -173,6 +176,16 @@ pub enum Method {
     Chains,
     /// A few chains of the No-U-Turn sampler, on the CPU
     Nuts,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Split {
+    /// The rows if the file has 32 MiB or more and there is no `--loo` or `--check`, and otherwise the draws
+    Auto,
+    /// Each rank reads and holds only its part of the rows
+    Rows,
+    /// Each rank holds all rows, and makes its share of the draws
+    Draws,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

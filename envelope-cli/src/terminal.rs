@@ -2,7 +2,7 @@
 //! interruption.
 
 use crate::failure::{ExitStatus, Failure, Result};
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::{self, IsTerminal, Write};
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,6 +16,7 @@ const GRACE: Duration = Duration::from_millis(500);
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static IS_ASKING: AtomicBool = AtomicBool::new(false);
 static IS_SAVED: AtomicBool = AtomicBool::new(false);
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
 static EXIT: Mutex<()> = Mutex::new(());
 /// The progress bar, which draws only on a terminal.
 static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::no_length);
@@ -104,6 +105,19 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Leaves all messages to another rank.
+pub fn silence() {
+    IS_SILENT.store(true, Relaxed);
+    BAR.set_draw_target(ProgressDrawTarget::hidden());
+}
+
+fn tell(kind: &str, text: &str) {
+    if !IS_SILENT.load(Relaxed) {
+        // One write keeps the line whole when a launcher forwards it.
+        io::stderr().write_all(format!("{kind}: {text}\n").as_bytes()).ok();
+    }
+}
+
 /// Prints the failure, and gives its exit code.
 pub fn report(failure: &Failure) -> u8 {
     static REPORTED: Once = Once::new();
@@ -114,17 +128,17 @@ pub fn report(failure: &Failure) -> u8 {
         } else {
             hide_progress();
         }
-        writeln!(io::stderr(), "error: {}", failure.message).ok();
+        tell("error", &failure.message);
     });
     failure.status as u8
 }
 
 pub fn warn(text: &str) {
-    BAR.suspend(|| writeln!(io::stderr(), "warning: {text}").ok());
+    BAR.suspend(|| tell("warning", text));
 }
 
 pub fn note(text: &str) {
-    BAR.suspend(|| writeln!(io::stderr(), "note: {text}").ok());
+    BAR.suspend(|| tell("note", text));
 }
 
 /// Names what the command is busy with. Its length is unknown until [`advance`] is called.
@@ -162,7 +176,7 @@ fn set_style(template: &str) {
 
 /// Asks whether to go on with a run of this length. Without a terminal, the answer is yes.
 pub fn confirm(estimate: Duration) -> bool {
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if IS_SILENT.load(Relaxed) || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
         return true;
     }
     let mut answer = String::new();

@@ -2,7 +2,7 @@
 
 use crate::Remark;
 use crate::centring::Centring;
-use crate::design::{Design, DesignMatrix, Moments, ParameterDesign, Spreads};
+use crate::design::{Design, DesignMatrix, ParameterDesign, Spreads};
 use crate::error::{Error, Result};
 use crate::statement::{self, OwnPrior, UNBOUNDED};
 use crate::words::quoted;
@@ -105,7 +105,7 @@ impl NormalPriors {
         let mut normals = Vec::new();
         let mut centrings = Vec::new();
         for (part, matrix) in design.matrices().enumerate() {
-            let spreads = Spreads::of(matrix, &design.weights, remarks);
+            let spreads = Spreads::of(matrix, &design.weights, design.ranks(), remarks);
             rank.get_or_insert(spreads.rank);
             let parameter = part.checked_sub(1).map(|index| &design.parameters[index]);
             let is_ordinal = part == 0 && design.family.response() == Response::Ordinal;
@@ -124,7 +124,7 @@ impl NormalPriors {
                 for (k, centre) in
                     centring.centres.iter_mut().enumerate().skip(1).filter(|_| matrix.has_intercept)
                 {
-                    *centre = Moments::of(matrix.column(k).iter().copied(), &design.weights).mean;
+                    *centre = design.moments(matrix.column(k).iter().copied()).mean;
                 }
             }
             centrings.push(centring);
@@ -238,7 +238,7 @@ pub fn linear_predictor(design: &Design) -> (f64, f64) {
         "log" if mean > 0.0 => {
             (mean.ln(), of_response(&|y| if y > 0.0 { y.ln() } else { 0.0 }).sd.max(1.0))
         }
-        "inverse" if design.y.iter().all(|&y| y > 0.0) => {
+        "inverse" if design.all_responses(|y| y > 0.0) => {
             (1.0 / mean, of_response(&f64::recip).mean)
         }
         "sqrt" if mean > 0.0 => (mean.sqrt(), of_response(&|y| y.max(0.0).sqrt()).spread()),

@@ -8,7 +8,9 @@ pub use crate::statement::{OwnPrior, UNBOUNDED};
 pub use crate::words::{
     counted, escaped, listed, near_miss, quoted, shortened, significant, suggestion,
 };
-use crate::{Design, Error, Regression, Remark, Specification};
+use crate::{Design, Error, Regression, Remark, Sheet, SheetReader, Specification};
+use envelope_rt::Ranks;
+use std::path::Path;
 
 pub fn error_message(error: &Error) -> &Message {
     &error.message
@@ -16,6 +18,20 @@ pub fn error_message(error: &Error) -> &Message {
 
 pub fn remark_message(remark: &Remark) -> &Message {
     &remark.message
+}
+
+/// Reads this rank's part of a file. This, and all that builds on the sheet, must be within `Ranks::together`.
+pub fn open_part(reader: &SheetReader, path: &Path, ranks: &Ranks) -> Result<Sheet, Error> {
+    reader.open_part(path, ranks)
+}
+
+/// The ranks over which the design's rows are split.
+pub fn ranks(design: &Design) -> &Ranks {
+    design.ranks()
+}
+
+pub fn total_weight(design: &Design) -> f64 {
+    design.total_weight()
 }
 
 pub fn weighted_rows(design: &Design) -> usize {

@@ -45,7 +45,20 @@ pub enum ErrorKind {
 impl ErrorKind {
     pub(crate) const ALL: [ErrorKind; 12] = {
         use ErrorKind::*;
-        [InvalidInput, UnknownFamily, TooLarge, NoDevice, Device, Undefined, FaultyFamily, NotLogConcave, OverBudget, Imprecise, Cancelled, Ranks]
+        [
+            InvalidInput,
+            UnknownFamily,
+            TooLarge,
+            NoDevice,
+            Device,
+            Undefined,
+            FaultyFamily,
+            NotLogConcave,
+            OverBudget,
+            Imprecise,
+            Cancelled,
+            Ranks,
+        ]
     };
 }
 

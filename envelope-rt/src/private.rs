@@ -1,10 +1,9 @@
 //! Support for expansions, and hooks for this project's tests and benchmarks.
 
 pub use crate::__envelope_not_a_shard as not_a_shard;
-use crate::{Error, Model, Ranks};
 pub use crate::backend::opencl::for_tests::*;
 pub use crate::engine::{
-    cpu_engines, splitting, emulating_tensor_cores, program, time_resident, time_resident_hessians,
+    cpu_engines, emulating_tensor_cores, program, splitting, time_resident, time_resident_hessians,
     with_older_instruction,
 };
 pub use crate::family::{
@@ -15,6 +14,7 @@ pub use crate::model::{dispatch_table, verify_table};
 pub use crate::ranks::{Fault, digest};
 pub use crate::sampler::{Tuning, split_mixing};
 pub use crate::simd::Lanes;
+use crate::{Error, Model, Ranks};
 pub use envelope_macros::{assemble, check_shard, export_shard, finish_family};
 pub use envelope_shards::{self as shards, counts, element};
 use std::any::{Any, TypeId};
@@ -41,7 +41,9 @@ pub fn careful(model: &Model) -> Model {
 
 /// Splits a whole model, by taking the weight from every row that is not this rank's.
 pub fn share_of(model: &Model, ranks: &Ranks, own: std::ops::Range<usize>) -> Result<Model, Error> {
-    let weights = model.weights().map_with_location(|row, _, weight| if own.contains(&row) { weight } else { 0.0 });
+    let weights = model
+        .weights()
+        .map_with_location(|row, _, weight| if own.contains(&row) { weight } else { 0.0 });
     let data = model.data().weights(weights).split_over(ranks);
     Model::consume(model.family, &model.params, data, &model.whole_prior()?)
 }

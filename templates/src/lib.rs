@@ -75,6 +75,8 @@ pub struct Heading {
 pub struct Forms {
     /// Add to `value` and `slope`, for any data and any eta.
     pub slope: Vec<String>,
+    /// The results that a joint form's slopes keep from row to row.
+    pub memo_width: usize,
     /// Add to `curvature`.
     pub curvature: Vec<String>,
     /// Add to `value`, `slope` and `odds`, given `power`.

@@ -4,6 +4,8 @@ pub mod cases;
 pub mod csv;
 pub mod library;
 pub mod posterior;
+#[cfg(feature = "mpi")]
+pub mod ranks;
 pub mod single;
 
 pub use envelope_rt::__private::cpu_engines;
@@ -90,13 +92,22 @@ fn devices() -> Vec<Engine> {
     opencl().into_iter().collect()
 }
 
-/// An engine for each back end.
+/// An engine for each back end. On a rank, each is wrapped in the back end of the ranks.
 pub fn back_ends() -> Vec<Engine> {
-    [Engine::cpu()].into_iter().chain(devices()).collect()
+    let engines = [Engine::cpu()].into_iter().chain(devices());
+    #[cfg(feature = "mpi")]
+    if ranks::is_rank() {
+        return engines.map(ranks::splitting).collect();
+    }
+    engines.collect()
 }
 
 /// An engine for each of this CPU's instruction sets, and for each other back end.
 pub fn engines() -> Vec<Engine> {
+    #[cfg(feature = "mpi")]
+    if ranks::is_rank() {
+        return back_ends();
+    }
     cpu_engines().into_iter().chain(devices()).collect()
 }
 

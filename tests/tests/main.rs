@@ -21,6 +21,8 @@ mod parameters;
 mod predictive;
 mod quick;
 mod random;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod reference;
 mod routes;
 mod sampler;

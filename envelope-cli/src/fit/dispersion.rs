@@ -1,6 +1,6 @@
 //! A Gaussian model's unknown dispersion: its prior, and its part in NUTS.
 
-use envelope_fit::__private::{NormalPriors, response_spread, weighted_rows};
+use envelope_fit::__private::{NormalPriors, ranks, response_spread, total_weight, weighted_rows};
 use envelope_fit::Design;
 use envelope_rt::nalgebra::DVector;
 use envelope_rt::{DispersionPrior, Engine, Model, Sampler};
@@ -23,7 +23,7 @@ pub struct PrecisionPrior {
 
 impl PrecisionPrior {
     pub fn vague(design: &Design) -> Self {
-        let mean_weight = design.weights().iter().sum::<f64>() / design.weights().len() as f64;
+        let mean_weight = total_weight(design) / ranks(design).total(design.weights().len()) as f64;
         PrecisionPrior {
             shape: VAGUE_SHAPE,
             rate: VAGUE_RATE * mean_weight * response_spread(design).powi(2),
@@ -48,7 +48,7 @@ impl WeightSummary {
         let count = weighted_rows(design) as f64;
         let logs =
             design.weights().iter().filter(|&&weight| weight > 0.0).map(|weight| weight.ln());
-        WeightSummary { count, mean_log: logs.sum::<f64>() / count }
+        WeightSummary { count, mean_log: ranks(design).sum(logs.sum()) / count }
     }
 }
 

@@ -12,6 +12,7 @@ pub mod result;
 mod size;
 mod summary;
 
+use crate::cluster::Cluster;
 use crate::failure::{ExitStatus, Failure, Result};
 use crate::options::{FitOptions, Method};
 use crate::output::{self, OutputFiles};
@@ -20,11 +21,12 @@ use crate::{memory, terminal};
 use after::AfterFit;
 use encoding_rs::{Encoding, UTF_8};
 use envelope_fit::__private::{
-    coefficient_names, escaped, listed, shared_parameters, weighted_rows,
+    coefficient_names, escaped, listed, open_part, shared_parameters, weighted_rows,
 };
 use envelope_fit::{Design, Regression, Sheet, SheetReader};
+use envelope_rt::Ranks;
 use influence::PriorInfluence;
-use prepared::PreparedModel;
+use prepared::{Draws, PreparedModel};
 use request::Request;
 use result::{Fitted, Parameter, PearsonRecord};
 use std::hash::{BuildHasher, RandomState};
@@ -34,30 +36,59 @@ use summary::{ReportedDraws, Summaries};
 /// A fresh seed is below this, so that every reader of JSON keeps its digits.
 const SEED_LIMIT: u64 = 1_000_000_000;
 
+/// What the ranks make together, and the first goes on with.
+struct Drawn {
+    request: Request,
+    prepared: PreparedModel,
+    draws: Draws,
+    influence: PriorInfluence,
+    after: AfterFit,
+    columns: Vec<(String, Option<usize>)>,
+    encoding: &'static str,
+    rows_used: usize,
+    rows_with_weight: usize,
+    seed: u64,
+}
+
 /// Fits the model, saves the files and prints the summary.
-pub fn run(options: &FitOptions) -> Result<()> {
+pub fn run(options: &FitOptions, cluster: &mut Cluster) -> Result<()> {
     memory::limit_to_available();
-    // Left to start on its first use, the pool would panic if memory were short by then.
-    rayon::ThreadPoolBuilder::new().build_global().map_err(|error| {
-        Failure::refused(format!("out of memory, or of threads: none could be started: {error}"))
-    })?;
-    let mut request = Request::new(options)?;
-    let outputs = OutputFiles::new(options)?;
-    let (sheet, file) = read(options, &options.data, options.encoding)?;
-    let new_sheet =
-        options.predict.as_ref().map(|path| read_new(options, path, &sheet)).transpose()?;
-    terminal::begin("Reading");
-    let encoding = sheet.encoding();
+    let is_first = cluster.ranks.rank() == 0;
     let mut remarks = Remarks::default();
-    let fitted = fit(options, &mut request, sheet, new_sheet, &mut remarks);
-    // A wrong encoding may be the cause, and there will be no summary to name it.
-    if fitted.is_err() && encoding != UTF_8.name() {
-        terminal::note(&format!(
-            "{file} was read as {encoding}; if that is wrong, give `--encoding`"
-        ));
-    }
+    let drawn = cluster.ranks.together(|| {
+        // Left to start on its first use, the pool would panic if memory were short by then.
+        rayon::ThreadPoolBuilder::new().num_threads(cluster.threads).build_global().map_err(
+            |error| {
+                Failure::refused(format!(
+                    "out of memory, or of threads: none could be started: {error}"
+                ))
+            },
+        )?;
+        let request = Request::new(options, cluster)?;
+        let outputs = is_first.then(|| OutputFiles::new(options)).transpose()?;
+        let (sheet, file) = read(options, &options.data, options.encoding, &request.row_ranks)?;
+        let new_rows = options.predict.as_ref().filter(|_| is_first);
+        let new_sheet = new_rows.map(|path| read_new(options, path, &sheet)).transpose()?;
+        terminal::begin("Reading");
+        let encoding = sheet.encoding();
+        let drawn = draw(options, request, &cluster.ranks, sheet, new_sheet, &mut remarks);
+        // A wrong encoding may be the cause, and there will be no summary to name it.
+        if drawn.is_err() && encoding != UTF_8.name() {
+            terminal::note(&format!(
+                "{file} was read as {encoding}; if that is wrong, give `--encoding`"
+            ));
+        }
+        drawn.map(|drawn| outputs.map(|outputs| (drawn, outputs)))
+    });
+    let fitted = drawn.and_then(|drawn| {
+        // The other ranks would keep their cores busy while they waited.
+        cluster.leave();
+        drawn
+            .map(|(drawn, outputs)| Ok((summarise(options, drawn, &mut remarks)?, outputs)))
+            .transpose()
+    });
     remarks.warnings.iter().for_each(|warning| terminal::warn(warning));
-    let fitted = fitted?;
+    let Some((fitted, outputs)) = fitted? else { return Ok(()) };
 
     terminal::begin("Saving");
     let summary = if options.json { output::json(&fitted)? } else { output::table(&fitted) };
@@ -69,11 +100,12 @@ pub fn run(options: &FitOptions) -> Result<()> {
     saved.and(printed).and(fitted.findings.failure.map_or(Ok(()), Err))
 }
 
-/// Reads the file, or standard input for `-`, and returns it with its name.
+/// Reads the file, or standard input for `-`, and returns it with its name. Each of these ranks reads its part.
 fn read(
     options: &FitOptions,
     path: &Path,
     encoding: Option<&'static Encoding>,
+    ranks: &Ranks,
 ) -> Result<(Sheet, String)> {
     let mut reader = options.na.iter().fold(SheetReader::new(), SheetReader::missing);
     if let Some(encoding) = encoding {
@@ -86,7 +118,8 @@ fn read(
         let name = "standard input";
         return Ok((reader.read(name, std::io::stdin())?, name.to_owned()));
     }
-    Ok((reader.open(path)?, escaped(&path.to_string_lossy())))
+    let sheet = if ranks.is_alone() { reader.open(path) } else { open_part(&reader, path, ranks) };
+    Ok((sheet?, escaped(&path.to_string_lossy())))
 }
 
 /// Reads the rows to predict. A few words say little of their encoding, so unless it is Unicode it is the data's.
@@ -94,33 +127,33 @@ fn read_new(options: &FitOptions, path: &Path, data: &Sheet) -> Result<Sheet> {
     if path == "-" && options.data == *"-" {
         return Err(Failure::usage("the data and `--predict` cannot both be standard input"));
     }
+    let read = |encoding| Ok(read(options, path, encoding, &Ranks::default())?.0);
     if !path.is_file() {
-        return Ok(read(options, path, options.encoding)?.0);
+        return read(options.encoding);
     }
     let is_unicode = |sheet: &Sheet| sheet.encoding().starts_with("UTF-");
     let of_data = Encoding::for_label(data.encoding().as_bytes()).filter(|_| !is_unicode(data));
-    match read(options, path, None) {
-        Ok((sheet, _)) if is_unicode(&sheet) => Ok(sheet),
-        _ => {
-            Ok(read(options, path, of_data.or(options.encoding.filter(|&given| given != UTF_8)))?.0)
-        }
+    match read(None) {
+        Ok(sheet) if is_unicode(&sheet) => Ok(sheet),
+        _ => read(of_data.or(options.encoding.filter(|&given| given != UTF_8))),
     }
 }
 
-fn fit(
+fn draw(
     options: &FitOptions,
-    request: &mut Request,
+    mut request: Request,
+    ranks: &Ranks,
     sheet: Sheet,
     new_sheet: Option<Sheet>,
     remarks: &mut Remarks,
-) -> Result<Fitted> {
+) -> Result<Drawn> {
     let encoding = sheet.encoding();
     let mut design = remarks.collect_from(|remarks| {
         Design::new(sheet, &request.specification, request.family, remarks)
     })?;
     request.allow_rates(options, &mut design, remarks)?;
     let family = &request.family;
-    let rows_used = design.y().len();
+    let rows_used = request.row_ranks.total(design.y().len());
     let rows_with_weight = weighted_rows(&design);
     let names = coefficient_names(&design);
     size::check_draws(options.draws as usize, names.len())?;
@@ -130,13 +163,14 @@ fn fit(
     }
 
     terminal::begin("Finding the mode");
-    let mut prepared = PreparedModel::new(request, options, design, remarks)?;
+    let mut prepared = PreparedModel::new(&request, options, design, remarks)?;
     let columns = summary::columns(&prepared.regression, prepared.precision.is_some());
     let after = AfterFit::new(options, &prepared.regression, &columns, new_sheet, remarks)?;
     let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % SEED_LIMIT);
+    let seed = ranks.gather(&[seed])[0][0];
     terminal::begin("Drawing");
     let is_sampled = !shared_parameters(&prepared.regression).is_empty();
-    let drawn = prepared.draw(options, request, seed, remarks).map_err(|mut failure| {
+    let draws = prepared.draw(options, &request, seed, remarks).map_err(|mut failure| {
         if is_sampled
             && failure.status == ExitStatus::Refused
             && !failure.message.contains("budget")
@@ -146,11 +180,39 @@ fn fit(
         }
         failure
     })?;
-    let influence = prepared.influence(&drawn)?;
+    let influence = prepared.influence(&draws)?;
+    Ok(Drawn {
+        request,
+        prepared,
+        draws,
+        influence,
+        after,
+        columns,
+        encoding,
+        rows_used,
+        rows_with_weight,
+        seed,
+    })
+}
+
+fn summarise(options: &FitOptions, drawn: Drawn, remarks: &mut Remarks) -> Result<Fitted> {
+    let Drawn {
+        request,
+        prepared,
+        draws,
+        influence,
+        after,
+        columns,
+        encoding,
+        rows_used,
+        rows_with_weight,
+        seed,
+    } = drawn;
+    let family = &request.family;
     let PreparedModel { regression, precision, mut parameters, .. } = prepared;
     report_influence(influence, &regression, options.prior_sd.is_some(), remarks);
-    let mut findings = after.of_rows(&regression, &drawn, seed, remarks)?;
-    let reported = ReportedDraws::of(&regression, drawn)?;
+    let mut findings = after.of_rows(&regression, &draws, seed, remarks)?;
+    let reported = ReportedDraws::of(&regression, draws)?;
     after.of_coefficients(&reported.0.values, &mut findings);
     let Summaries { coefficients, dispersion, sampled, prior, values, run } =
         Summaries::of(&regression, reported, &columns, precision, remarks)?;

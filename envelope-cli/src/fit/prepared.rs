@@ -199,7 +199,7 @@ impl PreparedModel {
         if let Some(PrecisionPrior { shape, rate }) = self.precision {
             sampler = sampler.unknown_dispersion(DispersionPrior::independent(shape, rate)?);
         }
-        let posterior = sampler.run(&request.engine, model)?;
+        let posterior = sampler.run_split(&request.engine, model, &request.draw_ranks)?;
         Ok(Draws {
             mode: posterior.mode().clone(),
             values: posterior.draws().clone(),

@@ -2,13 +2,14 @@
 
 use super::nuts::ChainPlan;
 use crate::catalogue;
+use crate::cluster::Cluster;
 use crate::failure::{Failure, Result};
 use crate::options::{FitOptions, Method};
 use crate::remarks::Remarks;
 use crate::terminal;
 use envelope_fit::__private::{has_formula, quoted, set_family, suggestion};
 use envelope_fit::{Design, Specification};
-use envelope_rt::{Engine, FamilyInfo, Response};
+use envelope_rt::{Engine, FamilyInfo, Ranks, Response};
 use indicatif::HumanDuration;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,10 +32,14 @@ pub struct Request {
     pub chains: Option<ChainPlan>,
     pub ask_above: Duration,
     pub engine: Engine,
+    /// The ranks that split the rows, and those that split the draws.
+    pub row_ranks: Ranks,
+    pub draw_ranks: Ranks,
 }
 
 impl Request {
-    pub fn new(options: &FitOptions) -> Result<Request> {
+    pub fn new(options: &FitOptions, cluster: &Cluster) -> Result<Request> {
+        let [row_ranks, draw_ranks] = cluster.roles(options)?;
         let (name, link) = catalogue::family_and_link(&options.family, options.link.as_deref())?;
         let family = catalogue::find(name, link)?;
         let is_quasi = name.starts_with("quasi");
@@ -64,6 +69,8 @@ impl Request {
             is_quasi,
             specification,
             ask_above,
+            row_ranks,
+            draw_ranks,
         })
     }
 
@@ -74,7 +81,8 @@ impl Request {
         design: &mut Design,
         remarks: &mut Remarks,
     ) -> Result<()> {
-        let are_rates = options.weights.is_some() && design.y().iter().any(|y| y.fract() != 0.0);
+        let are_rates = options.weights.is_some()
+            && self.row_ranks.any(design.y().iter().any(|y| y.fract() != 0.0));
         if self.family.name() == "poisson" && !self.is_quasi && are_rates {
             self.family = catalogue::find("poisson_rate", Some(self.family.link()))?;
             set_family(design, self.family);

@@ -2,7 +2,9 @@
 
 use crate::failure::{Failure, Result};
 use crate::options::FitOptions;
-use envelope_fit::__private::{TriangularFactor, linear_predictor, response_mean, weighted_rows};
+use envelope_fit::__private::{
+    TriangularFactor, linear_predictor, ranks, response_mean, total_weight, weighted_rows,
+};
 use envelope_fit::Design;
 use envelope_rt::FamilyInfo;
 use envelope_rt::nalgebra::DMatrix;
@@ -49,8 +51,9 @@ pub fn check_exact(design: &Design, family: &FamilyInfo, options: &FitOptions) -
     let most_doublings = 2.0 * (budget / options.draws as f64).log2().max(1.0);
     // More columns never make a model cheaper, so the first few that are too many settle it.
     let is_too_wide = |count: usize| {
-        let triangle =
-            TriangularFactor::new(design.weights(), count, |row, k| design.x()[(row, k)]);
+        let triangle = TriangularFactor::new(ranks(design), design.weights(), count, |row, k| {
+            design.x()[(row, k)]
+        });
         match options.prior_sd {
             None => triangle.rank() > MAX_EXACT,
             Some(sd) => {
@@ -73,7 +76,7 @@ fn slack(design: &Design, family: &FamilyInfo) -> f64 {
     let is_about_counts =
         ["binomial", "poisson", "poisson_rate", "negative_binomial"].contains(&family.name());
     let each = if is_about_counts { 4.0 * curvature(design, family) } else { MOST_TRIALS_PER_ROW };
-    (design.names().len() as f64).powf(1.5) / (each * design.weights().iter().sum::<f64>()).sqrt()
+    (design.names().len() as f64).powf(1.5) / (each * total_weight(design)).sqrt()
 }
 
 /// Returns the least number of times that the candidates for each draw double. An axis with one

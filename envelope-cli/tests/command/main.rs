@@ -8,6 +8,8 @@ mod methods;
 mod outputs;
 mod own_priors;
 mod priors;
+#[cfg(all(feature = "mpi", target_os = "linux"))]
+mod ranks;
 mod refusals;
 mod texts;
 

@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::formula::{Expression, Node, formula_error};
 use crate::words::{R_DIGITS, quoted, significant, suggestion};
+use envelope_rt::Ranks;
 use indexmap::IndexSet;
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,34 +17,37 @@ pub struct Factor {
 }
 
 impl Factor {
-    pub fn of_text<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Factor {
+    /// The levels are those that occur on any rank, as they are for the other constructors.
+    pub fn of_text<'a>(cells: impl Iterator<Item = &'a str> + Clone, ranks: &Ranks) -> Factor {
         let mut distinct = BTreeSet::new();
         distinct.extend(cells.clone());
-        let levels = Vec::from_iter(distinct);
-        let mut codes: Vec<_> =
-            cells.map(|cell| levels.partition_point(|level| *level < cell) as u32).collect();
+        let mut levels = ranks.gather_texts(distinct);
+        levels.sort();
+        levels.dedup();
+        let mut codes: Vec<_> = cells
+            .map(|cell| levels.partition_point(|level| level.as_str() < cell) as u32)
+            .collect();
         codes.shrink_to_fit();
-        Factor {
-            levels: levels.into_iter().map(str::to_owned).collect(),
-            codes,
-            is_explicit: false,
-        }
+        Factor { levels, codes, is_explicit: false }
     }
 
-    pub fn of_truths(values: &[f64]) -> Factor {
-        Factor::of_text(values.iter().map(|&x| if x == 0.0 { "FALSE" } else { "TRUE" }))
+    pub fn of_truths(values: &[f64], ranks: &Ranks) -> Factor {
+        Factor::of_text(values.iter().map(|&x| if x == 0.0 { "FALSE" } else { "TRUE" }), ranks)
     }
 
     /// As in R, numbers that agree to 15 digits are one level, and a column of integers has no exponents.
-    pub fn of_numbers(values: &[f64]) -> Factor {
+    pub fn of_numbers(values: &[f64], ranks: &Ranks) -> Factor {
+        let distinct = |mut values: Vec<f64>| {
+            values.sort_by(f64::total_cmp);
+            values.dedup();
+            values
+        };
+        let distinct = distinct(ranks.gather(&distinct(values.to_vec())).concat());
         let are_integers =
-            values.iter().all(|value| value.fract() == 0.0 && value.abs() <= f64::from(i32::MAX));
+            distinct.iter().all(|value| value.fract() == 0.0 && value.abs() <= f64::from(i32::MAX));
         let name = |value: f64| {
             if are_integers { (value as i32).to_string() } else { significant(value, R_DIGITS) }
         };
-        let mut distinct = values.to_vec();
-        distinct.sort_by(f64::total_cmp);
-        distinct.dedup();
         let mut levels = IndexSet::new();
         let of_distinct: Vec<u32> =
             distinct.iter().map(|&value| levels.insert_full(name(value)).0 as u32).collect();
@@ -61,6 +65,12 @@ impl Factor {
 
     pub fn level_in(&self, row: usize) -> &str {
         &self.levels[self.codes[row] as usize]
+    }
+
+    /// The first row's level, or any level if this rank has no row.
+    pub fn example(&self) -> &str {
+        let code = self.codes().next().unwrap_or(0);
+        self.levels.get(code).map_or("", String::as_str)
     }
 
     /// Reads `FALSE` and `TRUE` as 0 and 1, and a missing value as NaN. The error is the first row that has another.

@@ -27,7 +27,7 @@ pub struct Frame {
     pub table: Table,
     /// The table's rows that are in the subset, and have a value in every column that is used.
     pub rows: Vec<usize>,
-    /// The number of rows that are known to be outside the subset.
+    /// The number of rows, on all ranks, that are known to be outside the subset.
     pub excluded: usize,
     pub learnt: RefCell<Learnt>,
     /// Whether these are rows to predict, from which nothing is learnt.
@@ -56,13 +56,16 @@ impl Frame {
             frame.restrict(subset, remarks).map_err(|error| error.within(SUBSET))?;
         }
         for &column in used {
-            let first = frame.rows[0];
+            let first = frame.rows.first().copied();
             let is_present = frame.table.presence(column);
             frame.rows.retain(|&row| is_present[row]);
-            if frame.rows.is_empty() {
+            if frame.is_empty() {
                 let problem =
                     "a value is missing, and no row has one in every column that the model uses";
-                return Err(frame.table.error_at(first, column, problem));
+                return Err(first.map_or_else(
+                    || Error::data(problem),
+                    |row| frame.table.error_at(row, column, problem),
+                ));
             }
         }
         Ok(frame)
@@ -86,7 +89,10 @@ impl Frame {
     fn restrict(&mut self, condition: &Expression, remarks: &mut Vec<Remark>) -> Result<()> {
         let truths = self.in_every_row(condition)?;
         let is_indicator = matches!(condition.node, Node::Name(_))
-            && truths.iter().all(|truth| truth.is_nan() || [0.0, 1.0].contains(truth));
+            && self
+                .table
+                .ranks
+                .all(truths.iter().all(|truth| truth.is_nan() || [0.0, 1.0].contains(truth)));
         if !(condition.is_logical() || is_indicator) {
             return Err(formula_error(
                 condition.place,
@@ -98,9 +104,10 @@ impl Frame {
             condition,
         )?);
         self.rows.retain(|&row| truths[row] == 1.0);
-        self.excluded = truths.iter().filter(|&&truth| truth == 0.0).count();
+        self.excluded =
+            self.table.ranks.total(truths.iter().filter(|&&truth| truth == 0.0).count());
         let text = escaped(&condition.to_string());
-        if self.rows.is_empty() {
+        if self.is_empty() {
             return Err(Error::data(format!("no row of {} has {text}", self.table.file)));
         }
         remarks.push(Remark::note(format!(
@@ -108,6 +115,11 @@ impl Frame {
             counted(self.excluded, "row")
         )));
         Ok(())
+    }
+
+    /// Whether no rank has a row left.
+    fn is_empty(&self) -> bool {
+        self.table.ranks.all(self.rows.is_empty())
     }
 
     pub fn scope(&self) -> Scope<'_> {

@@ -1,5 +1,6 @@
 //! Weighted least squares by a triangular factor, which is built without a copy of the design.
 
+use envelope_rt::Ranks;
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use std::ops::Range;
 
@@ -17,8 +18,13 @@ pub struct TriangularFactor(DMatrix<f64>);
 
 impl TriangularFactor {
     /// Factorises the matrix whose `entry` is given by row and column, with each row multiplied by
-    /// the root of its weight.
-    pub fn new(weights: &[f64], width: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
+    /// the root of its weight. The rows are those of all ranks.
+    pub fn new(
+        ranks: &Ranks,
+        weights: &[f64],
+        width: usize,
+        entry: impl Fn(usize, usize) -> f64,
+    ) -> Self {
         let height = BLOCK_ROWS.max(4 * width);
         let mut factor = DMatrix::zeros(0, width);
         for (index, weights) in weights.chunks(height).enumerate() {
@@ -34,7 +40,11 @@ impl TriangularFactor {
             });
             factor = TriangularFactor::of(stacked).0;
         }
-        TriangularFactor(factor)
+        if ranks.is_alone() {
+            return TriangularFactor(factor);
+        }
+        let rows = ranks.gather(factor.transpose().as_slice()).concat();
+        TriangularFactor::of(DMatrix::from_row_slice(rows.len() / width.max(1), width, &rows))
     }
 
     /// Factorises by Gram and Schmidt's method, since nalgebra's QR does not skip columns that others

@@ -30,13 +30,14 @@ pub fn read(
         is_listed = arguments.len() > 1;
     }
     let factor = match scope.values(&variable)? {
-        Values::Numbers(numbers) => Factor::of_numbers(&numbers),
+        Values::Numbers(numbers) => Factor::of_numbers(&numbers, scope.ranks()),
         Values::Factor(factor) => factor,
-        Values::Columns(_) => Factor::of_numbers(&scope.numbers(response)?),
+        Values::Columns(_) => Factor::of_numbers(&scope.numbers(response)?, scope.ranks()),
     };
-    let mut has_weight = vec![false; factor.levels.len()];
-    factor.codes().zip(weights).for_each(|(code, &weight)| has_weight[code] |= weight > 0.0);
-    let levels = factor.levels.iter().zip(has_weight).filter(|(_, has_weight)| *has_weight);
+    let mut totals = vec![0.0; factor.levels.len()];
+    factor.codes().zip(weights).for_each(|(code, &weight)| totals[code] += weight);
+    scope.ranks().add_up(&mut totals);
+    let levels = factor.levels.iter().zip(totals).filter(|(_, total)| *total > 0.0);
     let levels: Vec<String> = levels.map(|(level, _)| level.clone()).collect();
     let name = escaped(&response.to_string());
     if !(2..=MOST_LEVELS).contains(&levels.len()) {

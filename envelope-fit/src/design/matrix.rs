@@ -3,6 +3,7 @@
 use super::factor::Factor;
 use super::scope::{Scope, Values};
 use super::spellings;
+use super::spread::first_distinct;
 use crate::Remark;
 use crate::error::{Error, Result};
 use crate::formula::arithmetic::Variables;
@@ -67,9 +68,10 @@ pub fn build(scope: Scope, terms: &Terms, remarks: &mut Vec<Remark>) -> Result<D
         let variable = &terms.variables[index];
         let coding = match scope.values(variable)? {
             Values::Numbers(numbers) => {
-                let mut nonzero = numbers.into_iter().filter(|&number| number != 0.0);
-                let first = nonzero.next();
-                Coding::Numbers { has_one_nonzero_value: nonzero.all(|next| Some(next) == first) }
+                let nonzero = numbers.into_iter().filter(|&number| number != 0.0);
+                Coding::Numbers {
+                    has_one_nonzero_value: first_distinct(nonzero, 2, scope.ranks()).len() < 2,
+                }
             }
             Values::Columns(columns) => {
                 held += columns.ncols();
@@ -231,11 +233,11 @@ fn check_levels(
         ));
     }
     // Text that differs in over two thirds of the rows is probably names or dates.
-    if are_many && 3 * count > 2 * scope.rows.len() {
+    let rows = scope.ranks().total(scope.rows.len());
+    if are_many && 3 * count > 2 * rows {
         return refusal(format!(
-            "is text, such as {}, with {count} different values in {} rows: leave it out, or write factor({name}) if each needs a coefficient",
-            quoted(factor.level_in(0)),
-            scope.rows.len()
+            "is text, such as {}, with {count} different values in {rows} rows: leave it out, or write factor({name}) if each needs a coefficient",
+            quoted(factor.example())
         ));
     }
     remarks.push(Remark::note(format!("{name} has the levels {}.", listed(levels))));

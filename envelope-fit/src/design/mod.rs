@@ -30,7 +30,7 @@ use crate::formula::arithmetic::Variables;
 use crate::message::{Message, Setting};
 use crate::{Remark, Sheet, Specification};
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{Data, FamilyInfo, Response};
+use envelope_rt::{Data, FamilyInfo, Ranks, Response};
 use frame::Frame;
 use response::Outcomes;
 use roles::Roles;
@@ -114,7 +114,7 @@ impl Design {
         };
         let Outcomes { y, trials, levels } =
             response::read(scope, &roles.response, specification, &family, &mut weights, remarks)?;
-        if !weights.iter().any(|&weight| weight > 0.0) {
+        if !scope.ranks().any(weights.iter().any(|&weight| weight > 0.0)) {
             let file = &frame.table.file;
             return Err(Error::data(format!("no row of {file} has any weight or trials")));
         }
@@ -125,7 +125,7 @@ impl Design {
         });
         let observed: Vec<_> = observed.collect::<Result<_>>()?;
         for ((name, _), values) in roles.observed.iter().zip(&observed) {
-            remarks.extend(survival::if_all_censored(name, values));
+            remarks.extend(survival::if_all_censored(name, values, scope.ranks()));
         }
         let matrix = matrix::build(scope, &roles.terms, remarks)?;
         let mut parameters = Vec::new();
@@ -186,17 +186,32 @@ impl Design {
         &self.offset
     }
 
+    /// The ranks that have the other rows. The counts, sums and moments below cover them all.
+    pub(crate) fn ranks(&self) -> &Ranks {
+        &self.sources.frame.table.ranks
+    }
+
+    pub(crate) fn total_weight(&self) -> f64 {
+        self.ranks().sum(self.weights.iter().sum())
+    }
+
+    /// Whether the response of every row passes the test.
+    pub(crate) fn all_responses(&self, test: impl Fn(f64) -> bool) -> bool {
+        self.ranks().all(self.y.iter().copied().all(test))
+    }
+
     pub(crate) fn rows_dropped(&self) -> usize {
-        self.sources.frame.table.rows() - self.sources.frame.excluded - self.y.len()
+        self.ranks().total(self.sources.frame.table.rows() - self.y.len())
+            - self.sources.frame.excluded
     }
 
     /// Computes the weighted moments of one value for each row.
     pub(crate) fn moments(&self, values: impl Iterator<Item = f64>) -> Moments {
-        Moments::of(values, &self.weights)
+        Moments::of(values, &self.weights, self.ranks())
     }
 
     pub(crate) fn weighted_rows(&self) -> usize {
-        self.weights.iter().filter(|&&weight| weight > 0.0).count()
+        self.ranks().total(self.weights.iter().filter(|&&weight| weight > 0.0).count())
     }
 
     /// Hands the numbers over without copying them.
@@ -212,7 +227,7 @@ impl Design {
         for own in self.parameters {
             data = data.predictor(own.name, own.matrix.x);
         }
-        (data, self.sources)
+        (data.split_over(&self.sources.frame.table.ranks), self.sources)
     }
 }
 

@@ -36,13 +36,14 @@ pub fn read(
         return Ok(Outcomes { y, trials: None, levels });
     }
     let is_binomial = specification.is_binomial(family);
+    let ranks = scope.ranks();
     let mut trials = None;
     let y = match response.arguments_of("cbind")? {
         // Many rows of few trials are then another model than one row of them all.
         Some(_)
             if is_binomial
                 && family.parameters().next().is_some()
-                && weights.iter().any(|&weight| weight != 0.0 && weight != 1.0) =>
+                && ranks.any(weights.iter().any(|&weight| weight != 0.0 && weight != 1.0)) =>
         {
             let problem = format!(
                 "the family {} takes no frequencies beside cbind(): repeat the rows, and drop ",
@@ -65,7 +66,9 @@ pub fn read(
             Values::Columns(_) => scope.numbers(response)?,
             Values::Factor(factor)
                 if !factor.is_explicit
-                    && let Ok(y) = factor.truths() =>
+                    && let truths = factor.truths()
+                    && ranks.all(truths.is_ok())
+                    && let Ok(y) = truths =>
             {
                 y
             }
@@ -86,13 +89,16 @@ pub fn read(
     let is_fractional = |(share, trials): (&f64, &f64)| {
         (share * trials - (share * trials).round()).abs() > SHARE_TOLERANCE * trials
     };
-    if is_binomial && !specification.is_quasi && y.iter().zip(&*weights).any(is_fractional) {
+    if is_binomial
+        && !specification.is_quasi
+        && ranks.any(y.iter().zip(&*weights).any(is_fractional))
+    {
         let warning = "the successes are not whole numbers; a share needs its number of trials as ";
         remarks.push(Remark::warning(Message::from(warning) + Setting::Weights));
     }
     // A share's weight is its number of trials. If every response is 0 or 1, a weight counts
     // identical rows instead.
-    if is_binomial && trials.is_none() && y.iter().any(|y| y.fract() != 0.0) {
+    if is_binomial && trials.is_none() && ranks.any(y.iter().any(|y| y.fract() != 0.0)) {
         trials = Some(weights.to_vec());
     }
     Ok(Outcomes { y, trials, levels: Vec::new() })
@@ -121,7 +127,7 @@ fn outcomes(
 ) -> Result<Vec<f64>> {
     let levels = &factor.levels;
     if !is_binomial {
-        let example = quoted(factor.level_in(0));
+        let example = quoted(factor.example());
         let problem = Message::from(format!(
             "the response is a category, {example}, which this family does not take: "
         )) + Setting::BinomialResponse

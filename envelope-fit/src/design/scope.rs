@@ -7,6 +7,7 @@ use crate::formula::arithmetic::{Variables, items};
 use crate::formula::{Expression, Node, formula_error};
 use crate::message::{Message, Setting};
 use crate::words::{escaped, quoted, suggestion};
+use envelope_rt::Ranks;
 use envelope_rt::nalgebra::DMatrix;
 
 /// These functions need the table. Those from `factor` on shape a term, and cannot be part of arithmetic.
@@ -87,6 +88,10 @@ impl Variables for Scope<'_> {
 }
 
 impl Scope<'_> {
+    pub fn ranks(&self) -> &Ranks {
+        &self.frame.table.ranks
+    }
+
     pub fn values(&self, variable: &Expression) -> Result<Values> {
         match variable.call() {
             Some(("factor", [inner, order])) => {
@@ -102,12 +107,12 @@ impl Scope<'_> {
             let mut factor = match &inner.node {
                 // This is how a user says that a mixture of words and numbers is meant.
                 Node::Name(name) => match self.column_numbers(name) {
-                    Ok(Some(numbers)) => Factor::of_numbers(&numbers),
+                    Ok(Some(numbers)) => Factor::of_numbers(&numbers, self.ranks()),
                     _ => self.text_factor(name)?,
                 },
                 _ => match self.values(inner)? {
                     Values::Factor(factor) => factor,
-                    _ => Factor::of_numbers(&self.numbers(inner)?),
+                    _ => Factor::of_numbers(&self.numbers(inner)?, self.ranks()),
                 },
             };
             factor.is_explicit = true;
@@ -122,7 +127,7 @@ impl Scope<'_> {
         let Node::Name(name) = &variable.node else {
             let numbers = self.numbers(variable)?;
             return Ok(if variable.is_logical() {
-                Values::Factor(Factor::of_truths(&numbers))
+                Values::Factor(Factor::of_truths(&numbers, self.ranks()))
             } else {
                 Values::Numbers(numbers)
             });
@@ -304,7 +309,7 @@ impl Scope<'_> {
             .cells(self.frame.column(name)?)
             .map(Option::unwrap_or_default)
             .collect();
-        Ok(Factor::of_text(self.rows.iter().map(|&row| cells[row])))
+        Ok(Factor::of_text(self.rows.iter().map(|&row| cells[row]), self.ranks()))
     }
 
     fn kept(&self, all: &[f64]) -> Vec<f64> {

@@ -4,7 +4,8 @@ use super::least_squares::TriangularFactor;
 use super::matrix::DesignMatrix;
 use crate::Remark;
 use crate::words::listed;
-use std::collections::HashMap;
+use envelope_rt::Ranks;
+use std::collections::BTreeMap;
 
 pub struct Spreads {
     /// For each column, an indicator's range or the sd of a covariate's residuals on the other
@@ -25,11 +26,16 @@ pub struct Imbalance {
 
 impl Spreads {
     /// Measures the columns, and warns of any that others span.
-    pub fn of(design: &DesignMatrix, weights: &[f64], remarks: &mut Vec<Remark>) -> Self {
+    pub fn of(
+        design: &DesignMatrix,
+        weights: &[f64],
+        ranks: &Ranks,
+        remarks: &mut Vec<Remark>,
+    ) -> Self {
         let width = design.names.len();
-        let total: f64 = weights.iter().sum();
+        let total = ranks.sum(weights.iter().sum());
         let shares: Vec<f64> = weights.iter().map(|weight| weight / total).collect();
-        let triangle = TriangularFactor::new(&shares, width, |row, k| design.x[(row, k)]);
+        let triangle = TriangularFactor::new(ranks, &shares, width, |row, k| design.x[(row, k)]);
         let own = triangle.own_lengths();
         let aliased: Vec<_> =
             (0..width).filter(|&k| own[k].is_none()).map(|k| &design.names[k]).collect();
@@ -40,7 +46,7 @@ impl Spreads {
 )));
         }
 
-        let pairs: Vec<_> = (0..width).map(|k| two_values(design, weights, k)).collect();
+        let pairs: Vec<_> = (0..width).map(|k| two_values(design, weights, k, ranks)).collect();
         // Without an intercept, a column of 2019 and 2020 carries a level as well as a difference.
         let is_indicator = |&k: &usize| {
             pairs[k].is_some_and(|[one, other]| {
@@ -48,7 +54,7 @@ impl Spreads {
             })
         };
         let (indicators, covariates): (Vec<_>, Vec<_>) = (0..width).partition(is_indicator);
-        let dilutions = dilutions(design, &shares, &covariates);
+        let dilutions = dilutions(design, &shares, &covariates, ranks);
         let size = |k: usize| {
             let range = pairs[k].map(|[one, other]| (one - other).abs());
             if let Some([value, _]) = pairs[k].filter(|_| is_indicator(&k)) {
@@ -60,8 +66,9 @@ impl Spreads {
             }
             // The column's whole sd would be too large for `year^2` beside `year`, and the prior
             // would shrink both to nothing.
-            let spread =
-                own[k].unwrap_or_else(|| Moments::of(design.column(k).iter().copied(), weights).sd);
+            let spread = own[k].unwrap_or_else(|| {
+                Moments::of(design.column(k).iter().copied(), weights, ranks).sd
+            });
             range.map_or(spread / dilutions[k], |range| range.max(spread))
         };
         let sizes: Vec<f64> = (0..width).map(size).collect();
@@ -90,30 +97,53 @@ impl Spreads {
 
 /// Returns a column's values in the rows that have weight, if it has at most two. A constant's value
 /// is returned twice.
-fn two_values(design: &DesignMatrix, weights: &[f64], k: usize) -> Option<[f64; 2]> {
+fn two_values(design: &DesignMatrix, weights: &[f64], k: usize, ranks: &Ranks) -> Option<[f64; 2]> {
     let rows = design.column(k).iter().zip(weights);
-    let mut values = rows.filter(|(_, weight)| **weight > 0.0).map(|(value, _)| *value);
-    let one = values.next()?;
-    let other = values.find(|&value| value != one).unwrap_or(one);
-    values.all(|value| value == one || value == other).then_some([one, other])
+    let values = rows.filter(|(_, weight)| **weight > 0.0).map(|(value, _)| *value);
+    match first_distinct(values, 3, ranks)[..] {
+        [only] => Some([only; 2]),
+        [one, other] => Some([one, other]),
+        _ => None,
+    }
+}
+
+/// Returns up to `most` different values, as they first occur on the ranks in turn.
+pub fn first_distinct(values: impl Iterator<Item = f64>, most: usize, ranks: &Ranks) -> Vec<f64> {
+    let firsts = |values: &mut dyn Iterator<Item = f64>| {
+        let mut found = Vec::new();
+        while found.len() < most
+            && let Some(next) = values.next()
+        {
+            if !found.contains(&next) {
+                found.push(next);
+            }
+        }
+        found
+    };
+    firsts(&mut ranks.gather(&firsts(&mut { values })).into_iter().flatten())
 }
 
 /// Returns the factor by which each covariate's spread is understated when under half of the rows
 /// inform its slope.
-fn dilutions(design: &DesignMatrix, shares: &[f64], covariates: &[usize]) -> Vec<f64> {
+fn dilutions(
+    design: &DesignMatrix,
+    shares: &[f64],
+    covariates: &[usize],
+    ranks: &Ranks,
+) -> Vec<f64> {
     let mut informing = vec![1.0; design.names.len()];
-    let mut groups: HashMap<&[usize], Vec<usize>> = HashMap::new();
+    let mut groups: BTreeMap<&[usize], Vec<usize>> = BTreeMap::new();
     for &k in covariates {
         let column = design.column(k);
-        let usual = if design.has_intercept { majority(column, shares) } else { 0.0 };
+        let usual = if design.has_intercept { majority(column, shares, ranks) } else { 0.0 };
         let unusual = column.iter().zip(shares).filter(|(value, _)| **value != usual);
-        informing[k] = unusual.map(|(_, share)| share).sum();
+        informing[k] = ranks.sum(unusual.map(|(_, share)| share).sum());
         groups.entry(&design.covariates[k]).or_default().push(k);
     }
     // Beside `gb:x` and `gc:x`, only the rows of the base level inform the slope of `x`, and they may be few.
     for group in groups.values().filter(|group| group.len() > 1) {
         let is_on = |row: usize, index: usize| f64::from(design.x[(row, group[index])] != 0.0);
-        let lengths = TriangularFactor::new(shares, group.len(), is_on).own_lengths();
+        let lengths = TriangularFactor::new(ranks, shares, group.len(), is_on).own_lengths();
         for (&k, length) in group.iter().zip(lengths) {
             informing[k] = length.map_or(informing[k], |length| length * length);
         }
@@ -122,17 +152,14 @@ fn dilutions(design: &DesignMatrix, shares: &[f64], covariates: &[usize]) -> Vec
 }
 
 /// Finds the value that has over half of the weight, if one has, by Boyer and Moore's vote.
-fn majority(values: &[f64], weights: &[f64]) -> f64 {
-    let mut leader = 0.0;
-    let mut lead = 0.0;
-    for (&value, &weight) in values.iter().zip(weights) {
-        lead += if value == leader { weight } else { -weight };
-        if lead < 0.0 {
-            leader = value;
-            lead = -lead;
-        }
-    }
-    leader
+fn majority(values: &[f64], weights: &[f64], ranks: &Ranks) -> f64 {
+    let vote = |[leader, lead]: [f64; 2], [value, weight]: [f64; 2]| {
+        let lead = lead + if value == leader { weight } else { -weight };
+        if lead < 0.0 { [value, -lead] } else { [leader, lead] }
+    };
+    let own =
+        values.iter().zip(weights).map(|(&value, &weight)| [value, weight]).fold([0.0; 2], vote);
+    ranks.gather(&[own]).into_iter().flatten().fold([0.0; 2], vote)[0]
 }
 
 /// A mean and a standard deviation, weighted by the rows' weights.
@@ -147,18 +174,21 @@ impl Moments {
         [self.sd, self.mean.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
     }
 
-    /// Computes the weighted moments of one value for each row.
-    pub fn of(values: impl Iterator<Item = f64>, weights: &[f64]) -> Moments {
-        // Welford's updates leave a constant column a spread of exactly 0.
-        let mut total = 0.0;
-        let mut mean = 0.0;
-        let mut squares = 0.0;
-        for (value, &weight) in values.zip(weights).filter(|(_, weight)| **weight > 0.0) {
-            total += weight;
+    /// Computes the weighted moments of one value for each row of every rank.
+    pub fn of(values: impl Iterator<Item = f64>, weights: &[f64], ranks: &Ranks) -> Moments {
+        // Welford's updates leave a constant column a spread of exactly 0. They also join whole parts.
+        let join = |[total, mean, squares]: [f64; 3], [weight, value, within]: [f64; 3]| {
+            if weight <= 0.0 {
+                return [total, mean, squares];
+            }
             let distance = value - mean;
-            mean += weight / total * distance;
-            squares += weight * distance * (value - mean);
-        }
+            let mean = mean + weight / (total + weight) * distance;
+            [total + weight, mean, squares + within + weight * distance * (value - mean)]
+        };
+        let own =
+            values.zip(weights).map(|(value, &weight)| [weight, value, 0.0]).fold([0.0; 3], join);
+        let [total, mean, squares] =
+            ranks.gather(&[own]).into_iter().flatten().fold([0.0; 3], join);
         Moments { mean, sd: (squares / total).sqrt() }
     }
 }

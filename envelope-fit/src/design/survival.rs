@@ -7,7 +7,7 @@ use crate::formula::{Expression, Node, formula_error};
 use crate::message::{Message, Setting};
 use crate::words::escaped;
 use crate::{Remark, Specification};
-use envelope_rt::FamilyInfo;
+use envelope_rt::{FamilyInfo, Ranks};
 
 /// A family's column that is 1 if a time is observed, and 0 if it is right-censored.
 pub const EVENT: &str = "event";
@@ -59,7 +59,8 @@ impl Survival {
     pub fn indicators(&self, frame: &Frame, remarks: &mut Vec<Remark>) -> Result<Vec<f64>> {
         let codes = frame.scope().numbers(&self.event)?;
         let all = frame.in_every_row(&self.event)?;
-        let shift = f64::from(all.contains(&2.0) && !all.contains(&0.0));
+        let occurs = |code: f64| frame.table.ranks.any(all.contains(&code));
+        let shift = f64::from(occurs(2.0) && !occurs(0.0));
         let name = escaped(&self.event.to_string());
         if let Some(row) = codes.iter().position(|code| ![0.0, 1.0].contains(&(code - shift))) {
             let problem = format!(
@@ -79,10 +80,10 @@ impl Survival {
 }
 
 /// Warns if this column of a family says that no response was observed.
-pub fn if_all_censored(column: &str, values: &[f64]) -> Option<Remark> {
+pub fn if_all_censored(column: &str, values: &[f64], ranks: &Ranks) -> Option<Remark> {
     let (_, mark) =
         [(EVENT, 0.0), (CENSORED, 1.0)].into_iter().find(|(name, _)| *name == column)?;
-    values.iter().all(|&value| value == mark).then(|| {
+    ranks.all(values.iter().all(|&value| value == mark)).then(|| {
         Remark::warning("every row is censored, so the data give only a bound, and the rest comes from the prior")
     })
 }

@@ -11,7 +11,7 @@ fn design(text: &str, formula: &str) -> Result<(Vec<String>, DMatrix<f64>, Strin
     let sheet = SheetReader::new().read("f.csv", text.as_bytes())?;
     let mut remarks = Vec::new();
     let design = Design::new(sheet, &specification, family, &mut remarks)?;
-    Spreads::of(&design.matrix, &design.weights, &mut remarks);
+    Spreads::of(&design.matrix, &design.weights, design.ranks(), &mut remarks);
     remarks.retain(|remark| remark.kind() == RemarkKind::Warning);
     let warnings: Vec<_> = remarks.iter().map(Remark::to_string).collect();
     Ok((design.matrix.names, design.matrix.x, warnings.join("\n")))
@@ -100,7 +100,10 @@ fn a_columns_own_spread_is_that_of_its_residuals_on_the_others() {
         });
         x.set_column(3, &(x.column(1) - 2.0 * x.column(2)));
         let spreads =
-            least_squares::TriangularFactor::new(&weights, 36, |row, k| x[(row, k)]).own_lengths();
+            least_squares::TriangularFactor::new(&Default::default(), &weights, 36, |row, k| {
+                x[(row, k)]
+            })
+            .own_lengths();
         assert_eq!(spreads[3], None);
         let scaled =
             x.map_with_location(|row, _, entry| entry * weights[row].sqrt()).remove_column(3);

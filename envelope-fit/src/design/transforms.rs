@@ -29,6 +29,9 @@ impl Scope<'_> {
         self.numbers(argument)?;
         let mut values = self.frame.in_every_row(argument)?;
         values.retain(|value| value.is_finite());
+        if !self.ranks().is_alone() {
+            values = self.ranks().gather(&values).concat();
+        }
         let found =
             if values.is_empty() { Err("has no value in any row") } else { from_values(values) };
         let found = found

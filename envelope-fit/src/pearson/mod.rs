@@ -35,12 +35,11 @@ pub struct Pearson {
 
 /// Warns if Poisson or grouped binomial data vary more than their family allows.
 pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<Pearson> {
-    let is_grouped =
-        design.trials.as_ref().is_some_and(|all| all.iter().any(|&trials| trials > 1.0));
+    let is_grouped = design.ranks().any(design.trials.iter().flatten().any(|&trials| trials > 1.0));
     let family = CountFamily::of(&design.family)?;
     let remedy = match family {
         CountFamily::Poisson(_) if is_rate(design) => Setting::Quasi("poisson").into(),
-        CountFamily::Poisson(_) if design.y.iter().all(|y| *y >= 0.0 && y.fract() == 0.0) => {
+        CountFamily::Poisson(_) if design.all_responses(|y| y >= 0.0 && y.fract() == 0.0) => {
             Message::from(Setting::Family("negative_binomial")) + " or " + Setting::Quasi("poisson")
         }
         CountFamily::Binomial(_) if is_grouped => Setting::Quasi("binomial").into(),
@@ -52,7 +51,7 @@ pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<
 
     // A weight that is not a number of trials stands for that many identical rows.
     let copies = |row: usize| design.weights[row] / trials(design, row);
-    let rows = weighted(design).map(copies).sum::<f64>();
+    let rows = design.ranks().sum(weighted(design).map(copies).sum());
     let residual_share = 1.0 - rank as f64 / rows.max(design.weighted_rows() as f64);
     let dispersion = pearson.statistic / (rows * residual_share);
     if dispersion > NOTABLE_DISPERSION && tail_chance(design, &fit, residual_share) < FALSE_ALARMS {
@@ -69,7 +68,7 @@ pub fn check(design: &Design, rank: usize, remarks: &mut Vec<Remark>) -> Option<
 /// Divides the log-likelihood by Pearson's dispersion. It returns `None` for a negative count, which
 /// the model will refuse.
 pub fn rescale(design: &mut Design, rank: usize) -> Result<Option<Pearson>> {
-    if design.y.iter().any(|&y| y < 0.0) {
+    if !design.all_responses(|y| y >= 0.0) {
         return Ok(None);
     }
     let refusal = |cause: &str| {
@@ -113,7 +112,7 @@ impl Pearson {
             let TrialMoments { value, variance, .. } = fit.mean(row);
             design.weights[row] * (design.y[row] - value).powi(2) / variance
         };
-        let statistic: f64 = weighted(design).map(term).sum();
+        let statistic = design.ranks().sum(weighted(design).map(term).sum());
         let dispersion = statistic / freedom as f64;
         Pearson { statistic, degrees_of_freedom: freedom, dispersion, scales_likelihood }
     }
@@ -159,7 +158,9 @@ fn tail_chance(design: &Design, fit: &LikelihoodFit, residual_share: f64) -> f64
         cumulants[1] += weight.powi(2) * (2.0 + kurtosis);
         cumulants[2] += weight.powi(3) * (8.0 + 12.0 * kurtosis + 10.0 * skew + sixth);
     }
-    let [mean, variance, third] = cumulants.map(|cumulant| cumulant * residual_share);
+    let sum = design.ranks().sum(sum);
+    let [mean, variance, third] =
+        cumulants.map(|cumulant| design.ranks().sum(cumulant) * residual_share);
     // The gamma is never shifted below 0.
     let scale = (0.5 * third / variance).max(variance / mean);
     let shape = variance / (scale * scale);

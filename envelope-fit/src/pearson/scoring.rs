@@ -105,7 +105,7 @@ impl LikelihoodFit {
     pub fn new(design: &Design, family: CountFamily) -> Option<LikelihoodFit> {
         let typical = design.moments(design.y.iter().copied()).mean;
         let unit = if family.is_poisson() && typical > 0.0 { typical } else { 1.0 };
-        let floor = EXACT * unit * design.weights.iter().sum::<f64>();
+        let floor = EXACT * unit * design.total_weight();
 
         // The first step starts from the data themselves, which no coefficients need give.
         let start = |row: usize, _| match family {
@@ -123,7 +123,7 @@ impl LikelihoodFit {
         // Without offsets, an intercept can give that constant start itself.
         if least.is_nan()
             && design.matrix.has_intercept
-            && design.offset.iter().all(|&offset| offset == 0.0)
+            && design.ranks().all(design.offset.iter().all(|&offset| offset == 0.0))
         {
             least = deviance(design, family, &start);
             etas = start;
@@ -177,7 +177,8 @@ fn step(
     let width = design.matrix.x.ncols();
     let entry =
         |row: usize, k: usize| if k < width { design.matrix.x[(row, k)] } else { response[row] };
-    &design.matrix.x * &TriangularFactor::new(&weights, width + 1, entry).regressions(width)[0]
+    &design.matrix.x
+        * &TriangularFactor::new(design.ranks(), &weights, width + 1, entry).regressions(width)[0]
 }
 
 fn deviance(design: &Design, family: CountFamily, etas: &DVector<f64>) -> f64 {
@@ -193,5 +194,5 @@ fn deviance(design: &Design, family: CountFamily, etas: &DVector<f64>) -> f64 {
         let failures = if family.is_poisson() { 0.0 } else { divergence(1.0 - y, 1.0 - mean) };
         2.0 * design.weights[row] * (divergence(y, mean) + failures)
     };
-    (0..etas.len()).filter(|&row| design.weights[row] > 0.0).map(of_row).sum()
+    design.ranks().sum((0..etas.len()).filter(|&row| design.weights[row] > 0.0).map(of_row).sum())
 }

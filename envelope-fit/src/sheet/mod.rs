@@ -2,6 +2,7 @@
 
 mod detection;
 mod mixture;
+mod part;
 pub mod pieces;
 #[cfg(test)]
 mod tests;
@@ -9,7 +10,7 @@ mod text;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::message::{Message, Setting};
-use crate::table::{Conventions, Table};
+use crate::table::{Conventions, Part, Table};
 use crate::words::{escaped, quoted};
 use crate::{DecimalMark, Remark};
 use encoding_rs::{Encoding, UTF_8};
@@ -17,7 +18,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use text::DecodedText;
+use text::{DecodedText, Reading};
 
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -30,6 +31,7 @@ const MAX_BYTES: u64 = 1 << 30;
 pub struct Sheet {
     file: String,
     text: DecodedText,
+    part: Part,
     conventions: Conventions,
 }
 
@@ -45,12 +47,12 @@ impl Sheet {
 
     /// Returns the name of the encoding that the file was read in, such as `UTF-8`.
     pub fn encoding(&self) -> &'static str {
-        self.text.encoding.name()
+        self.text.reading.encoding.name()
     }
 
     /// Splits the text into columns, under the header that has most of the `wanted` names.
     pub(crate) fn into_table(self, wanted: &[&str], remarks: &mut Vec<Remark>) -> Result<Table> {
-        let DecodedText { content, encoding, is_guess, warning } = self.text;
+        let DecodedText { content, reading: Reading { encoding, is_guess, warning } } = self.text;
         remarks.extend(warning);
         if encoding != UTF_8 {
             let mut note = Message::from("The file was read as ") + encoding.name();
@@ -61,7 +63,7 @@ impl Sheet {
             }
             remarks.push(Remark::note(note + "."));
         }
-        let table = Table::new(&self.file, content, wanted, self.conventions)?;
+        let table = Table::new(&self.file, content, self.part, wanted, self.conventions)?;
         remarks.extend(table.notes().into_iter().map(Remark::layout));
         Ok(table)
     }
@@ -155,7 +157,7 @@ impl SheetReader {
             return Err(too_large());
         }
         let text = text::decode(bytes, &file, encoding)?;
-        Ok(Sheet { file, text, conventions: self.conventions.clone() })
+        Ok(Sheet { file, text, part: Part::default(), conventions: self.conventions.clone() })
     }
 }
 

@@ -10,6 +10,12 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8};
 pub struct DecodedText {
     /// The text, with `\n` for every line break.
     pub content: String,
+    pub reading: Reading,
+}
+
+/// How a file is to be read.
+#[derive(Clone)]
+pub struct Reading {
     pub encoding: &'static Encoding,
     /// Whether the encoding is only the detector's best guess.
     pub is_guess: bool,
@@ -17,37 +23,48 @@ pub struct DecodedText {
     pub warning: Option<Remark>,
 }
 
-/// A byte-order mark overrides the encoding that is given.
+fn not_text(file: &str) -> Error {
+    Error::data(format!("{file} is not text: if it is a workbook or an archive, save it as CSV"))
+}
+
 pub fn decode(bytes: Vec<u8>, file: &str, given: Option<&'static Encoding>) -> Result<DecodedText> {
-    let marked = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
-    let not_text = || {
-        Error::data(format!(
-            "{file} is not text: if it is a workbook or an archive, save it as CSV"
-        ))
-    };
-    let known = marked.or(given).or_else(|| detection::unmarked_unicode(&bytes));
-    let (encoding, warning) = match known {
-        Some(encoding) if encoding != UTF_8 && encoding.is_ascii_compatible() => {
-            (encoding, mixture::warning(&bytes, encoding))
+    Reading::choose(&bytes, file, given)?.decode(bytes, file, 0)
+}
+
+impl Reading {
+    /// A byte-order mark overrides the encoding that is given.
+    pub fn choose(bytes: &[u8], file: &str, given: Option<&'static Encoding>) -> Result<Self> {
+        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+        let known = marked.or(given).or_else(|| detection::unmarked_unicode(bytes));
+        let (encoding, warning) = match known {
+            Some(encoding) if encoding != UTF_8 && encoding.is_ascii_compatible() => {
+                (encoding, mixture::warning(bytes, encoding))
+            }
+            Some(encoding) => (encoding, None),
+            None if bytes.contains(&0) => return Err(not_text(file)),
+            None => detection::legacy_encoding(bytes),
+        };
+        Ok(Reading { encoding, is_guess: known.is_none(), warning })
+    }
+
+    /// Decodes the bytes that follow this many lines of the file.
+    pub fn decode(self, bytes: Vec<u8>, file: &str, lines_before: usize) -> Result<DecodedText> {
+        let encoding = self.encoding;
+        let (content, is_whole) = transcoded(bytes, encoding);
+        if content.contains('\0') {
+            return Err(not_text(file));
         }
-        Some(encoding) => (encoding, None),
-        None if bytes.contains(&0) => return Err(not_text()),
-        None => detection::legacy_encoding(&bytes),
-    };
-    let (content, is_whole) = transcoded(bytes, encoding);
-    if content.contains('\0') {
-        return Err(not_text());
+        if !is_whole {
+            let problem = format!(
+                "{file}, line {}: this is not valid {}: correct the line, or name the file's encoding with ",
+                lines_before + content.split('\n').count(),
+                encoding.name()
+            );
+            let advice = Message::from(Setting::Encoding(None)) + "; " + mixture::ADVICE;
+            return Err(Error::data(Message::from(problem) + advice));
+        }
+        Ok(DecodedText { content, reading: self })
     }
-    if !is_whole {
-        let problem = format!(
-            "{file}, line {}: this is not valid {}: correct the line, or name the file's encoding with ",
-            content.split('\n').count(),
-            encoding.name()
-        );
-        let advice = Message::from(Setting::Encoding(None)) + "; " + mixture::ADVICE;
-        return Err(Error::data(Message::from(problem) + advice));
-    }
-    Ok(DecodedText { content, encoding, is_guess: known.is_none(), warning })
 }
 
 /// Returns the text up to the first malformed byte, and whether that is all of it.

@@ -1,6 +1,7 @@
 //! The text of a CSV file as people save it, split into named columns.
 
 mod column;
+mod examples;
 mod layout;
 mod numbers;
 mod quotes;
@@ -14,6 +15,7 @@ use crate::message::Message;
 use crate::sheet::pieces;
 use crate::words::{composed, counted, quoted, suggestion};
 use column::Column;
+use envelope_rt::Ranks;
 use layout::{Layout, RowReader};
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
@@ -32,8 +34,20 @@ pub struct Conventions {
     pub missing: Vec<String>,
 }
 
+/// Where a text lies in its file. By default it is the whole file.
+#[derive(Clone, Default)]
+pub struct Part {
+    /// The ranks that have the other parts.
+    pub ranks: Ranks,
+    /// The start of the file, which has the header.
+    pub head: Option<String>,
+    pub lines_before: usize,
+}
+
 pub struct Table {
     pub file: String,
+    /// The ranks that have the file's other rows. All must reach the same decisions about it.
+    pub ranks: Ranks,
     /// The columns' names. That of an unnamed column is empty, and trailing ones are left out.
     names: Vec<String>,
     columns: Vec<Column>,
@@ -56,11 +70,13 @@ impl Table {
     pub fn new(
         file: &str,
         text: String,
+        Part { ranks, head, lines_before }: Part,
         wanted: &[&str],
         mut conventions: Conventions,
     ) -> Result<Table> {
         let empty = |what| Error::data(format!("{file} has no {what}"));
-        let layout = Layout::find(&text, wanted).ok_or_else(|| empty("header and no rows"))?;
+        let layout = Layout::find(head.as_ref().unwrap_or(&text), wanted)
+            .ok_or_else(|| empty("header and no rows"))?;
         if layout.has_ambiguous_width {
             return Err(Error::data(format!(
                 "{file}, line {}, column 1: the rows have one cell more than this header. Put a {:?} at its start if they begin with row names, or else at its end",
@@ -77,6 +93,7 @@ impl Table {
         let columns = vec![Column::default(); names.len()];
         let mut table = Table {
             file: file.to_owned(),
+            ranks,
             names,
             columns,
             lines: Vec::new(),
@@ -88,25 +105,29 @@ impl Table {
             marks: OnceCell::new(),
         };
         let has_escaped_quote = text.contains("\\\"");
-        table.fill(text).map_err(|error| match has_escaped_quote {
+        table.fill(text, lines_before).map_err(|error| match has_escaped_quote {
             true => Error::data(error.message + DOUBLING_ADVICE),
             false => error,
         })?;
-        if table.lines.is_empty() {
+        let last_line = table.lines.last().copied().unwrap_or(0);
+        let last_of_file = table.ranks.most(last_line as f64) as usize;
+        if last_of_file == 0 {
             return Err(empty("rows under its header"));
         }
         table.check_row_names()?;
-        table.check_totals().map(|()| table)
+        if last_line == last_of_file {
+            table.check_totals()?;
+        }
+        Ok(table)
     }
 
-    fn fill(&mut self, mut text: String) -> Result<()> {
+    fn fill(&mut self, mut text: String, mut lines_before: usize) -> Result<()> {
         let delimiter = self.layout.delimiter;
         if delimiter == b' ' {
             text = quotes::single_spaced(&text);
         }
         let starts = quotes::row_starts(&text, delimiter, pieces::LENGTH)
-            .map_err(|stray| self.stray_quote(stray))?;
-        let mut lines_before = 0;
+            .map_err(|(line, column)| self.stray_quote((lines_before + line, column)))?;
         for piece in pieces::split(text.into_bytes(), &starts) {
             // Nothing is lost, since each piece is whole rows of valid text.
             let piece = String::from_utf8_lossy(&piece);
@@ -308,10 +329,13 @@ impl Table {
     }
 
     pub fn error_at(&self, row: usize, column: usize, problem: impl Into<Message>) -> Error {
+        self.error_on_line(self.lines[row], column, problem)
+    }
+
+    fn error_on_line(&self, line: usize, column: usize, problem: impl Into<Message>) -> Error {
         let name = self.names.get(column).map_or("", String::as_str);
         let name = if name.is_empty() { String::new() } else { format!(" ({})", quoted(name)) };
-        let place =
-            format!("{}, line {}, column {}{name}: ", self.file, self.lines[row], column + 1);
+        let place = format!("{}, line {line}, column {}{name}: ", self.file, column + 1);
         Error::data(Message::from(place) + problem)
     }
 }

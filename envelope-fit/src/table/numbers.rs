@@ -2,9 +2,11 @@
 
 use super::Table;
 use super::column::{Column, PackedCells};
+use super::examples::Example;
 use crate::error::{Error, Result};
 use crate::message::{Message, Setting};
 use crate::words::quoted;
+use indexmap::IndexMap;
 use std::borrow::Cow;
 
 /// These characters can only separate thousands.
@@ -58,7 +60,7 @@ impl DecimalMark {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum CellKind {
     Word,
     /// The same number under either mark.
@@ -90,6 +92,33 @@ fn kind(cell: &str) -> CellKind {
             DecimalMark::Comma
         }),
     }
+}
+
+/// All that the judgement of a column asks of a cell.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CellClass {
+    kind: CellKind,
+    /// For a word, whether it resembles a number. For a plain number, whether it has three digits. For one that
+    /// needs its decimal mark, whether the other mark separates its thousands.
+    is_telling: bool,
+}
+
+impl CellClass {
+    fn of(cell: &str, kind: CellKind) -> Self {
+        let is_telling = match kind {
+            CellKind::Word => resembles_number(cell),
+            CellKind::Plain => cell.trim_start_matches('-').len() == 3,
+            CellKind::Needs(mark) => cell.contains(mark.other().sign()),
+            CellKind::Ambiguous(_) => false,
+        };
+        CellClass { kind, is_telling }
+    }
+}
+
+type Examples = IndexMap<CellClass, Example>;
+
+fn has_telling(examples: &Examples, kind: CellKind) -> bool {
+    examples.contains_key(&CellClass { kind, is_telling: true })
 }
 
 fn is_infinity(cell: &str) -> bool {
@@ -132,136 +161,112 @@ impl Table {
     fn parse(&self, column: usize, kinds: &[CellKind]) -> Result<Option<Vec<f64>>> {
         let rows = self.cells(column).zip(kinds).enumerate();
         let cells = rows.filter_map(|(row, (cell, &kind))| Some((row, cell?, kind)));
-        if let Some(word) = cells.clone().find(|cell| cell.2 == CellKind::Word) {
-            return self.check_text(column, word, cells).map(|()| None);
+        let classed = cells.clone().map(|(row, cell, kind)| (row, cell, CellClass::of(cell, kind)));
+        let examples = self.examples(classed, |cell| CellClass::of(cell, kind(cell)));
+        if let Some((_, word)) = examples.iter().find(|(class, _)| class.kind == CellKind::Word) {
+            return self.check_text(column, word, &examples).map(|()| None);
         }
-        let mark = self
-            .conventions
-            .decimal
-            .map_or_else(|| self.decimal_mark(column, cells.clone()), Ok)?;
+        let mark =
+            self.conventions.decimal.map_or_else(|| self.decimal_mark(column, &examples), Ok)?;
         let mut values = vec![f64::NAN; self.rows()];
-        for (row, cell, _) in cells {
-            let error_at =
-                |problem: &str| self.error_at(row, column, format!("{} {problem}", quoted(cell)));
-            values[row] = match mark.read(cell) {
-                Some(value) if value.is_finite() => value,
-                Some(_) => return Err(error_at("is too large")),
-                None => {
-                    return Err(error_at(&format!(
-                        "is not a number if the decimal mark is {:?}",
-                        mark.sign()
-                    )));
-                }
-            };
-        }
-        Ok(Some(values))
+        let faults = cells.filter_map(|(row, cell, _)| {
+            values[row] = mark.read(cell).unwrap_or(f64::NAN);
+            (!values[row].is_finite()).then_some((row, cell, ()))
+        });
+        let Some((_, Example { line, text, .. })) = self.examples(faults, |_| ()).pop() else {
+            return Ok(Some(values));
+        };
+        let problem = match mark.read(&text) {
+            Some(_) => "is too large".to_owned(),
+            None => format!("is not a number if the decimal mark is {:?}", mark.sign()),
+        };
+        Err(self.error_on_line(line, column, format!("{} {problem}", quoted(&text))))
     }
 
-    fn check_text<'a>(
-        &self,
-        column: usize,
-        (row, word, _): FilledCell,
-        cells: impl Iterator<Item = FilledCell<'a>> + Clone,
-    ) -> Result<()> {
-        let words = cells.clone().filter(|cell| cell.2 == CellKind::Word);
-        let numbers = cells.filter(|cell| cell.2 != CellKind::Word);
+    fn check_text(&self, column: usize, word: &Example, examples: &Examples) -> Result<()> {
+        let those = |are_words: bool| {
+            examples
+                .iter()
+                .filter(move |(class, _)| (class.kind == CellKind::Word) == are_words)
+                .map(|(_, own)| own)
+        };
+        let [words, numbers] =
+            [true, false].map(|are_words| those(are_words).map(|own| own.count).sum::<usize>());
         let as_factor = format!(
             "write factor({}) if it holds categories",
             crate::words::escaped(&crate::formula::spelt(&self.names[column]))
         );
-        if let Some((other, number, _)) = numbers.clone().next() {
+        if let Some(number) = those(false).next() {
+            let [word_text, number_text] = [word, number].map(|own| quoted(&own.text));
             // An infinity often marks censoring, so to drop its rows as missing would bias the fit.
-            if is_infinity(word) {
+            if is_infinity(&word.text) {
                 let problem = format!(
-                    "{} is not a finite number: correct the cell, mark censored rows in a column of their own, or {as_factor}. Treating it as missing with ",
-                    quoted(word)
+                    "{word_text} is not a finite number: correct the cell, mark censored rows in a column of their own, or {as_factor}. Treating it as missing with "
                 );
                 let message = Message::from(problem)
-                    + Setting::Missing(word.to_owned())
+                    + Setting::Missing(word.text.clone())
                     + " drops every such row, which can bias the fit";
-                return Err(self.error_at(row, column, message));
+                return Err(self.error_on_line(word.line, column, message));
             }
-            let (row, problem) = match numbers.count() < words.count() && !resembles_number(word) {
+            let (line, problem) = match numbers < words && !resembles_number(&word.text) {
                 true => (
-                    other,
-                    format!(
-                        "{} is a number, but line {} has {}",
-                        quoted(number),
-                        self.lines[row],
-                        quoted(word)
-                    ),
+                    number.line,
+                    format!("{number_text} is a number, but line {} has {word_text}", word.line),
                 ),
                 false => (
-                    row,
+                    word.line,
                     format!(
-                        "{} is not a number, but line {} has {}",
-                        quoted(word),
-                        self.lines[other],
-                        quoted(number)
+                        "{word_text} is not a number, but line {} has {number_text}",
+                        number.line
                     ),
                 ),
             };
             let message = Message::from(format!("{problem}: correct the cell, give "))
-                + Setting::Missing(word.to_owned())
+                + Setting::Missing(word.text.clone())
                 + format!(" if that means missing, or {as_factor}");
-            return Err(self.error_at(row, column, message));
+            return Err(self.error_on_line(line, column, message));
         }
-        let decorated = words.clone().filter(|cell| resembles_number(cell.1));
-        match decorated.clone().next() {
-            Some((row, cell, _)) if 2 * decorated.count() > words.count() => Err(self.error_at(
-                row,
+        match examples.get(&CellClass { kind: CellKind::Word, is_telling: true }) {
+            Some(Example { line, text, count }) if 2 * count > words => Err(self.error_on_line(
+                *line,
                 column,
-                format!("{} is not a plain number: save the column without its formatting, or {as_factor}", quoted(cell)),
+                format!("{} is not a plain number: save the column without its formatting, or {as_factor}", quoted(text)),
             )),
             _ => Ok(()),
         }
     }
 
-    fn decimal_mark<'a>(
-        &self,
-        column: usize,
-        cells: impl Iterator<Item = FilledCell<'a>> + Clone,
-    ) -> Result<DecimalMark> {
-        let mut firsts: Vec<FilledCell> = Vec::new();
-        for cell in cells.clone() {
-            if firsts.iter().all(|first| first.2 != cell.2) {
-                firsts.push(cell);
-            }
-        }
-        let first = |wanted: CellKind| firsts.iter().copied().find(|cell| cell.2 == wanted);
+    fn decimal_mark(&self, column: usize, examples: &Examples) -> Result<DecimalMark> {
+        let first = |wanted: CellKind| {
+            examples.iter().find(|(class, _)| class.kind == wanted).map(|(_, own)| own)
+        };
         let [point, comma] =
             [DecimalMark::Point, DecimalMark::Comma].map(|mark| first(CellKind::Needs(mark)));
         let ambiguous =
             [DecimalMark::Point, DecimalMark::Comma].map(|mark| first(CellKind::Ambiguous(mark)));
         let mark = match (point, comma, ambiguous) {
             (Some(one), Some(other), _) => {
-                let ((row, cell, _), (earlier, example, _)) =
-                    if one.0 > other.0 { (one, other) } else { (other, one) };
-                return Err(self.error_at(
-                    row,
-                    column,
-                    format!(
-                        "{} has another decimal mark than {} on line {}: use one throughout",
-                        quoted(cell),
-                        quoted(example),
-                        self.lines[earlier]
-                    ),
-                ));
+                let (later, earlier) =
+                    if one.line > other.line { (one, other) } else { (other, one) };
+                let problem = format!(
+                    "{} has another decimal mark than {} on line {}: use one throughout",
+                    quoted(&later.text),
+                    quoted(&earlier.text),
+                    earlier.line
+                );
+                return Err(self.error_on_line(later.line, column, problem));
             }
             (Some(_), ..) | (None, None, [_, None]) => DecimalMark::Point,
             _ => DecimalMark::Comma,
         };
         let [with_mark, with_other] =
             if mark == DecimalMark::Point { ambiguous } else { [ambiguous[1], ambiguous[0]] };
-        let shows_thousands = || {
-            cells
-                .clone()
-                .any(|cell| cell.2 == CellKind::Needs(mark) && cell.1.contains(mark.other().sign()))
-        };
         match (with_mark, with_other) {
-            (_, Some(example)) if !shows_thousands() => Err(self.ambiguity(column, example)),
+            (_, Some(example)) if !has_telling(examples, CellKind::Needs(mark)) => {
+                Err(self.ambiguity(column, example))
+            }
             (Some(example), _)
-                if point.or(comma).is_none() && !self.file_confirms(mark, cells.clone()) =>
+                if point.or(comma).is_none() && !self.file_confirms(mark, examples) =>
             {
                 Err(self.ambiguity(column, example))
             }
@@ -270,17 +275,15 @@ impl Table {
     }
 
     /// Whether the rest of the file settles a column whose own cells do not.
-    fn file_confirms<'a>(
-        &self,
-        mark: DecimalMark,
-        mut cells: impl Iterator<Item = FilledCell<'a>>,
-    ) -> bool {
+    fn file_confirms(&self, mark: DecimalMark, examples: &Examples) -> bool {
         let delimiter = self.layout.delimiter;
         let marks = self.marks.get_or_init(|| {
             let kinds = self.columns.iter().flat_map(|column| column.cells.iter()).map(kind);
-            kinds
-                .filter_map(CellKind::certain_mark)
-                .chain(self.parsed_marks.iter().copied())
+            let mut own = self.parsed_marks.clone();
+            own.extend(kinds.filter_map(CellKind::certain_mark));
+            [DecimalMark::Point, DecimalMark::Comma]
+                .into_iter()
+                .filter(|mark| self.ranks.any(own.contains(mark)))
                 .collect()
         });
         if !marks.is_empty() {
@@ -290,22 +293,18 @@ impl Table {
             return true;
         }
         // A cell such as 987 beside 1,234 suggests that the comma separates thousands.
-        let has_hundreds = cells
-            .any(|cell| cell.2 == CellKind::Plain && cell.1.trim_start_matches('-').len() == 3);
-        (delimiter == b';') == (mark == DecimalMark::Comma) && !has_hundreds
+        (delimiter == b';') == (mark == DecimalMark::Comma)
+            && !has_telling(examples, CellKind::Plain)
     }
 
-    fn ambiguity(&self, column: usize, (row, cell, _): FilledCell) -> Error {
+    fn ambiguity(&self, column: usize, Example { line, text, .. }: &Example) -> Error {
         let [point, comma] = [DecimalMark::Point, DecimalMark::Comma]
-            .map(|mark| mark.read(cell).unwrap_or_default());
-        let message = Message::from(format!("{} is ambiguous: give ", quoted(cell)))
+            .map(|mark| mark.read(text).unwrap_or_default());
+        let message = Message::from(format!("{} is ambiguous: give ", quoted(text)))
             + Setting::DecimalMark(DecimalMark::Point)
             + format!(" if it means {point}, or ")
             + Setting::DecimalMark(DecimalMark::Comma)
             + format!(" if it means {comma}");
-        self.error_at(row, column, message)
+        self.error_on_line(*line, column, message)
     }
 }
-
-/// A cell that is not missing: its row, its text, and what that text can be.
-type FilledCell<'a> = (usize, &'a str, CellKind);

@@ -1,6 +1,7 @@
 //! What a joint form computes from its parameters alone. Most models have one value of a parameter for all rows,
-//! so the CPU keeps these results until the parameters' predictors change.
+//! so the CPU keeps these results until the parameters' predictors change. A kernel is told when they do.
 
+use super::dialect::Dialect;
 use super::nodes::NodePrinter;
 use super::varying;
 use crate::graph::{Graph, Id, Input, Level, Node};
@@ -47,15 +48,27 @@ impl Memo {
         Memo { keys: varying(graph, &results).into_iter().filter_map(key).collect(), results }
     }
 
+    /// Where a result is kept.
+    pub fn place(index: usize, dialect: Dialect) -> String {
+        if dialect == Dialect::Lanes {
+            format!("memo.results[{index}]")
+        } else {
+            format!("memo[{index}]")
+        }
+    }
+
     /// The statement that brings the results up to date.
-    pub fn print(&self, graph: &Graph, mut printer: NodePrinter) -> Vec<String> {
+    pub fn print(&self, graph: &Graph, dialect: Dialect, mut printer: NodePrinter) -> Vec<String> {
         printer.define(&varying(graph, &self.results));
         for (index, &result) in self.results.iter().enumerate() {
             let text = printer.text(result);
-            printer.lines.push(format!("memo.results[{index}] = {text};"));
+            printer.lines.push(format!("{} = {text};", Memo::place(index, dialect)));
         }
         let keys = Vec::from_iter(self.keys.iter().map(|index| format!("etas[{index}]")));
-        let opening = format!("if memo.moves_to([{}]) {{", keys.join(", "));
+        let opening = match dialect {
+            Dialect::Lanes => format!("if memo.moves_to([{}]) {{", keys.join(", ")),
+            _ => dialect.open_if("has_moved"),
+        };
         let inner = printer.finish().into_iter().map(|line| format!("    {line}"));
         [opening].into_iter().chain(inner).chain(["}".to_owned()]).collect()
     }

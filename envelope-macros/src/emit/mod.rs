@@ -99,12 +99,19 @@ pub fn generate(
     };
     let forms = |dialect| {
         let print = |pass: &Pass| pass.print(plan, &slots, &functions, dialect, &Memo::default());
-        let memo = if dialect == Dialect::Lanes { Memo::of(plan) } else { Memo::default() };
+        let memo = Memo::of(plan);
         let slope = slope.print(plan, &slots, &functions, dialect, &memo);
         let [quick, power, pooled] = [&quick_slope, &power, &pooled].map(|pass| {
             pass.as_ref().filter(|_| dialect != Dialect::Single).map(print).unwrap_or_default()
         });
-        Forms { slope, curvature: print(&curvature), quick, power, pooled }
+        Forms {
+            slope,
+            memo_width: memo.results.len(),
+            curvature: print(&curvature),
+            quick,
+            power,
+            pooled,
+        }
     };
     // The forms are printed before the shards, so that all the polynomials that they call are known.
     let on_opencl = |heading: &Heading, shards: &[ShardId], dialect| OpenCl {

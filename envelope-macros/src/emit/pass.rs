@@ -87,14 +87,13 @@ impl Pass {
             (_, None) => shared(id).map(|place| dialect.load(&place, graph.is_flag(id))),
         };
         let kept = |id| memo.results.iter().position(|&result| result == id);
-        let leaf =
-            |id| kept(id).map(|index| format!("memo.results[{index}]")).or_else(|| input(id));
+        let leaf = |id| kept(id).map(|index| Memo::place(index, dialect)).or_else(|| input(id));
         let computed = |roots: &[Id]| varying_given(graph, roots, &memo.results);
         let roots = self.roots();
         let mut printer = NodePrinter::new(graph, functions, dialect, &roots, &leaf);
         if !memo.results.is_empty() {
             let ahead = NodePrinter::new(graph, functions, dialect, &memo.results, &input);
-            printer.lines = memo.print(graph, ahead);
+            printer.lines = memo.print(graph, dialect, ahead);
         }
         let needs: Vec<_> = self.0.iter().map(|(_, parts)| computed(&roots_of(parts))).collect();
         let mut common = computed(&roots);

@@ -56,6 +56,25 @@ impl Graph<'_> {
         })[0]
     }
 
+    /// Turns `e^(a + b)` into `scaled_exp(e^a, b)` if `e^a` is a free parameter and `e^b` is needed anyway, so that
+    /// one series serves both. That holds wherever the parameter is a normal number, as a fixed one must be.
+    pub fn share_exponentials(&mut self, roots: &[Id]) -> Vec<Id> {
+        let nodes = self.reachable(roots, |id| self.varies(id));
+        let needed = Vec::from_iter(nodes.into_iter().filter_map(|id| self.exponent_of(id)));
+        self.rebuild(roots, |graph, id, operands| {
+            let terms = graph.exponent_of(id).and_then(|_| graph.as_op::<2>(operands[0], Op::Add));
+            let scaled = |[a, b]: [Id; 2]| {
+                let &(_, parameter) =
+                    graph.freed.iter().find(|(_, value)| graph.exponent_of(*value) == Some(a))?;
+                needed.contains(&b).then(|| Node::Call("scaled_exp".into(), vec![parameter, b]))
+            };
+            match terms.and_then(|[a, b]| scaled([a, b]).or_else(|| scaled([b, a]))) {
+                Some(node) => graph.intern(node),
+                None => graph.copy(id, operands),
+            }
+        })
+    }
+
     /// Spells out powers, and scales exponentials before they can overflow.
     pub fn expand_products(&mut self, roots: &[Id]) -> Vec<Id> {
         self.rebuild(roots, |graph, id, operands| match (graph.node(id).clone(), operands) {

@@ -83,7 +83,10 @@ impl Graph<'_> {
         let ln_a = self.ln(a);
         let ln_b = self.ln(b);
         if self.varies(a) || !self.range(a).is_positive() {
-            return self.built_in("log_sum", &[ln_a, ln_b]);
+            // Where the slopes need no guard against two zeros, a value without one shares their exponential.
+            let needs_guard = self.built_in("log_odds", &[ln_a, ln_b]) != self.sub(ln_a, ln_b);
+            return self
+                .built_in(if needs_guard { "log_sum" } else { "logspace_add" }, &[ln_a, ln_b]);
         }
         let log_odds = self.sub(ln_b, ln_a);
         let softplus = self.built_in("log1pexp", &[log_odds]);

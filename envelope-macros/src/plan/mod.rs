@@ -217,6 +217,7 @@ fn differentiate(
         }));
         roots.extend(slopes.into_iter().chain(curvatures).map(|root| graph.merge_primitives(root)));
     }
+    let roots = if predictors > 1 { graph.share_exponentials(&roots) } else { roots };
     let roots = graph.expand_products(&roots);
     // The value and the slopes are computed together, and the curvatures by themselves.
     let width = 1 + predictors;

@@ -141,16 +141,20 @@ impl Cover {
     /// The direction of the row that has this place among those of all ranks, if it is this rank's.
     #[inline(always)]
     pub fn own_direction(&self, row: usize) -> Option<&[f64]> {
-        let own = row.checked_sub(self.model.parts.earlier_records).filter(|&own| own < self.table.rows)?;
+        let own = row
+            .checked_sub(self.model.parts.earlier_records)
+            .filter(|&own| own < self.table.rows)?;
         Some(self.table.record(own).0)
     }
 
     /// The row from whose half-space a candidate comes, if any.
     pub fn half_space_row(&self, pass: u32, candidate: u64) -> Option<usize> {
         let mut stream = Stream::at(self.seed, pass, candidate, call::REGION);
-        let region = Some(&self.regions[self.pick(stream.uniforms()[0])]).filter(|own| !own.half_spaces.is_empty())?;
+        let region = Some(&self.regions[self.pick(stream.uniforms()[0])])
+            .filter(|own| !own.half_spaces.is_empty())?;
         let group_choice = stream.uniforms()[1];
-        Some(region.half_space(group_choice, stream.uniforms()[0]).1).filter(|&row| row < self.model.all_records())
+        Some(region.half_space(group_choice, stream.uniforms()[0]).1)
+            .filter(|&row| row < self.model.all_records())
     }
 }
 

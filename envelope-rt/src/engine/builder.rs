@@ -1,8 +1,8 @@
 //! Makes engines. This is the only file of the engine that names the back ends.
 
 use super::handle::{Engine, Splitter};
-use crate::ranks::digest;
 use crate::backend::{Device, Host, Instruction, Products, Selector, Settings, cpu, opencl, ranks};
+use crate::ranks::digest;
 use crate::{Error, ErrorKind, Model, Precision};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,7 +44,11 @@ impl Engine {
 
     /// Makes a call on a model. If its rows are split, all ranks make it together, each with an engine whose host and
     /// first device are wrapped in the ranks' back end.
-    pub(crate) fn call_on<T>(&self, model: &Model, call: impl FnOnce(&Engine, &Model) -> Result<T, Error>) -> Result<T, Error> {
+    pub(crate) fn call_on<T>(
+        &self,
+        model: &Model,
+        call: impl FnOnce(&Engine, &Model) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let split = self.splitter.map(|split| split(model)).transpose()?;
         let model = split.as_ref().unwrap_or(model);
         if !model.is_split() || !self.ranks.is_alone() {
@@ -54,9 +58,21 @@ impl Engine {
         all.together(|| {
             model.require_same_on_all_ranks()?;
             let settings = (self.falls_back, self.cpu_below, self.precision == Precision::Double);
-            all.require_same("engines: `fall_back`, `cpu_below` and `precision` must be the same", digest(settings))?;
+            all.require_same(
+                "engines: `fall_back`, `cpu_below` and `precision` must be the same",
+                digest(settings),
+            )?;
             let (host, device) = ranks::wrap(all, &self.host, &self.devices[0]);
-            call(&Engine { host, devices: vec![device], ranks: all.clone(), splitter: None, ..self.clone() }, model)
+            call(
+                &Engine {
+                    host,
+                    devices: vec![device],
+                    ranks: all.clone(),
+                    splitter: None,
+                    ..self.clone()
+                },
+                model,
+            )
         })
     }
 

@@ -147,7 +147,12 @@ impl Engine {
         })
     }
 
-    fn collect(&self, model: &Model, points: Points, order: Order) -> Result<(Output, Report), Error> {
+    fn collect(
+        &self,
+        model: &Model,
+        points: Points,
+        order: Order,
+    ) -> Result<(Output, Report), Error> {
         self.call_on(model, |engine, model| {
             let request = JobRequest::new(model, points, order)?;
             let mut output = Output::new(request)?;

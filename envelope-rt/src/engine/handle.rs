@@ -1,7 +1,7 @@
 //! The engine itself: the back ends that it holds, and its settings.
 
-use crate::{Error, Model, Precision, Ranks};
 use crate::backend::{Device, DeviceInfo, Hooks, Host, Monitor, Progress};
+use crate::{Error, Model, Precision, Ranks};
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;

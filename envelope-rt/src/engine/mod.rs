@@ -17,7 +17,9 @@ mod tests;
 mod timing;
 
 pub use arrays::{Array, Batch, BatchHessians, Solved};
-pub use builder::{EngineBuilder, cpu_engines, emulating_tensor_cores, splitting, with_older_instruction};
+pub use builder::{
+    EngineBuilder, cpu_engines, emulating_tensor_cores, splitting, with_older_instruction,
+};
 pub use evaluation::{Evaluation, Hessians, ParameterDerivatives};
 pub use handle::Engine;
 pub use kernel::{Arguments, Kernel, KernelRun, Program, program};

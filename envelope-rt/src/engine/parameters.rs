@@ -55,11 +55,14 @@ impl Engine {
         })?;
         let mut derivatives = DMatrix::from_vec(count, names.len(), numbers);
         for (name, mut column) in names.iter().zip(derivatives.column_iter_mut()) {
-            let mut report =
-                self.stream(&self.ranks.agree(model.derivative_in(name))?, points, &mut |first, chunk| {
+            let mut report = self.stream(
+                &self.ranks.agree(model.derivative_in(name))?,
+                points,
+                &mut |first, chunk| {
                     column.rows_mut(first as usize, chunk.values().len()).copy_from(chunk.values());
                     ControlFlow::Continue(())
-                })?;
+                },
+            )?;
             let on_devices = report.on_devices.max(evaluation.report.on_devices);
             if report.backend() != evaluation.report.backend() {
                 report.infinite_points = evaluation.report.infinite_points;

@@ -93,7 +93,12 @@ impl Fit {
 
     pub fn likelihood<'a>(&self, rows: &'a Rows) -> Result<LikelihoodTerms<'a>, Error> {
         let edges = if self.has_edges { rows.edges()? } else { &[] };
-        Ok(LikelihoodTerms { rows, blur: None, edges, barrier: 1.0 / rows.ranks().total(edges.len()).max(1) as f64 })
+        Ok(LikelihoodTerms {
+            rows,
+            blur: None,
+            edges,
+            barrier: 1.0 / rows.ranks().total(edges.len()).max(1) as f64,
+        })
     }
 
     /// Returns this fit with the posterior's mean and covariance in place of its mode and curvature.
@@ -121,7 +126,10 @@ impl Fit {
             let spreads = view.spreads();
             let change =
                 |row: usize| (etas[row] - before[row]).abs() + (blur[row] - spreads[row]).abs();
-            if rows.ranks().all((0..etas.len()).all(|row| change(row) <= SMOOTHING_SETTLED * spreads[row])) {
+            if rows
+                .ranks()
+                .all((0..etas.len()).all(|row| change(row) <= SMOOTHING_SETTLED * spreads[row]))
+            {
                 break;
             }
             // If the blur changed any faster, the quadrature nodes would miss the kinks.
@@ -154,7 +162,9 @@ fn shrink_until_moderate(sharp: LikelihoodTerms, etas: &DVector<f64>, blur: &mut
         let terms = LikelihoodTerms { blur: Some(blur), ..sharp };
         let value =
             |block: Range<usize>| terms.value(&block, &etas.rows_range(block.clone()).into());
-        if sharp.rows.ranks().sum(sharp.rows.model.records.blocks().map(value).sum()) < LARGEST_BLURRED_VALUE {
+        if sharp.rows.ranks().sum(sharp.rows.model.records.blocks().map(value).sum())
+            < LARGEST_BLURRED_VALUE
+        {
             break;
         }
         *blur /= 4.0;

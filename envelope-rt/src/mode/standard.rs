@@ -94,7 +94,8 @@ impl Scaling {
         let (value, mut slopes, squares_from_etas) =
             parts.into_iter().fold(start, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2));
         rows.monitor.add_up(slopes.as_mut_slice());
-        let [value, squares_from_etas] = [value, squares_from_etas].map(|own| rows.ranks().sum(own));
+        let [value, squares_from_etas] =
+            [value, squares_from_etas].map(|own| rows.ranks().sum(own));
         let noise = f64::EPSILON * (value.abs() + squares_from_etas.sqrt());
         if noise.is_nan() || noise > MOST_NOISE {
             return Err(imprecise(&format!("f has a rounding error of about {noise:.1e}")));

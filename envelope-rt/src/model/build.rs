@@ -120,7 +120,8 @@ impl Model {
             let observed = data.observed(family, params)?;
             let joint = Joint::new(family, params, data, &observed)?;
             joint.check_width(prior.width())?;
-            return Model::empty(family, params, observed, prior, &joint.data.ranks)?.stacked(joint, Joint::pack);
+            return Model::empty(family, params, observed, prior, &joint.data.ranks)?
+                .stacked(joint, Joint::pack);
         }
         let model = Model::packed(family, params, &data, prior)?;
         drop(data);
@@ -144,7 +145,8 @@ impl Model {
                 format!("has {} coefficients, but `x` has {coefficients} columns", prior.width());
             return Err(Error::invalid("prior", problem));
         }
-        let mut model = Model::empty(family, params, data.observed(family, params)?, prior, &data.ranks)?;
+        let mut model =
+            Model::empty(family, params, data.observed(family, params)?, prior, &data.ranks)?;
         let rows = model.rows();
         model.pack(|k| match k < coefficients {
             true => &data.x.as_slice()[k * rows..][..rows],
@@ -199,13 +201,16 @@ impl Model {
         prior: &Prior,
         [offsets, design]: [&[f64]; 2],
     ) -> Result<Self, Error> {
-        Model::empty(family, params, observed, prior, &Ranks::default())?.stacked(joint, |_, records, _| {
-            for (column, &value) in
-                design.iter().zip(offsets).flat_map(|(x, offset)| [x, offset]).enumerate()
-            {
-                records.set_column(column, [value]);
-            }
-        })
+        Model::empty(family, params, observed, prior, &Ranks::default())?.stacked(
+            joint,
+            |_, records, _| {
+                for (column, &value) in
+                    design.iter().zip(offsets).flat_map(|(x, offset)| [x, offset]).enumerate()
+                {
+                    records.set_column(column, [value]);
+                }
+            },
+        )
     }
 
     /// Gives an empty model the records of a joint one. `pack` fills the designs and the offsets of its data.

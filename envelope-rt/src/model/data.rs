@@ -1,8 +1,8 @@
 //! The observations.
 
-use crate::{Error, Ranks};
 use crate::error::require_finite;
 use crate::family::{Definition, Response};
+use crate::{Error, Ranks};
 use nalgebra::{DMatrix, DVector};
 
 /// A design matrix and what was observed in each of its rows. [`Model::new`](crate::Model::new)
@@ -42,7 +42,16 @@ impl Data {
     pub fn new(x: DMatrix<f64>, y: DVector<f64>) -> Self {
         let offset = DVector::zeros(x.nrows());
         let weights = DVector::repeat(x.nrows(), 1.0);
-        Data { x, offset, y, weights, columns: Vec::new(), predictors: Vec::new(), ranks: Ranks::default(), agreed_levels: None }
+        Data {
+            x,
+            offset,
+            y,
+            weights,
+            columns: Vec::new(),
+            predictors: Vec::new(),
+            ranks: Ranks::default(),
+            agreed_levels: None,
+        }
     }
 
     /// Rows whose response is yet to be [predicted](crate::Predictive::at).

@@ -55,7 +55,14 @@ impl Joint {
         observed: &Observed,
     ) -> Result<Joint, Error> {
         let has_levels = family.response != Response::Number;
-        let levels = if has_levels { observed.column(LEVEL + 1).first().map_or_else(|| data.levels().len(), |&count| count as usize) } else { 0 };
+        let levels = if has_levels {
+            observed
+                .column(LEVEL + 1)
+                .first()
+                .map_or_else(|| data.levels().len(), |&count| count as usize)
+        } else {
+            0
+        };
         Joint::with_levels(family, params, data, family.response, levels)
     }
 
@@ -205,7 +212,8 @@ impl Joint {
                 format!("{columns} for `x` in each of {} levels", self.levels - 1)
             }
         };
-        let parts = self.free().zip(self.widths()).map(|(name, width)| format!(", {width} for `{name}`"));
+        let parts =
+            self.free().zip(self.widths()).map(|(name, width)| format!(", {width} for `{name}`"));
         let parts: String = [of_eta].into_iter().chain(parts).collect();
         Err(Error::invalid(
             "prior",

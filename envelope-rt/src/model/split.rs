@@ -11,7 +11,8 @@ use crate::ranks::digest;
 use crate::{Error, Ranks};
 use bytemuck::cast_slice;
 
-const MODELS: &str = "models: the family, its parameters, the prior and the columns must be the same";
+const MODELS: &str =
+    "models: the family, its parameters, the prior and the columns must be the same";
 
 /// What a model knows of the other ranks' parts.
 #[derive(Clone, Default)]
@@ -36,7 +37,12 @@ fn bits(numbers: &[f64]) -> &[u8] {
 }
 
 impl Model {
-    pub(super) fn of_parts(family: &'static Definition, params: &[f64], mut data: Data, prior: &Prior) -> Result<Self, Error> {
+    pub(super) fn of_parts(
+        family: &'static Definition,
+        params: &[f64],
+        mut data: Data,
+        prior: &Prior,
+    ) -> Result<Self, Error> {
         let ranks = data.ranks.clone();
         ranks.together(|| {
             ranks.require_same(MODELS, digest((family.facts.name, family.facts.link)))?;
@@ -52,13 +58,17 @@ impl Model {
     }
 
     /// Makes a change. If the rows are split and it fails on any rank, no rank's model changes.
-    pub(super) fn change(&mut self, change: impl FnOnce(&mut Model) -> Result<(), Error>) -> Result<(), Error> {
+    pub(super) fn change(
+        &mut self,
+        change: impl FnOnce(&mut Model) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let ranks = self.ranks().clone();
         if ranks.is_alone() {
             return change(self);
         }
         let mut changed = self.clone();
-        *self = ranks.together(|| ranks.agree(change(&mut changed)).and_then(|()| changed.introduced()))?;
+        *self = ranks
+            .together(|| ranks.agree(change(&mut changed)).and_then(|()| changed.introduced()))?;
         Ok(())
     }
 
@@ -83,10 +93,16 @@ impl Model {
     /// A hash of everything but the rows.
     fn digest(&self) -> u64 {
         let singles = self.singles.rows.iter();
-        let singles = singles.map(|(k, location, row)| digest((k, location.to_bits(), bits(&row.numbers()))));
+        let singles =
+            singles.map(|(k, location, row)| digest((k, location.to_bits(), bits(&row.numbers()))));
         let predictors = self.joint.iter().flat_map(|joint| joint.free().zip(joint.widths()));
         let numbers = [&self.params, &self.prior].map(|numbers| bits(numbers));
-        digest((self.family.facts.program, numbers, Vec::from_iter(singles), Vec::from_iter(predictors)))
+        digest((
+            self.family.facts.program,
+            numbers,
+            Vec::from_iter(singles),
+            Vec::from_iter(predictors),
+        ))
     }
 
     /// A hash of the whole model, for ranks that each hold all of it.
@@ -103,7 +119,10 @@ impl Model {
 
     pub(crate) fn require_whole(&self, work: &str) -> Result<(), Error> {
         if self.is_split() {
-            return Err(Error::invalid("model", format!("has its rows split over ranks, but {work} needs them all in one place")));
+            return Err(Error::invalid(
+                "model",
+                format!("has its rows split over ranks, but {work} needs them all in one place"),
+            ));
         }
         Ok(())
     }

@@ -96,7 +96,10 @@ impl Predictive<'_> {
     pub fn check(&self, engine: &Engine) -> Result<PredictiveCheck, Error> {
         self.require(FamilyInfo(self.family).has_generator(), GENERATOR_EXAMPLE)?;
         if self.is_part {
-            return Err(Error::invalid("model", "has its rows split over ranks, but a check needs them all in one place"));
+            return Err(Error::invalid(
+                "model",
+                "has its rows split over ranks, but a check needs them all in one place",
+            ));
         }
         self.check_responses()?;
         let rows = Vec::from_iter((0..self.rows()).filter(|&row| self.data.weights[row] > 0.0));

@@ -147,7 +147,12 @@ impl<'a> Predictive<'a> {
                 check(column.name, values, 1)?;
             }
         }
-        let new = Predictive { frequencies: frequencies(self.family, &data.weights), data, is_part: false, ..self };
+        let new = Predictive {
+            frequencies: frequencies(self.family, &data.weights),
+            data,
+            is_part: false,
+            ..self
+        };
         new.check_conditions().map(|()| new)
     }
 

@@ -44,7 +44,8 @@ impl Ranks {
         match caller {
             Some(caller) if caller == thread => return self.agree(call()),
             Some(_) => {
-                let message = "another thread is in a call on these ranks, which take one call at a time";
+                let message =
+                    "another thread is in a call on these ranks, which take one call at a time";
                 return Err(Error::new(ErrorKind::Ranks, message).into());
             }
             None => {}
@@ -70,10 +71,18 @@ impl Ranks {
 
 impl Group {
     /// The error of a rank counts only if that rank `may_be_blamed`.
-    fn agree<T, E: Fault>(&self, tag: u64, outcome: Result<T, E>, may_be_blamed: impl Fn(usize) -> bool) -> Result<T, E> {
+    fn agree<T, E: Fault>(
+        &self,
+        tag: u64,
+        outcome: Result<T, E>,
+        may_be_blamed: impl Fn(usize) -> bool,
+    ) -> Result<T, E> {
         let own = outcome.as_ref().err().map(E::parts);
-        let own = own.map_or_else(Vec::new, |(class, message)| [&[class], message.as_bytes()].concat());
-        let Some(headers) = self.meet(Header { tag, length: own.len(), has_failed: outcome.is_err() }) else {
+        let own =
+            own.map_or_else(Vec::new, |(class, message)| [&[class], message.as_bytes()].concat());
+        let Some(headers) =
+            self.meet(Header { tag, length: own.len(), has_failed: outcome.is_err() })
+        else {
             return outcome.and_then(|_| Err(out_of_step().into()));
         };
         let errors = self.gather(&own, &headers);

@@ -22,7 +22,8 @@ impl Group {
     /// Each rank's bytes, after a meeting at which the headers gave their lengths.
     pub fn gather(&self, own: &[u8], headers: &[Header]) -> Vec<Vec<u8>> {
         let longest = headers.iter().map(|header| header.length).max().unwrap_or(0);
-        let mut all = Vec::from_iter(headers.iter().map(|header| Vec::with_capacity(header.length)));
+        let mut all =
+            Vec::from_iter(headers.iter().map(|header| Vec::with_capacity(header.length)));
         for start in (0..longest).step_by(PIECE_BYTES) {
             let length = PIECE_BYTES.min(longest - start);
             let mut piece = own[start.min(own.len())..own.len().min(start + length)].to_vec();
@@ -68,8 +69,11 @@ impl Ranks {
     /// Each rank's items, in the order of the ranks.
     #[track_caller]
     pub fn gather<T: Pod>(&self, own: &[T]) -> Vec<Vec<T>> {
-        let header = Header { tag: digest(Location::caller()), length: size_of_val(own), has_failed: false };
-        let Some((group, headers)) = self.0.as_ref().and_then(|group| Some((group, group.meet(header)?))) else {
+        let header =
+            Header { tag: digest(Location::caller()), length: size_of_val(own), has_failed: false };
+        let Some((group, headers)) =
+            self.0.as_ref().and_then(|group| Some((group, group.meet(header)?)))
+        else {
             return vec![own.to_vec()];
         };
         let typed = |bytes: Vec<u8>| {

@@ -110,7 +110,11 @@ impl Group {
             self.is_broken.store(true, Relaxed);
             return None;
         }
-        let header = |[tag, length, failed, _]: [u64; 4]| Header { tag, length: length as usize, has_failed: failed != 0 };
+        let header = |[tag, length, failed, _]: [u64; 4]| Header {
+            tag,
+            length: length as usize,
+            has_failed: failed != 0,
+        };
         Some(all.into_iter().map(header).collect())
     }
 }

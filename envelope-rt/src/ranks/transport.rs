@@ -35,7 +35,10 @@ impl Transport {
             return Err(refusal("the communicator joins two groups: merge them first"));
         }
         let place = [communicator.rank(), communicator.size()].map(|number| number as usize);
-        Ok(Transport { communicator: Mutex::new(ManuallyDrop::new(communicator.duplicate())), place })
+        Ok(Transport {
+            communicator: Mutex::new(ManuallyDrop::new(communicator.duplicate())),
+            place,
+        })
     }
 
     /// This process's rank, and the number of ranks.
@@ -44,7 +47,11 @@ impl Transport {
     }
 
     pub fn require_running(&self) -> Result<(), Error> {
-        if is_finalized() { Err(refusal("MPI has ended: keep its `Universe` until the last call")) } else { Ok(()) }
+        if is_finalized() {
+            Err(refusal("MPI has ended: keep its `Universe` until the last call"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Fills `all` with each rank's bytes in turn.

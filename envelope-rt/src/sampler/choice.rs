@@ -55,7 +55,9 @@ impl Choice {
             Method::Chains if is_free => Ok(Choice::Only(Box::new(ChainMethod))),
             Method::Exact | Method::Auto | Method::Grid => {
                 model.require_whole("the grid method")?;
-                Ok(Choice::Only(Box::new(GridMethod { tangents: counts(tangents, model.coefficients)? })))
+                Ok(Choice::Only(Box::new(GridMethod {
+                    tangents: counts(tangents, model.coefficients)?,
+                })))
             }
             other => Err(Error::invalid(
                 "tangents",

@@ -107,12 +107,19 @@ impl Envelope {
     }
 
     /// Starts a call. Ranks that were interrupted may have stopped at different places, so their envelope is spoilt.
-    fn together<T>(&mut self, call: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
+    fn together<T>(
+        &mut self,
+        call: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.source.monitor().restart();
         let ranks = self.source.monitor().ranks.clone();
         ranks.together(|| call(self)).inspect_err(|error| {
-            if !ranks.is_alone() && !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::OverBudget) {
-                let message = format!("the envelope must be built again, since its ranks met this error: {error}");
+            if !ranks.is_alone()
+                && !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::OverBudget)
+            {
+                let message = format!(
+                    "the envelope must be built again, since its ranks met this error: {error}"
+                );
                 self.refutation.get_or_insert(Error::new(ErrorKind::Ranks, message));
             }
         })

@@ -19,7 +19,12 @@ impl Sampler {
     ///
     /// Fails on all ranks if [`run`](Self::run) fails on any. It returns [`Ranks`](crate::ErrorKind::Ranks) if they
     /// were given different models, data or settings.
-    pub fn run_split(&self, engine: &Engine, model: &Model, ranks: &Ranks) -> Result<Posterior, Error> {
+    pub fn run_split(
+        &self,
+        engine: &Engine,
+        model: &Model,
+        ranks: &Ranks,
+    ) -> Result<Posterior, Error> {
         if ranks.is_alone() {
             return self.run(engine, model);
         }
@@ -34,13 +39,18 @@ impl Sampler {
             share.may_race.get_or_insert(self.seed.is_none());
             // Chains are counted by the kind of device, and the ranks must have equally many.
             let has_gpu = engine.devices().iter().any(|device| device.is_gpu());
-            let on_host = (!ranks.all(has_gpu) && has_gpu).then(|| engine.on_host("another rank has no GPU"));
+            let on_host =
+                (!ranks.all(has_gpu) && has_gpu).then(|| engine.on_host("another rank has no GPU"));
             let engine = on_host.as_ref().unwrap_or(engine);
 
             let mut own = ranks.agree(share.run(engine, model))?;
             // Each rank's pilot has chosen a method, and exact draws cannot be diagnosed as chains.
             if ranks.any(!own.is_exact()) {
-                own = ranks.agree(if own.is_exact() { share.method(Method::Chains).run(engine, model) } else { Ok(own) })?;
+                own = ranks.agree(if own.is_exact() {
+                    share.method(Method::Chains).run(engine, model)
+                } else {
+                    Ok(own)
+                })?;
             }
             let joined = own.joined(ranks, self.draws)?;
             Ok(Posterior { seed, ..joined })
@@ -54,12 +64,15 @@ impl Posterior {
         let in_turn = |own: &[f64]| {
             let parts = ranks.gather(own);
             ranks.check()?;
-            let entry = |row: usize, k: usize| parts[row % parts.len()][k * each + row / parts.len()];
+            let entry =
+                |row: usize, k: usize| parts[row % parts.len()][k * each + row / parts.len()];
             Ok::<_, Error>(DMatrix::from_fn(draws, own.len() / each, entry))
         };
         let dispersions = self.dispersions.map(|own| in_turn(own.as_slice())).transpose()?;
-        let convergence = self.convergence.map(|own| own.joined(ranks, &self.draws, draws)).transpose()?;
-        self.report.shortfall = convergence.as_ref().and_then(Convergence::shortfall).map(str::to_owned);
+        let convergence =
+            self.convergence.map(|own| own.joined(ranks, &self.draws, draws)).transpose()?;
+        self.report.shortfall =
+            convergence.as_ref().and_then(Convergence::shortfall).map(str::to_owned);
         Ok(Posterior {
             draws: in_turn(self.draws.as_slice())?,
             dispersions: dispersions.map(|all| DVector::from_column_slice(all.as_slice())),

@@ -47,7 +47,12 @@ struct Paths<'a> {
 }
 
 impl CpuChains {
-    pub fn new(isa: Isa, evaluator: Evaluator, target: Arc<ChainTarget>, points: &DMatrix<f64>) -> Result<Self, Error> {
+    pub fn new(
+        isa: Isa,
+        evaluator: Evaluator,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Self, Error> {
         let tile = |first: usize| {
             let count = TILE_POINTS.min(points.nrows() - first);
             let mut paths = Paths::new(isa, &evaluator, &target, count);
@@ -164,11 +169,13 @@ impl<'a> Paths<'a> {
         let worker = &mut self.worker;
         if let Some(device) = self.evaluator {
             let count = worker.points;
-            let points = DMatrix::from_fn(count, model.coefficients, |chain, k| worker.b[k].0[chain]);
+            let points =
+                DMatrix::from_fn(count, model.coefficients, |chain, k| worker.b[k].0[chain]);
             // A path that has left the finite numbers is lost whatever its likelihood, since its prior is not finite.
             let points = points.map(|z| if z.is_finite() { z } else { 0.0 });
             let request = JobRequest::new(model, (&points).into(), Order::First)?;
-            let mut columns = Vec::from_iter(worker.sums.iter_mut().map(|sums| &mut sums.0[..count]));
+            let mut columns =
+                Vec::from_iter(worker.sums.iter_mut().map(|sums| &mut sums.0[..count]));
             device.clone().job(request)?.run(0, &mut columns, monitor)?;
         } else if model.active_rows() <= TALL_ROWS {
             worker.likelihood();
@@ -239,7 +246,12 @@ impl<'a> Paths<'a> {
         );
     }
 
-    fn transition(&mut self, tile: &mut ChainTile, motion: Motion, number: u32) -> Result<Events, Error> {
+    fn transition(
+        &mut self,
+        tile: &mut ChainTile,
+        motion: Motion,
+        number: u32,
+    ) -> Result<Events, Error> {
         let addresses = std::array::from_fn(|lane| (tile.first + lane) as u64);
         let streams =
             Streams { isa: self.worker.isa, seed: self.target.seed, pass: number, addresses };
@@ -297,7 +309,12 @@ impl<'a> Paths<'a> {
     }
 
     /// Follows the paths from the tile's states, and returns `f` and the energy at their ends.
-    fn follow(&mut self, tile: &ChainTile, steps: u32, courses: &mut Courses) -> Result<(Column, Column), Error> {
+    fn follow(
+        &mut self,
+        tile: &ChainTile,
+        steps: u32,
+        courses: &mut Courses,
+    ) -> Result<(Column, Column), Error> {
         self.worker.b.copy_from_slice(&tile.points);
         self.worker.sums[..tile.kicks.len()].copy_from_slice(&tile.kicks);
         let [mut values, mut energies] = [Column::ZERO; 2];

@@ -27,13 +27,15 @@ impl SplitTests {
         if cover.regions.iter().all(|region| region.half_spaces.is_empty()) {
             return Ok(());
         }
-        let mut rows: Vec<usize> = candidates.par_iter().filter_map(|&own| cover.half_space_row(pass, own)).collect();
+        let mut rows: Vec<usize> =
+            candidates.par_iter().filter_map(|&own| cover.half_space_row(pass, own)).collect();
         rows.sort_unstable();
         rows.dedup();
         // The ranks hold the rows in order, so their directions arrive in the order of the list.
         let own = Vec::from_iter(rows.iter().filter_map(|&row| cover.own_direction(row))).concat();
         let all = cover.model.ranks().gather(&own).concat();
-        *lock(&cover.guests) = rows.into_iter().zip(all.chunks(cover.table.axes).map(<[f64]>::to_vec)).collect();
+        *lock(&cover.guests) =
+            rows.into_iter().zip(all.chunks(cover.table.axes).map(<[f64]>::to_vec)).collect();
         cover.model.ranks().check()
     }
 }
@@ -64,17 +66,26 @@ impl CandidateTests for SplitTests {
         let mut sums = Vec::new();
         for batch in candidates.chunks(BATCH) {
             self.share_directions(pass, batch)?;
-            sums.extend(self.own.examine(pass, batch)?.into_iter().map(|own| [own.slack, own.holders]));
+            sums.extend(
+                self.own.examine(pass, batch)?.into_iter().map(|own| [own.slack, own.holders]),
+            );
         }
         self.cover.model.ranks().add_up(sums.as_flattened_mut());
         self.cover.model.ranks().check()?;
         Ok(sums.into_iter().map(|[slack, holders]| Finding { slack, holders }).collect())
     }
 
-    fn locate(&mut self, pass: u32, candidates: &[u64], columns: &mut [&mut [f64]]) -> Result<(), Error> {
+    fn locate(
+        &mut self,
+        pass: u32,
+        candidates: &[u64],
+        columns: &mut [&mut [f64]],
+    ) -> Result<(), Error> {
         for (first, batch) in (0..).step_by(BATCH).zip(candidates.chunks(BATCH)) {
             self.share_directions(pass, batch)?;
-            let mut pieces = Vec::from_iter(columns.iter_mut().map(|column| &mut column[first..][..batch.len()]));
+            let mut pieces = Vec::from_iter(
+                columns.iter_mut().map(|column| &mut column[first..][..batch.len()]),
+            );
             self.own.locate(pass, batch, &mut pieces)?;
         }
         Ok(())

@@ -16,7 +16,11 @@ use std::sync::Arc;
 
 /// The ranks' hosts as one host, and their devices as one device. Where no rank has a device, both are the same.
 /// This call is collective.
-pub fn wrap(ranks: &Ranks, host: &Arc<dyn Host>, device: &Arc<dyn Device>) -> (Arc<dyn Host>, Arc<dyn Device>) {
+pub fn wrap(
+    ranks: &Ranks,
+    host: &Arc<dyn Host>,
+    device: &Arc<dyn Device>,
+) -> (Arc<dyn Host>, Arc<dyn Device>) {
     let over = |own: Arc<dyn Device>| {
         // The engine must get the same answers on every rank, so that all make the same decisions.
         let are_gpus = ranks.all(own.info().is_some_and(DeviceInfo::is_gpu));
@@ -55,13 +59,20 @@ impl Device for Split {
     }
 
     /// Only the CPU can make a candidate from the row of another rank.
-    fn candidate_tests(self: Arc<Self>, cover: Arc<Cover>) -> Result<Box<dyn CandidateTests>, Error> {
+    fn candidate_tests(
+        self: Arc<Self>,
+        cover: Arc<Cover>,
+    ) -> Result<Box<dyn CandidateTests>, Error> {
         let own = self.host.clone().candidate_tests(cover.clone())?;
         Ok(Box::new(SplitTests { own, cover }))
     }
 
     /// Every rank moves all the chains, from the same sums.
-    fn chain_set(self: Arc<Self>, target: Arc<ChainTarget>, points: &DMatrix<f64>) -> Result<Box<dyn ChainSet>, Error> {
+    fn chain_set(
+        self: Arc<Self>,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error> {
         self.host.chains_through(self.clone(), target, points)
     }
 
@@ -87,13 +98,24 @@ impl Host for Split {
         sums[point.len()]
     }
 
-    fn at_points(&self, model: &Model, points: &DMatrix<f64>, order: Order, monitor: &Monitor) -> DMatrix<f64> {
+    fn at_points(
+        &self,
+        model: &Model,
+        points: &DMatrix<f64>,
+        order: Order,
+        monitor: &Monitor,
+    ) -> DMatrix<f64> {
         let mut results = self.host.at_points(&model.own_term(), points, order, monitor);
         self.ranks.add_up(results.as_mut_slice());
         results
     }
 
-    fn chains_through(&self, evaluator: Arc<dyn Device>, target: Arc<ChainTarget>, points: &DMatrix<f64>) -> Result<Box<dyn ChainSet>, Error> {
+    fn chains_through(
+        &self,
+        evaluator: Arc<dyn Device>,
+        target: Arc<ChainTarget>,
+        points: &DMatrix<f64>,
+    ) -> Result<Box<dyn ChainSet>, Error> {
         self.host.chains_through(evaluator, target, points)
     }
 

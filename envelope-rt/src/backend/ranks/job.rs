@@ -21,7 +21,12 @@ impl<'a> SplitJob<'a> {
         SplitJob { device, request, own_term: request.model.own_term() }
     }
 
-    fn run_own(&self, first: u64, columns: &mut [&mut [f64]], monitor: &Monitor) -> Result<(), Error> {
+    fn run_own(
+        &self,
+        first: u64,
+        columns: &mut [&mut [f64]],
+        monitor: &Monitor,
+    ) -> Result<(), Error> {
         self.device.require_sound()?;
         let request = JobRequest { model: &self.own_term, ..self.request };
         self.device.clone().job(request)?.run(first, columns, monitor)?;
@@ -35,7 +40,12 @@ impl Job for SplitJob<'_> {
     }
 
     /// If one rank's device fails, all report that, and so all move the job in the same way.
-    fn run(&mut self, first: u64, columns: &mut [&mut [f64]], monitor: &Monitor) -> Result<bool, Error> {
+    fn run(
+        &mut self,
+        first: u64,
+        columns: &mut [&mut [f64]],
+        monitor: &Monitor,
+    ) -> Result<bool, Error> {
         let ranks = self.request.model.ranks();
         let count = columns[0].len();
         ranks.agree(self.run_own(first, columns, monitor))?;
@@ -43,7 +53,10 @@ impl Job for SplitJob<'_> {
         columns.iter().for_each(|column| sums.extend_from_slice(column));
         let points = digest_of(self.request.source, first..first + count as u64);
         ranks.reduce_for(points, &mut sums, |sum, own| sum + own);
-        columns.iter_mut().zip(sums.chunks(count)).for_each(|(column, sums)| column.copy_from_slice(sums));
+        columns
+            .iter_mut()
+            .zip(sums.chunks(count))
+            .for_each(|(column, sums)| column.copy_from_slice(sums));
         ranks.check().map(|()| false)
     }
 }

@@ -70,9 +70,7 @@ impl Search<'_> {
     fn set_ridge(&mut self) {
         let weight = self.sum(|state| state.weight);
         let mut root = &self.frame.basis * ((RIDGE * weight).sqrt() / self.softness.sqrt());
-        root.row_iter_mut()
-            .zip(&self.rows.spans)
-            .for_each(|(mut row, span)| row *= *span);
+        root.row_iter_mut().zip(&self.rows.spans).for_each(|(mut row, span)| row *= *span);
         self.ridge = root.transpose() * root;
     }
 
@@ -128,7 +126,9 @@ impl Search<'_> {
         let prior_slope = direction.dot(&(&view.prior_slopes + &view.prior_precision * z));
         let prior_curvature = direction.dot(&(&view.prior_precision * direction));
         let slope = |search: &Self, length: f64| {
-            search.sum(|state| state.tangent.slope * state.stride) + prior_slope + length * prior_curvature
+            search.sum(|state| state.tangent.slope * state.stride)
+                + prior_slope
+                + length * prior_curvature
         };
         let first = slope(self, 0.0);
         if first >= 0.0 {
@@ -144,7 +144,9 @@ impl Search<'_> {
     /// Whether a step of this length was lost in the rounding of the shifts.
     fn has_stalled(&self, length: f64) -> bool {
         let largest = |of: fn(&RowState) -> f64| {
-            self.rows.ranks().most(self.states.iter().fold(0.0, |most: f64, state| most.max(of(state).abs())))
+            self.rows
+                .ranks()
+                .most(self.states.iter().fold(0.0, |most: f64, state| most.max(of(state).abs())))
         };
         length == 0.0
             || length * largest(|state| state.stride) < ROUNDING * largest(|state| state.shift)
@@ -193,7 +195,8 @@ impl Search<'_> {
 
     /// How far the slopes have moved in this round, in the units of Newton's decrement.
     fn change(&self) -> f64 {
-        self.softness * self.sum(|state| (state.tangent.slope - state.multiplier).powi(2) / state.weight)
+        self.softness
+            * self.sum(|state| (state.tangent.slope - state.multiplier).powi(2) / state.weight)
     }
 
     /// A sum over the rows of all ranks.

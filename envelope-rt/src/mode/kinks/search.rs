@@ -149,7 +149,8 @@ fn first_softness(rows: &Rows, states: &[RowState]) -> f64 {
     let from_prior = || {
         let sd = |k: usize| rows.spans[k] / rows.prior_root[(k, k)];
         let sds = (0..rows.prior_mean.len()).map(sd).filter(|sd| *sd > 0.0);
-        let weight = rows.ranks().most(states.iter().map(|state| state.weight).fold(1e-100, f64::max));
+        let weight =
+            rows.ranks().most(states.iter().map(|state| state.weight).fold(1e-100, f64::max));
         1e-3 * weight * sds.fold(1e50, f64::min).powi(2)
     };
     softnesses.get(softnesses.len() * 9 / 10).map_or_else(from_prior, |softness| 0.1 * softness)

@@ -66,17 +66,28 @@ impl Convergence {
     }
 
     /// The diagnostics of all ranks' chains, of whose draws `kept` are used. The settings stay this rank's.
-    pub(crate) fn joined(self, ranks: &Ranks, draws: &DMatrix<f64>, kept: usize) -> Result<Self, Error> {
-        ranks.require_same("devices, and so run different numbers of chains", self.chains as u64)?;
+    pub(crate) fn joined(
+        self,
+        ranks: &Ranks,
+        draws: &DMatrix<f64>,
+        kept: usize,
+    ) -> Result<Self, Error> {
+        ranks
+            .require_same("devices, and so run different numbers of chains", self.chains as u64)?;
         let count = ranks.count() as f64;
         let share = kept as f64 / (count * draws.nrows() as f64);
         let mut mixing = Vec::new();
         for (own, column) in self.mixing.iter().zip(draws.column_iter()) {
             let [ess_bulk, ess_tail, mean, within] =
-                [own.ess_bulk, own.ess_tail, column.mean(), column.variance()].map(|own| ranks.sum(own));
+                [own.ess_bulk, own.ess_tail, column.mean(), column.variance()]
+                    .map(|own| ranks.sum(own));
             // Ranks whose chains have settled in different modes show it only in the spread of their means.
             let between = ranks.sum((column.mean() - mean / count).powi(2)) / within;
-            let excess = if between.is_finite() { (between - CHANCE_SPREAD * count / ess_bulk).max(0.0) } else { 0.0 };
+            let excess = if between.is_finite() {
+                (between - CHANCE_SPREAD * count / ess_bulk).max(0.0)
+            } else {
+                0.0
+            };
             let rhat = ranks.most(own.rhat).hypot(excess.sqrt());
             mixing.push(Mixing { rhat, ess_bulk, ess_tail }.times(share));
         }
@@ -87,7 +98,11 @@ impl Convergence {
         Ok(Convergence {
             chains: self.chains * ranks.count(),
             divergences: ranks.total(self.divergences as usize) as u64,
-            shortfall: ranks.gather_texts(self.shortfall.as_deref()).into_iter().next().or(disagreement),
+            shortfall: ranks
+                .gather_texts(self.shortfall.as_deref())
+                .into_iter()
+                .next()
+                .or(disagreement),
             mixing,
             ..self
         })

@@ -89,7 +89,8 @@ impl Unknown {
         conditional.check_rounding(high, &column_lengths(&triangle.factor))?;
 
         let weights = model.observed.active_rows().map(|row| model.observed.weights()[row]);
-        let of_rows = rows.ranks().sum(careful_sum(weights.map(|weight| 0.5 * weight.ln() - M_LN_SQRT_2PI)));
+        let of_rows =
+            rows.ranks().sum(careful_sum(weights.map(|weight| 0.5 * weight.ln() - M_LN_SQRT_2PI)));
         let of_axes: f64 = problem.narrowings(precision).map(f64::ln).sum();
         let of_kernel = shape * rate.ln() - lgammafn(shape) + power * (precision.ln() - 1.0);
         let log_evidence = of_rows - of_axes + of_kernel + marginal.log_mass;

@@ -132,7 +132,8 @@ impl<'a> ScoredRows<'a> {
         self.rows.count(KNOT_COST * scores.len());
         let width = self.coefficients() as f64;
         Ok([0, 1].map(|k| {
-            let trace = self.prior.precision.trace() + self.rows.ranks().sum(traces.iter().map(|own| own[k]).sum());
+            let trace = self.prior.precision.trace()
+                + self.rows.ranks().sum(traces.iter().map(|own| own[k]).sum());
             -0.5 * width * (trace / width).clamp(f64::MIN_POSITIVE, 1.0).ln()
         }))
     }
@@ -258,7 +259,11 @@ impl<'a> ScoredRows<'a> {
         let parts = self.rows.model.records.by_parts(sum_part);
         let parts: Vec<_> = parts.into_iter().collect::<Result<_, Error>>()?;
         self.rows.count(self.coefficients());
-        let prior = if self.rows.model.is_first_part() { self.prior.clone() } else { Quadratic::zero(self.coefficients()) };
+        let prior = if self.rows.model.is_first_part() {
+            self.prior.clone()
+        } else {
+            Quadratic::zero(self.coefficients())
+        };
         let mut sum = parts.iter().fold(prior, |sum, part| sum.combined(1.0, part, 1.0));
         let ranks = self.rows.ranks();
         sum.constant = ranks.sum(sum.constant);
@@ -280,7 +285,9 @@ impl<'a> ScoredRows<'a> {
             let first = group(block.start);
             let mut edges = vec![[f64::INFINITY; 2]; group(block.end - 1) + 1 - first];
             for (row, [mean, variance]) in block.clone().zip(self.marginals(&block, normal)) {
-                for (edge, distance) in edges[group(row) - first].iter_mut().zip([inner - mean, inner + mean]) {
+                for (edge, distance) in
+                    edges[group(row) - first].iter_mut().zip([inner - mean, inner + mean])
+                {
                     *edge = edge.min(distance / variance.sqrt());
                 }
             }

@@ -87,8 +87,7 @@ pub fn cover(
 ) -> Result<Option<Vec<Weighed>>, Error> {
     let slack = normal.log_mass - log_normal_mass(rows.coefficients());
     // A candidate outside the first region costs a pass over all rows, so taller data must have fewer.
-    let negligible =
-        normal.log_mass - slack.max(0.0) - 4.0 - (rows.count() as f64 / 100.0).ln_1p();
+    let negligible = normal.log_mass - slack.max(0.0) - 4.0 - (rows.count() as f64 / 100.0).ln_1p();
     let mut regions = vec![whole(&normal, 0.0, reach)];
     let mut total = normal.log_mass;
     let mut is_screened = true;
