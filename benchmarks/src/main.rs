@@ -1,5 +1,7 @@
 //! Times one job that a script sends as JSON, and answers with times and some of the results.
 
+#[cfg(feature = "mpi")]
+mod cluster;
 mod curvature;
 mod evaluate;
 mod loo;
@@ -17,6 +19,10 @@ use std::io::{BufReader, Read};
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 fn main() -> Outcome<()> {
+    #[cfg(feature = "mpi")]
+    if let Some(job) = std::env::args().nth(1) {
+        return cluster::run(&serde_json::from_str(&job)?);
+    }
     let job: Value = serde_json::from_reader(std::io::stdin().lock())?;
     let mut answer = match job["task"].as_str() {
         Some("sample") => sample::run(&job, model(&job)?)?,

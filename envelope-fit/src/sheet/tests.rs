@@ -10,15 +10,24 @@ fn a_few_western_accents_are_read_as_windows_1252_however_often_they_recur() {
         let bytes = WINDOWS_1252.encode(&text).0.into_owned();
         let decoded = text::decode(bytes, "f.csv", None).unwrap();
         assert_eq!(decoded.content, text);
-        assert!(decoded.warning.is_none_or(|warning| warning.to_string().contains("should read")));
+        assert!(
+            decoded
+                .reading
+                .warning
+                .is_none_or(|warning| warning.to_string().contains("should read"))
+        );
     }
 }
 
 #[test]
 fn an_encoding_that_is_as_likely_is_offered() {
     let bytes = WINDOWS_1250.encode("y,g\n1,Łódź\n2,Kraków\n3,Gdańsk\n").0;
-    let warning =
-        text::decode(bytes.into_owned(), "f.csv", None).unwrap().warning.unwrap().to_string();
+    let warning = text::decode(bytes.into_owned(), "f.csv", None)
+        .unwrap()
+        .reading
+        .warning
+        .unwrap()
+        .to_string();
     assert!(
         warning.contains("should read \"Łódź\", give `SheetReader::encoding(\"windows-1250\")`"),
         "{warning}"
@@ -50,7 +59,11 @@ fn enough_polish_or_turkish_words_outweigh_the_western_hint() {
         {
             let (text, decoded) = round_trip(&towns[..count], encoding);
             assert_eq!(decoded.content == text, is_right, "{count} towns in {encoding:?}");
-            assert_eq!(decoded.warning.is_some(), has_warning, "{count} towns in {encoding:?}");
+            assert_eq!(
+                decoded.reading.warning.is_some(),
+                has_warning,
+                "{count} towns in {encoding:?}"
+            );
         }
     }
 }
@@ -144,7 +157,10 @@ fn short_words_of_another_script_are_not_misread_in_silence() {
         (["ναι", "όχι"], WINDOWS_1253),
     ] {
         let (text, decoded) = round_trip(&cells, encoding);
-        assert!(decoded.encoding != WINDOWS_1252 || decoded.warning.is_some(), "{text}");
+        assert!(
+            decoded.reading.encoding != WINDOWS_1252 || decoded.reading.warning.is_some(),
+            "{text}"
+        );
         let bytes = encoding.encode(&text).0;
         let said = said_of(&SheetReader::new(), &bytes);
         assert!(said.contains("name the encoding with `SheetReader::encoding`."), "{said}");

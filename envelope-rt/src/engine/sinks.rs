@@ -13,6 +13,11 @@ pub trait Sink {
     /// Returns the columns that will receive the [results](crate::backend::results) of these points.
     fn columns(&mut self, first: u64, count: usize) -> Vec<&mut [f64]>;
 
+    /// Whether it has room for the whole job, so that a larger round takes no more memory.
+    fn is_whole(&self) -> bool {
+        true
+    }
+
     /// The schedule calls this once the results in those columns are final.
     fn accept(&mut self, _first: u64, _report: &dyn Fn() -> Report) -> Result<(), Error> {
         Ok(())
@@ -95,6 +100,10 @@ impl<'a> Chunks<'a> {
 }
 
 impl Sink for Chunks<'_> {
+    fn is_whole(&self) -> bool {
+        false
+    }
+
     fn columns(&mut self, _: u64, count: usize) -> Vec<&mut [f64]> {
         self.output.gradients.resize(count * self.output.coefficients, 0.0);
         self.output.values.resize(count, 0.0);

@@ -123,3 +123,23 @@ pub fn prefetch(_number: &f64) {
         _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_number).cast());
     }
 }
+
+/// Copies numbers to memory and leaves them in no cache, where the processor has an instruction for that.
+pub fn copy_past_caches(from: &[f64], to: &mut [f64]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has these instructions, and any two numbers are a valid register. The stores are
+    // aligned, both slices are cut to their length, and the fence comes before any other access.
+    unsafe {
+        use std::arch::x86_64::{__m128d, _mm_loadu_pd, _mm_sfence, _mm_stream_pd};
+        assert_eq!(from.len(), to.len());
+        let (head, middle, tail) = to.align_to_mut::<__m128d>();
+        head.copy_from_slice(&from[..head.len()]);
+        tail.copy_from_slice(&from[from.len() - tail.len()..]);
+        for (slot, pair) in middle.iter_mut().zip(from[head.len()..].chunks_exact(2)) {
+            _mm_stream_pd(std::ptr::from_mut(slot).cast(), _mm_loadu_pd(pair.as_ptr()));
+        }
+        _mm_sfence();
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
+}

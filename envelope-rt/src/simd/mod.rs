@@ -14,6 +14,6 @@ mod portable;
 mod x86;
 
 pub use column::{Column, PANEL_ROWS, TILE_POINTS, vectors};
-pub use isa::{Isa, prefetch};
+pub use isa::{Isa, copy_past_caches, prefetch};
 pub use lanes::{Lanes, Task};
 pub use pair::{Pair, Quad};

@@ -27,6 +27,9 @@ const LONG_CODE: usize = 120;
 const WARP_ENTRIES: usize = 14 * BLOCK;
 /// A work item's registers hold a square of a Hessian's entries with at most this side.
 const LONGEST_SIDE: usize = 7;
+/// The registers for a joint model of up to so many coefficients, on the cards for which this was measured. Left to
+/// itself, the compiler takes all that a rare branch could use, and too few work groups then fit.
+const JOINT_REGISTERS: [(usize, usize); 2] = [(16, 96), (24, 128)];
 const MOST_LOWS: usize = 4096;
 /// With at most this many coefficients, a matrix product costs less than reading tables.
 const FEW_COEFFICIENTS: usize = 4;
@@ -41,6 +44,8 @@ pub struct Shape {
     pub prior_rows: usize,
     units: usize,
     is_long: bool,
+    /// The most registers that a joint model's kernel should have, if it should be limited.
+    joint_registers: Option<usize>,
     /// The rows in one set of buffers, and so in one launch.
     pub slice_rows: usize,
 }
@@ -54,6 +59,10 @@ impl Shape {
         };
         let is_long = !model.is_quick() && model.family.code.operations > LONG_CODE;
         let units = device.properties().compute_units.clamp(1, 1024) as usize;
+        let is_limited =
+            model.joint.is_some() && device.properties().has_tensor_cores() && !device.is_single();
+        let limit =
+            JOINT_REGISTERS.iter().find(|&&(width, _)| is_limited && model.coefficients <= width);
         let mut shape = Shape {
             products,
             coefficients: model.coefficients,
@@ -61,6 +70,7 @@ impl Shape {
             prior_rows: model.prior_rows(),
             units,
             is_long,
+            joint_registers: limit.map(|&(_, registers)| registers),
             slice_rows: 0,
         };
         let numbers = device.runner()?.most_numbers().min(MOST_SLICE_NUMBERS);
@@ -241,6 +251,8 @@ impl Tiling {
             // PoCL's optimiser takes minutes over so many barriers, or crashes.
             Products::Emulated => tensor + " -cl-opt-disable",
         };
-        options + &self.passes.map(hessians).unwrap_or_default()
+        let limit =
+            || self.shape.joint_registers.map(|most| format!(" -cl-nv-maxrregcount={most}"));
+        options + &self.passes.map(hessians).or_else(limit).unwrap_or_default()
     }
 }

@@ -7,6 +7,7 @@ use super::runner::CHANNELS;
 use crate::Error;
 use crate::backend::Source;
 use crate::error::are_finite;
+use crate::simd::copy_past_caches;
 use crate::threads::lock;
 use rayon::prelude::*;
 use std::ops::{Deref, DerefMut, Range};
@@ -64,16 +65,23 @@ impl DerefMut for Stage<'_> {
 
 /// Copies each pair's source to its target, and returns whether all the numbers are finite. Each piece is tested
 /// while it is still in the cache.
-fn copy<'a>(pairs: impl Iterator<Item = (&'a [f64], &'a mut [f64])>) -> bool {
+fn copy<'a>(
+    pairs: impl Iterator<Item = (&'a [f64], &'a mut [f64])>,
+    how: fn(&[f64], &mut [f64]),
+) -> bool {
     let pieces: Vec<_> = pairs
         .flat_map(|(from, to)| from.chunks(FEW_NUMBERS / 2).zip(to.chunks_mut(FEW_NUMBERS / 2)))
         .collect();
     let least = (FEW_NUMBERS / 2).div_ceil(pieces[0].0.len());
     let copy = |(from, to): (&[f64], &mut [f64])| {
-        to.copy_from_slice(from);
+        how(from, to);
         are_finite(from)
     };
     pieces.into_par_iter().with_min_len(least).map(copy).reduce(|| true, |a, b| a & b)
+}
+
+fn copy_plainly(from: &[f64], to: &mut [f64]) {
+    to.copy_from_slice(from);
 }
 
 /// Touches each page from all threads at once, so that the system supplies fresh memory in parallel. One
@@ -90,7 +98,7 @@ pub fn unload_columns<'a, 'b: 'a>(
     columns: impl Iterator<Item = &'a mut &'b mut [f64]>,
 ) -> bool {
     let parts = columns.map(|column| &mut column[range.clone()]);
-    copy(stage.chunks(range.len()).zip(parts))
+    copy(stage.chunks(range.len()).zip(parts), copy_plainly)
 }
 
 /// Copies this many of the given points from `first` on to the stage, as a column-major matrix.
@@ -98,5 +106,7 @@ pub fn load(source: Source, first: u64, count: usize, stage: &mut [f64]) -> Resu
     let Source::Matrix(matrix) = source else { return Ok(()) };
     let columns = matrix.as_slice().chunks_exact(matrix.nrows());
     let parts = columns.map(|column| &column[first as usize..][..count]);
-    if copy(parts.zip(stage.chunks_mut(count))) { Ok(()) } else { source.require_finite() }
+    // A GPU fetches numbers from the caches of many cores at a fifth of the speed at which it reads memory.
+    let how = if matrix.ncols() * count < FEW_NUMBERS { copy_plainly } else { copy_past_caches };
+    if copy(parts.zip(stage.chunks_mut(count)), how) { Ok(()) } else { source.require_finite() }
 }

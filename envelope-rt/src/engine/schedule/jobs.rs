@@ -14,12 +14,13 @@ pub struct Jobs<'a> {
 
 impl<'a> Jobs<'a> {
     /// Prepares a job on each of the placement's devices, unless it already has jobs on exactly those. No
-    /// round will have more than `most_points`.
+    /// round will have more than `most_points` or, unless the results have a place for all of them, than a chunk.
     pub fn follow(
         &mut self,
         placement: &Placement,
         request: JobRequest<'a>,
         most_points: u64,
+        is_whole: bool,
     ) -> Result<(), Failures> {
         if placement.has_devices(&self.devices) {
             return Ok(());
@@ -29,7 +30,11 @@ impl<'a> Jobs<'a> {
         let most_points = usize::try_from(most_points).unwrap_or(usize::MAX);
         let open = |device: &Arc<dyn Device>| {
             let job = device.clone().job(request)?;
-            let fitting = device.chunk_numbers() / request.model.coefficients;
+            let fitting = if is_whole {
+                usize::MAX
+            } else {
+                device.chunk_numbers() / request.model.coefficients
+            };
             let pace = job.pace().at_most(most_points.min(fitting));
             Ok((job, pace))
         };

@@ -60,7 +60,9 @@ impl<'a> Schedule<'a> {
 
     /// Prepares the devices, so that no round is charged with the time that this takes.
     pub(super) fn start(&mut self, placement: &mut Placement) -> Result<(), Error> {
-        placement.retry(|placement| self.jobs.follow(placement, self.request, self.count))
+        placement.retry(|placement| {
+            self.jobs.follow(placement, self.request, self.count, self.sink.is_whole())
+        })
     }
 
     /// Does at most `most` points, and returns their number and the time.
@@ -75,7 +77,7 @@ impl<'a> Schedule<'a> {
         let model = self.request.model;
         let first = self.done;
         let (start, count, infinite_points) = placement.retry(|placement| {
-            self.jobs.follow(placement, self.request, self.count)?;
+            self.jobs.follow(placement, self.request, self.count, self.sink.is_whole())?;
             let start = Instant::now();
             let count = (self.count - first).min(self.jobs.size().min(most) as u64) as usize;
             let count = model.ranks().fewest(count);
