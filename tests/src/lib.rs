@@ -29,6 +29,7 @@ use std::sync::{LazyLock, OnceLock};
 #[doc = include_str!("../../docs/chains.md")]
 #[doc = include_str!("../../docs/free-parameters.md")]
 #[doc = include_str!("../../docs/after-the-fit.md")]
+#[cfg_attr(feature = "mpi", doc = include_str!("../../docs/clusters.md"))]
 struct Manual;
 
 /// Unlike `eprintln!`, this gets past the harness's capture of output.

@@ -53,7 +53,10 @@ pub fn launch(arguments: &[&str]) -> usize {
         "mpi_yield_when_idle",
         "1",
     ]);
-    command.arg(std::env::current_exe().unwrap()).arg("--test-threads=1").args(arguments);
+    command
+        .arg(std::env::current_exe().unwrap())
+        .args(["--test-threads=1", "--color=never"])
+        .args(arguments);
     command.envs(DRIVER_LIST.iter().map(|list| ("OCL_ICD_FILENAMES", list)));
     let output = command.env("TEST_RANKS", "1").env("RAYON_NUM_THREADS", "1").output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

@@ -17,12 +17,38 @@ use std::ops::ControlFlow;
 
 const ROWS: usize = 200;
 
-/// The tests of the back ends that need neither the grid method nor a whole model on one device.
-const SUITE: &[&str] = &["routes::"];
+/// The tests of the back ends, by the starts of their names. Those that fix the grid method are left out, and so are
+/// those of single rows, which spend their time compiling.
+const SUITE: &[&str] = &[
+    "bad_input::points_and_grids",
+    "bad_input::an_",
+    "curvature::a_",
+    "curvature::rows_",
+    "engine::a_",
+    "joint::posteriors::chains_",
+    "parameters::the",
+    "quick::both_",
+    "reference::the_faults",
+    "routes::every_way",
+    "routes::far_",
+    "routes::grids_",
+    "routes::rows_",
+    "routes::tall_",
+    "sampler::chains::a_",
+    "sampler::chains::auto_",
+    "sampler::chains::warmed_",
+    "sampler::priors::values_",
+    "sampler::reuse::with_no_data",
+    "sampler::rowwise::a_",
+    "sampler::rowwise::any_",
+    "sampler::rowwise::random_",
+    "sampler::rowwise::the_margins",
+    "sampler::rowwise::wide_",
+];
 
 #[test]
 fn the_back_ends_suite_passes_on_ranks() {
-    assert!(launch(SUITE) >= 20);
+    assert!(launch(SUITE) > SUITE.len());
 }
 
 fn vague(width: usize) -> Prior {

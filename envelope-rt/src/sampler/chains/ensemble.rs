@@ -124,7 +124,9 @@ impl Ensemble {
             let mut done = 0;
             let mut filled = 0;
             while done < transitions {
-                let size = pace.points().min(monitor.pilot_slice().unwrap_or(usize::MAX));
+                let size = monitor
+                    .ranks
+                    .fewest(pace.points().min(monitor.pilot_slice().unwrap_or(usize::MAX)));
                 let slice = done..transitions.min(done + (size / each).clamp(1, LONGEST_SLICE));
                 let own: Vec<bool> = slice.clone().map(keeps).collect();
                 let places = filled..filled + count * own.iter().filter(|&&keeps| keeps).count();
