@@ -12,6 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 COLOURS = {"given": "#3b6ea5", "grid": "#e08a1e", "host": "#5a9b62"}
+COLOURS |= dict.fromkeys(["reused", "pinned"], COLOURS["host"])
 
 
 def label(row: dict[str, Any]) -> str:

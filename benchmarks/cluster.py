@@ -1,7 +1,7 @@
 """Times ranks of one thread each beside one process with as many threads, on one machine.
 
-    cargo build --release -p envelope-benchmarks --features mpi
-    python3 benchmarks/cluster.py --ranks 8
+cargo build --release -p envelope-benchmarks --features mpi
+python3 benchmarks/cluster.py --ranks 8
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 use crate::Outcome;
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{__private, Engine, Evaluation, Grid, Model, Points, ResultBuffer};
+use envelope_rt::{__private, Engine, Evaluation, Grid, Model, PointBuffer, Points, ResultBuffer};
 use serde_json::{Value, json};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -47,8 +47,13 @@ pub fn run(job: &Value, model: Model) -> Outcome<Value> {
         answer(job, out.report().device(), &times, row).map(|answer| (answer, first))
     };
     let (mut answer, first) = match kind {
-        "reused" => time_reuse(job, &engine, &model, points, ResultBuffer::new(), runs)?,
-        "pinned" => time_reuse(job, &engine, &model, points, ResultBuffer::pinned(), runs)?,
+        "reused" => time_reuse(job, &engine, &model, points, ResultBuffer::pinned(), runs)?,
+        "pinned" => {
+            let matrix = matrix.as_ref().ok_or("the points are a grid")?;
+            let mut points = PointBuffer::pinned(&engine, matrix.nrows(), matrix.ncols())?;
+            points.matrix_mut().copy_from(matrix);
+            time_reuse(job, &engine, &model, (&points).into(), ResultBuffer::pinned(), runs)?
+        }
         "given" | "grid" if job["device"] == "gpu" => {
             of_whole(__private::time_resident(&engine, &model, points, runs)?)?
         }

@@ -83,7 +83,7 @@ pub use check::{FamilyCheck, check_family};
 pub use diagnose::diagnose;
 pub use engine::{
     Arguments, Array, Batch, BatchHessians, Engine, EngineBuilder, Evaluation, Hessians, Kernel,
-    KernelRun, ParameterDerivatives, Program, Report, ResultBuffer, Solved,
+    KernelRun, ParameterDerivatives, PointBuffer, Program, Report, ResultBuffer, Solved,
 };
 pub use error::{Error, ErrorKind};
 pub use family::{Family, FamilyInfo, Generator, ParameterLink, Response};

@@ -128,6 +128,12 @@ signatures! {
         point_step: Count,
         column_step: Count,
     }
+    scan {
+        numbers: In(Results),
+        count: Count,
+        /// The first counts the runs of the kernel, and the second the work items that met a number that is not finite.
+        findings: Out(Counters),
+    }
     weigh {
         axes: In(Axes),
         pieces: In(Pieces),

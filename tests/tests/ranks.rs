@@ -98,7 +98,9 @@ fn a_split_model_has_the_plain_formula_s_value_and_counts_its_prior_once() {
         let expected = terms.sum() + (b[0] * b[0] + b[2] * b[2]) / 50.0 + b[1].abs() / 0.5;
         let points = DMatrix::from_fn(300, 3, |_, k| b[k]);
         // The ranks need not have the same kind of device.
-        let mixed = opencl().filter(|_| ranks.rank() == 2).unwrap_or_else(Engine::cpu);
+        let device =
+            || Engine::builder().fall_back(false).cpu_below(0).cache(None).build().unwrap();
+        let mixed = opencl().filter(|_| ranks.rank() == 2).map_or_else(Engine::cpu, |_| device());
         for engine in [Engine::cpu(), mixed] {
             let out = engine.evaluate(&model, &points).unwrap();
             assert_close(out.values()[299], expected, 1e-13, out.report());
@@ -185,13 +187,18 @@ fn both_kinds_of_split_give_the_known_posterior_and_evidence() {
 #[test]
 fn a_split_gaussian_model_has_the_whole_one_s_closed_form() {
     on_ranks(|ranks| {
-        let sampler = Sampler::new(50)
-            .seed(1)
-            .unknown_dispersion(DispersionPrior::independent(1.0, 2.0).unwrap());
-        let [whole, split] = both(GaussianIdentity::new(1.0).unwrap(), None, vague(3), ranks)
-            .map(|model| sampler.run(&Engine::cpu(), &model).unwrap());
-        assert_close(split.log_evidence(), whole.log_evidence(), 1e-12, "the evidence");
-        assert!((split.mode() - whole.mode()).amax() < 1e-12);
+        // Under the independent prior, the precision's mode is found by comparing values, which gives it half the digits.
+        for (prior, error) in [
+            (DispersionPrior::conjugate(1.0, 2.0), 1e-12),
+            (DispersionPrior::independent(1.0, 2.0), f64::EPSILON.sqrt()),
+        ] {
+            let sampler = Sampler::new(50).seed(1).unknown_dispersion(prior.unwrap());
+            let [whole, split] = both(GaussianIdentity::new(1.0).unwrap(), None, vague(3), ranks)
+                .map(|model| sampler.run(&Engine::cpu(), &model).unwrap());
+            assert_close(split.log_evidence(), whole.log_evidence(), 1e-12, "the evidence");
+            let gap = (split.mode() - whole.mode()).amax();
+            assert!(gap < error, "{gap}");
+        }
     });
 }
 

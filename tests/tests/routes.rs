@@ -3,7 +3,8 @@
 use envelope_rt::nalgebra::{DMatrix, DVector};
 use envelope_rt::nmath::dbinom;
 use envelope_rt::{
-    __private, Data, Engine, Evaluation, Grid, Model, Prior, ResultBuffer, families, family,
+    __private, Data, Engine, Evaluation, Grid, Model, PointBuffer, Prior, ResultBuffer, families,
+    family,
 };
 use envelope_tests::posterior::{design, normal, outcomes};
 use envelope_tests::{back_ends, cpu_engines, engines, has_gpu, other_kernels};
@@ -120,6 +121,39 @@ fn grid(lengths: &[usize]) -> Grid {
     let mut random = fastrand::Rng::with_seed(1);
     let axis = |&length: &usize| (0..length).map(|_| normal(&mut random)).collect();
     Grid::product(lengths.iter().map(axis).collect()).unwrap()
+}
+
+#[test]
+fn pinned_points_and_results_are_checked_as_others_are() {
+    let case = Case::new(Kind::Poisson, 9, 30);
+    for engine in back_ends() {
+        let mut results = ResultBuffer::pinned();
+        for count in [0, 1, 150_001] {
+            let mut points = PointBuffer::pinned(&engine, count, 30).unwrap();
+            assert!(points.matrix().iter().all(|&number| number == 0.0));
+            assert_eq!(points.is_pinned(), count > 0 && !engine.devices().is_empty());
+            points.matrix_mut().copy_from(&scattered(count, 30));
+            let out = engine.evaluate(&case.model, &points).unwrap();
+            let Some(last) = count.checked_sub(1) else { continue };
+            case.assert_right(&out, |j| points.matrix().row(j).transpose());
+
+            // The last point's rates overflow.
+            points.matrix_mut()[(last, 0)] = 1e4;
+            let report = engine.evaluate_into(&case.model, &points, &mut results).unwrap();
+            assert_eq!(
+                (results.values()[last], results.gradients().row(last).amax()),
+                (f64::INFINITY, 0.0),
+                "{report}"
+            );
+            for number in [f64::NAN, f64::NEG_INFINITY] {
+                points.matrix_mut()[(last, 29)] = number;
+                let error = engine.evaluate_into(&case.model, &points, &mut results).unwrap_err();
+                assert_eq!((error.argument(), error.row()), (Some("points"), Some(last)));
+            }
+        }
+        let error = PointBuffer::pinned(&engine, usize::MAX, 30).unwrap_err();
+        assert_eq!(error.kind(), envelope_rt::ErrorKind::TooLarge);
+    }
 }
 
 #[test]

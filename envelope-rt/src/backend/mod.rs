@@ -32,7 +32,7 @@ pub use info::{Backend, DeviceInfo};
 pub use job::{Job, JobRequest, Timing};
 pub use monitor::{Hooks, Monitor, Progress, ask_on_terminal};
 pub use pace::{GRAIN, Pace};
+pub(crate) use points::{Given, Source, Split};
 pub use points::{Grid, Points};
-pub(crate) use points::{Source, Split};
 pub use regularity::Regularity;
 pub use settings::{Instruction, Products, Selector, Settings};

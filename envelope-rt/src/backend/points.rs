@@ -84,20 +84,36 @@ pub(crate) struct Split {
     pub highs: u64,
 }
 
-/// What an [`Engine`](crate::Engine) takes as points: a `&DMatrix<f64>` with one point per row, or a
-/// `&Grid`.
+/// What an [`Engine`](crate::Engine) takes as points: a `&DMatrix<f64>` with one point per row, a
+/// [`&PointBuffer`](crate::PointBuffer), or a `&Grid`.
 #[derive(Clone, Copy, Debug)]
 pub struct Points<'a>(pub(crate) Source<'a>);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Source<'a> {
-    Matrix(&'a DMatrix<f64>),
+    Matrix(Given<'a>),
     Grid(&'a Grid),
+}
+
+/// A column-major matrix with one point in each row, whoever owns its memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Given<'a> {
+    pub numbers: &'a [f64],
+    pub count: usize,
+    pub width: usize,
+}
+
+impl<'a> Given<'a> {
+    /// Each column's part for `count` points from `first` on.
+    pub fn columns(self, first: u64, count: usize) -> impl Iterator<Item = &'a [f64]> {
+        (0..self.width).map(move |k| &self.numbers[k * self.count + first as usize..][..count])
+    }
 }
 
 impl<'a> From<&'a DMatrix<f64>> for Points<'a> {
     fn from(matrix: &'a DMatrix<f64>) -> Self {
-        Points(Source::Matrix(matrix))
+        let (count, width) = matrix.shape();
+        Points(Source::Matrix(Given { numbers: matrix.as_slice(), count, width }))
     }
 }
 
@@ -110,14 +126,14 @@ impl<'a> From<&'a Grid> for Points<'a> {
 impl Source<'_> {
     pub fn count(self) -> u64 {
         match self {
-            Source::Matrix(matrix) => matrix.nrows() as u64,
+            Source::Matrix(matrix) => matrix.count as u64,
             Source::Grid(grid) => grid.count,
         }
     }
 
     pub fn point(self, index: u64) -> Vec<f64> {
         match self {
-            Source::Matrix(matrix) => matrix.row(index as usize).iter().copied().collect(),
+            Source::Matrix(matrix) => matrix.columns(index, 1).map(|column| column[0]).collect(),
             Source::Grid(grid) => {
                 grid.axes.iter().zip(grid.digits(index)).map(|(axis, digit)| axis[digit]).collect()
             }
@@ -127,7 +143,7 @@ impl Source<'_> {
     /// Checks that the points suit a model of this width.
     pub fn require_width(self, coefficients: usize) -> Result<(), Error> {
         let (width, unit) = match self {
-            Source::Matrix(matrix) => (matrix.ncols(), "columns"),
+            Source::Matrix(matrix) => (matrix.width, "columns"),
             Source::Grid(grid) => (grid.axes.len(), "axes"),
         };
         if width != coefficients {
@@ -141,14 +157,13 @@ impl Source<'_> {
 
     pub fn require_finite(self) -> Result<(), Error> {
         let Source::Matrix(matrix) = self else { return Ok(()) };
-        require_finite("points", matrix.as_slice(), matrix.nrows())
+        require_finite("points", matrix.numbers, matrix.count)
     }
 
     /// Reads only these points, unless one of them is at fault.
     pub fn require_finite_from(self, first: u64, count: usize) -> Result<(), Error> {
         let Source::Matrix(matrix) = self else { return Ok(()) };
-        let mut columns = matrix.as_slice().chunks_exact(matrix.nrows());
-        let is_sound = columns.all(|column| are_finite(&column[first as usize..][..count]));
+        let is_sound = matrix.columns(first, count).all(are_finite);
         if is_sound { Ok(()) } else { self.require_finite() }
     }
 }

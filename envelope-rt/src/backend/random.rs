@@ -108,6 +108,12 @@ impl TryRng for Stream {
     }
 }
 
+/// A seed for each rank, whose streams are independent of the others'. The first rank keeps the seed itself.
+pub fn seed_of_rank(seed: u64, rank: usize) -> u64 {
+    // This odd number is 2^64 over the golden ratio, so the ranks of nearby seeds get no seed in common.
+    seed.wrapping_add((rank as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
 #[cfg(test)]
 mod tests {
     use super::philox;
@@ -120,10 +126,4 @@ mod tests {
             [0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1]
         );
     }
-}
-
-/// A seed for each rank, whose streams are independent of the others'. The first rank keeps the seed itself.
-pub fn seed_of_rank(seed: u64, rank: usize) -> u64 {
-    // This odd number is 2^64 over the golden ratio, so the ranks of nearby seeds get no seed in common.
-    seed.wrapping_add((rank as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }

@@ -60,12 +60,13 @@ impl ResultBuffer {
         if count.saturating_mul(width as u64) > self.numbers().len() as u64 {
             self.numbers = None;
             self.is_pinned = false;
-            // This also applies the limits on memory. It touches no page, so it costs little if pinning succeeds.
-            let ordinary: Vec<f64> = memory::zeros(count, width).map_err(too_large(count))?;
-            let pinned =
-                self.wants_pinning.then(|| engine.devices[0].pinned(ordinary.len())).flatten();
-            self.is_pinned = pinned.is_some();
-            self.numbers = pinned.or(Some(Box::new(ordinary)));
+            let ordinary = memory::zeros(count, width).map_err(too_large(count))?;
+            let (numbers, is_pinned) = if self.wants_pinning {
+                engine.pinned_or(ordinary)
+            } else {
+                (Box::new(ordinary) as _, false)
+            };
+            (self.numbers, self.is_pinned) = (Some(numbers), is_pinned);
         }
         Ok(())
     }
@@ -95,6 +96,15 @@ impl Sink for Columns<'_> {
 }
 
 impl Engine {
+    /// Pinned memory in place of these zeros, and whether the first device granted it. Getting the zeros first applies
+    /// the limits on memory, and costs little, since it touches no page.
+    pub(super) fn pinned_or(&self, ordinary: Vec<f64>) -> (Box<dyn HostMemory>, bool) {
+        match self.devices[0].pinned(ordinary.len()) {
+            Some(pinned) => (pinned, true),
+            None => (Box::new(ordinary), false),
+        }
+    }
+
     /// Works like [`evaluate`](Self::evaluate), but puts the results in a buffer that later calls can use again.
     ///
     /// ```

@@ -4,7 +4,9 @@ use super::child::{calls, logged, with_fault};
 use super::{assert_right, on_grid, problem, reference, square};
 use envelope_rt::families::BinomialCloglog;
 use envelope_rt::nalgebra::DMatrix;
-use envelope_rt::{Backend, Engine, Error, ErrorKind, Method, Report, Sampler, family};
+use envelope_rt::{
+    Backend, Engine, Error, ErrorKind, Method, Report, ResultBuffer, Sampler, family,
+};
 use envelope_tests::posterior::Problem;
 use envelope_tests::{
     TextbookIdentity, assert_close, assert_none, etas, likelihood, responses, vector,
@@ -59,6 +61,24 @@ fn without_a_fault_the_device_does_the_work() {
             assert_eq!(sample(Engine::auto()).unwrap().backend(), Backend::OpenCl);
         });
     }
+}
+
+#[test]
+fn results_that_go_straight_to_pinned_memory_are_searched_for_gaps() {
+    fn pinned(engine: Engine) -> Result<Report, Error> {
+        let mut results = ResultBuffer::pinned();
+        let report = engine.pilot_above(u64::MAX).evaluate_into(
+            &problem(40).model,
+            &square(400),
+            &mut results,
+        )?;
+        assert!(results.values().iter().all(|value| value.is_finite()));
+        Ok(report)
+    }
+    survives("gap evaluate", ("pinned", pinned), "never written");
+    with_fault("skip scan", "", &[], || {
+        assert_eq!(pinned(Engine::auto()).unwrap().device_points(), 160_000)
+    });
 }
 
 #[test]

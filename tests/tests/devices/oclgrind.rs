@@ -130,7 +130,8 @@ fn every_kernel_is_clean() {
             .apply(Sampler::new(30).seed(1).method(Method::Rowwise))
             .run(&engine, &model)
             .unwrap();
-        engine.evaluate(&model, &scattered(3)).unwrap();
+        let mut pinned = envelope_rt::ResultBuffer::pinned();
+        engine.evaluate_into(&model, &scattered(3), &mut pinned).unwrap();
         // Several parts, and a point for the careful form.
         engine.evaluate(&super::problem(520).model, &(scattered(2) * 1e3)).unwrap();
         evaluate_on_tensor_cores();
@@ -158,7 +159,7 @@ fn every_kernel_is_clean() {
     let sampler = __private::SAMPLER_KERNELS.split("__kernel void ").skip(1);
     for kernel in sampler
         .map(|rest| rest.split('(').next().unwrap())
-        .chain(["evaluate", "expand", "tabulate", "combine", "probe", "hessians"])
+        .chain(["evaluate", "expand", "tabulate", "combine", "scan", "probe", "hessians"])
         .chain(["screen", "examine", "locate"])
         .chain([
             "multiply",

@@ -11,10 +11,10 @@ use crate::backend::cells::{CellGrid, CellTable, HostCells};
 use crate::backend::chains::{ChainSet, ChainTarget};
 use crate::backend::cover::{CandidateTests, Cover};
 use crate::backend::results::Order;
-use crate::backend::{Backend, Device, GRAIN, Host, Job, JobRequest, Monitor, Pace, Source};
+use crate::backend::{Backend, Device, GRAIN, Host, Job, JobRequest, Monitor, Pace};
 use crate::model::ByRow;
 use crate::simd::Isa;
-use crate::{Error, Model};
+use crate::{Error, Model, Points};
 use nalgebra::DMatrix;
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ impl Host for Cpu {
     ) -> DMatrix<f64> {
         let mut results = DMatrix::zeros(points.nrows(), order.width(model.coefficients));
         let mut columns: Vec<_> = results.as_mut_slice().chunks_mut(points.nrows()).collect();
-        let source = Source::Matrix(points);
+        let source = Points::from(points).0;
         let work = Work { isa: self.0, model, source, strategy: Strategy::Tiles, monitor };
         work.fill_all(0, &mut columns);
         results

@@ -66,7 +66,10 @@ impl<'a> Work<'a> {
         let width = columns.len();
         let rows = self.model.active_rows();
         let is_short = rows <= PART_ROWS || count * self.model.work_per_point() <= LEAST_SHARE;
-        if is_short || count >= 4 * TILE_POINTS * rayon::current_num_threads() {
+        // Each share reads all the rows from memory, which is slow unless it has many points.
+        let has_many_points = count >= 4 * TILE_POINTS * rayon::current_num_threads()
+            && count * width > WAITING_NUMBERS / 8;
+        if is_short || has_many_points {
             return self.by_shares(0..rows, first, columns);
         }
         let parts: Vec<_> = parts(0..rows).collect();

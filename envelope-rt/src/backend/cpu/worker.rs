@@ -46,10 +46,8 @@ impl<'a> Worker<'a> {
         self.points = points;
         match source {
             Source::Matrix(matrix) => {
-                for (b, column) in
-                    self.b.iter_mut().zip(matrix.as_slice().chunks_exact(matrix.nrows()))
-                {
-                    b.0[..points].copy_from_slice(&column[first as usize..][..points]);
+                for (b, column) in self.b.iter_mut().zip(matrix.columns(first, points)) {
+                    b.0[..points].copy_from_slice(column);
                 }
             }
             Source::Grid(grid) => combinations(&grid.axes, first, points, &mut self.b),

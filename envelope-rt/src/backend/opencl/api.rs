@@ -210,11 +210,24 @@ impl Queue {
         named(CommandQueue::create_default(context, 0)).map(Handle::new).map(Queue)
     }
 
-    pub fn write(&self, buffer: &RawBuffer, offset: usize, source: &[u8]) -> DriverResult<()> {
-        // SAFETY: the call blocks, so `source` outlives the copy, and the driver checks the bounds.
-        finish(unsafe {
-            self.0.enqueue_write_buffer(&mut alias(buffer), CL_BLOCKING, offset, source, &[])
-        })
+    /// Copies the sources, end to end, to the buffer's bytes from `offset` on.
+    pub fn write(
+        &self,
+        buffer: &RawBuffer,
+        mut offset: usize,
+        sources: Vec<&[u8]>,
+    ) -> DriverResult<()> {
+        let start = |source: &[u8]| {
+            let at = offset;
+            offset += source.len();
+            // SAFETY: every copy is waited for below, while its source is still borrowed, and the driver checks
+            // the bounds.
+            named(unsafe {
+                self.0.enqueue_write_buffer(&mut alias(buffer), CL_NON_BLOCKING, at, source, &[])
+            })
+            .map(Handle::new)
+        };
+        wait_for_all(sources.into_iter().map(start).collect())
     }
 
     /// Fills the targets in turn from the buffer's bytes, which start at `offset`.
@@ -239,10 +252,14 @@ impl Queue {
             })
             .map(Handle::new)
         };
-        let started: Vec<_> = targets.into_iter().map(start).collect();
-        let outcomes: Vec<_> = started.into_iter().rev().map(|event| wait(&event?)).collect();
-        outcomes.into_iter().collect()
+        wait_for_all(targets.into_iter().map(start).collect())
     }
+}
+
+/// Waits for every copy that has started, even if another has failed.
+fn wait_for_all(copies: Vec<DriverResult<RawEvent>>) -> DriverResult<()> {
+    let outcomes: Vec<_> = copies.into_iter().rev().map(|event| wait(&event?)).collect();
+    outcomes.into_iter().collect()
 }
 
 impl Context {

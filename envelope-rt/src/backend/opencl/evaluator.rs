@@ -2,10 +2,10 @@
 
 use super::device::OpenClDevice;
 use super::launch::layout::{
-    AxisLengths, AxisValues, Coordinates, FactorTables, LaunchNumber, Partials, Results,
+    AxisLengths, AxisValues, Coordinates, Counters, FactorTables, LaunchNumber, Partials, Results,
 };
 use super::launch::{
-    Buffer, BufferRef, CombineArguments, EvaluateArguments, ExpandArguments, Launch,
+    Buffer, BufferRef, CombineArguments, EvaluateArguments, ExpandArguments, Launch, ScanArguments,
     TabulateArguments,
 };
 use super::resident::Resident;
@@ -20,6 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// One work item adds this many parts.
 const FAN: usize = 64;
+/// One work item searches this many numbers.
+const SCANNED_BY_EACH: usize = 16;
 /// The tensor kernel numbers a factored grid's points in 32 bits, padding included.
 const MOST_FACTORED_POINTS: usize = 1 << 26;
 
@@ -357,6 +359,28 @@ impl Evaluator {
         }
         // SAFETY: the caller vouches for the target.
         unsafe { self.combine(program, parts, points.count, target, pending) }
+    }
+
+    /// Whether the first `count` numbers are known to be finite. The host's memory is too slow to search them there.
+    ///
+    /// # Safety
+    ///
+    /// The buffer must have that many numbers, and `findings` two.
+    pub unsafe fn are_finite(
+        &self,
+        numbers: BufferRef<Results>,
+        count: usize,
+        findings: &Buffer<Counters>,
+    ) -> Result<bool, Error> {
+        let runner = self.device.runner()?;
+        let mut pending = runner.pending();
+        pending.fill(findings, 0, 2)?;
+        let arguments =
+            ScanArguments { numbers, count: count as u64, findings: findings.argument() };
+        // SAFETY: the caller vouches for the buffers.
+        unsafe { pending.launch(&self.program, arguments, 0..count.div_ceil(SCANNED_BY_EACH))? };
+        let found = runner.fetch(findings, 0..2)?;
+        pending.wait().map(|()| found == [1, 0])
     }
 
     /// Adds the parts' results in stages, each of which leaves one sum for every `FAN` parts.

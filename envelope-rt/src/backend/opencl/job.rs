@@ -3,17 +3,15 @@
 use super::device::OpenClDevice;
 use super::evaluator::{Evaluator, Input, Outputs, Target, Workload};
 use super::launch::Buffer;
-use super::launch::layout::{Coordinates, Results};
+use super::launch::layout::{Coordinates, Counters, Results};
 use super::runner::{CHANNELS, Channel, is_unwritten};
 use super::staging::{self, Stage};
 use super::verify;
 use crate::backend::results::Order;
 use crate::backend::{Job, JobRequest, Monitor, Pace, Source, Timing};
-use crate::error::are_finite;
 use crate::threads::{at_once, lock, share_columns};
 use crate::{Error, Model, memory};
 use nalgebra::DMatrix;
-use rayon::prelude::*;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -38,6 +36,7 @@ pub struct OpenClJob<'a> {
 struct Buffers {
     coordinates: Buffer<Coordinates>,
     results: Buffer<Results>,
+    findings: Buffer<Counters>,
 }
 
 impl<'a> OpenClJob<'a> {
@@ -85,6 +84,7 @@ impl<'a> OpenClJob<'a> {
             self.buffers.push(Buffers {
                 coordinates: runner.buffer(self.capacity * self.given_width())?,
                 results: runner.buffer(self.capacity * self.width)?,
+                findings: runner.buffer(2)?,
             });
         }
         Ok(())
@@ -126,9 +126,24 @@ impl<'a> OpenClJob<'a> {
     ) -> Result<bool, Error> {
         let runner = self.device.runner()?;
         let count = columns[0].len();
+        assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
         let (points, results) = stage.split_at_mut(count * self.given_width());
-        staging::load(self.source, first, count, points)?;
-        channel.write(&buffers.coordinates, 0, points)?;
+        // SAFETY: both buffers hold a whole range.
+        let are_finite = |numbers, width| unsafe {
+            self.evaluator.are_finite(numbers, count * width, &buffers.findings)
+        };
+        match self.source {
+            Source::Matrix(given) if runner.has_pinned(given.numbers) => {
+                channel.write(&buffers.coordinates, 0, given.columns(first, count))?;
+                if !are_finite(buffers.coordinates.argument().serving(), given.width)? {
+                    self.source.require_finite_from(first, count)?;
+                }
+            }
+            _ => {
+                staging::load(self.source, first, count, points)?;
+                channel.write(&buffers.coordinates, 0, [&*points])?;
+            }
+        }
         let turn = lock(&self.turn);
         let mut marking = runner.pending();
         marking.mark_unwritten(&buffers.results, count * self.width)?;
@@ -143,7 +158,7 @@ impl<'a> OpenClJob<'a> {
         let targets = values.iter_mut().chain(gradients).chain(triangles);
         if is_direct {
             channel.read(&buffers.results, 0, targets.map(|column| &mut **column))?;
-            return Ok(columns.par_iter().all(|column| are_finite(column)));
+            return are_finite(buffers.results.argument(), self.width);
         }
         let results = &mut results[..count * self.width];
         channel.read(&buffers.results, 0, [&mut *results])?;

@@ -51,6 +51,8 @@ pub trait Serves<Other> {}
 impl Serves<layout::Results> for layout::Partials {}
 impl Serves<layout::Results> for layout::Planes {}
 impl Serves<layout::Results> for layout::Trials {}
+// Points are searched for numbers that are not finite just as results are.
+impl Serves<layout::Results> for layout::Coordinates {}
 // A user's array holds whatever the last operation put there.
 impl Serves<layout::Results> for layout::Matrices {}
 impl Serves<layout::Coordinates> for layout::Matrices {}

@@ -147,7 +147,7 @@ impl Runner {
         start: usize,
         source: &[L::Element],
     ) -> Result<(), Error> {
-        self.in_order().write(buffer, start, source)
+        self.in_order().write(buffer, start, [source])
     }
 
     pub fn read<L: Layout>(
@@ -171,7 +171,7 @@ impl Runner {
         Ok(Channel { runner: self, queue })
     }
 
-    /// Whether the device can write straight to these numbers.
+    /// Whether the device can reach these numbers directly.
     pub fn has_pinned(&self, numbers: &[f64]) -> bool {
         self.precision == Precision::Double && self.context.has_pinned(numbers)
     }
@@ -279,23 +279,22 @@ impl Runner {
 }
 
 impl Channel<'_> {
-    pub fn write<L: Layout>(
+    /// Copies the sources, end to end, to the elements from `start` on.
+    pub fn write<'s, L: Layout<Element: 's>>(
         self,
         buffer: &Buffer<L>,
         start: usize,
-        source: &[L::Element],
+        sources: impl IntoIterator<Item = &'s [L::Element]>,
     ) -> Result<(), Error> {
         let Channel { runner, queue } = self;
-        if source.is_empty() {
-            return Ok(());
-        }
+        let sources: Vec<_> = sources.into_iter().filter(|source| !source.is_empty()).collect();
         let offset = start * runner.element_bytes::<L>();
-        let outcome = if runner.is_narrowed::<L>() {
-            let doubles: &[f64] = cast_slice(source);
-            let floats: Vec<f32> = doubles.iter().map(|&number| number as f32).collect();
-            queue.write(buffer.raw(), offset, cast_slice(&floats))
+        let outcome = if runner.is_narrowed::<L>() && !sources.is_empty() {
+            let doubles = sources.into_iter().flat_map(cast_slice::<_, f64>);
+            let floats: Vec<f32> = doubles.map(|&number| number as f32).collect();
+            queue.write(buffer.raw(), offset, vec![cast_slice(&floats)])
         } else {
-            queue.write(buffer.raw(), offset, cast_slice(source))
+            queue.write(buffer.raw(), offset, sources.into_iter().map(cast_slice).collect())
         };
         runner.attempt("receive data", outcome)
     }

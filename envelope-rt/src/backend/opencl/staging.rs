@@ -104,9 +104,8 @@ pub fn unload_columns<'a, 'b: 'a>(
 /// Copies this many of the given points from `first` on to the stage, as a column-major matrix.
 pub fn load(source: Source, first: u64, count: usize, stage: &mut [f64]) -> Result<(), Error> {
     let Source::Matrix(matrix) = source else { return Ok(()) };
-    let columns = matrix.as_slice().chunks_exact(matrix.nrows());
-    let parts = columns.map(|column| &column[first as usize..][..count]);
+    let parts = matrix.columns(first, count);
     // A GPU fetches numbers from the caches of many cores at a fifth of the speed at which it reads memory.
-    let how = if matrix.ncols() * count < FEW_NUMBERS { copy_plainly } else { copy_past_caches };
+    let how = if matrix.width * count < FEW_NUMBERS { copy_plainly } else { copy_past_caches };
     if copy(parts.zip(stage.chunks_mut(count)), how) { Ok(()) } else { source.require_finite() }
 }

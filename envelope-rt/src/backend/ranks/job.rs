@@ -4,7 +4,6 @@ use crate::backend::{Device, Job, JobRequest, Monitor, Pace, Source};
 use crate::ranks::digest;
 use crate::{Error, Model};
 use bytemuck::cast_slice;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// A round's results are copied for their sum, so they are kept to this many numbers.
@@ -51,7 +50,7 @@ impl Job for SplitJob<'_> {
         ranks.agree(self.run_own(first, columns, monitor))?;
         let mut sums = Vec::with_capacity(count * columns.len());
         columns.iter().for_each(|column| sums.extend_from_slice(column));
-        let points = digest_of(self.request.source, first..first + count as u64);
+        let points = digest_of(self.request.source, first, count);
         ranks.reduce_for(points, &mut sums, |sum, own| sum + own);
         columns
             .iter_mut()
@@ -62,13 +61,10 @@ impl Job for SplitJob<'_> {
 }
 
 /// Terms at different points would add up to a wrong number without any sign of it.
-fn digest_of(source: Source, points: Range<u64>) -> u64 {
+fn digest_of(source: Source, first: u64, count: usize) -> u64 {
     let parts: Vec<&[f64]> = match source {
         Source::Grid(grid) => grid.axes.iter().map(Vec::as_slice).collect(),
-        Source::Matrix(matrix) => {
-            let columns = matrix.as_slice().chunks(matrix.nrows());
-            columns.map(|column| &column[points.start as usize..points.end as usize]).collect()
-        }
+        Source::Matrix(matrix) => matrix.columns(first, count).collect(),
     };
-    digest((points, Vec::from_iter(parts.into_iter().map(cast_slice::<_, u8>))))
+    digest((first, count, Vec::from_iter(parts.into_iter().map(cast_slice::<_, u8>))))
 }
