@@ -217,13 +217,15 @@ impl Queue {
         mut offset: usize,
         sources: Vec<&[u8]>,
     ) -> DriverResult<()> {
+        // A driver does a lone small copy sooner if the call blocks.
+        let blocks = if sources.len() == 1 { CL_BLOCKING } else { CL_NON_BLOCKING };
         let start = |source: &[u8]| {
             let at = offset;
             offset += source.len();
             // SAFETY: every copy is waited for below, while its source is still borrowed, and the driver checks
             // the bounds.
             named(unsafe {
-                self.0.enqueue_write_buffer(&mut alias(buffer), CL_NON_BLOCKING, at, source, &[])
+                self.0.enqueue_write_buffer(&mut alias(buffer), blocks, at, source, &[])
             })
             .map(Handle::new)
         };
