@@ -15,7 +15,7 @@ mod wording;
 use clap::Parser;
 use cluster::Cluster;
 use envelope_rt::__private::digest;
-use failure::Result;
+use failure::{Failure, Result};
 use options::{Command, Options};
 use std::process::ExitCode;
 
@@ -32,7 +32,8 @@ fn run(cluster: &mut Cluster) -> Result<u8> {
     *cluster = Cluster::join()?;
     let ranks = &cluster.ranks;
     let arguments = Vec::from_iter(std::env::args_os().skip(1));
-    ranks.together(|| ranks.require_same("options", digest(arguments)))?;
+    let agreement = ranks.together(|| ranks.require_same("options", digest(arguments)));
+    agreement.map_err(|error| Failure::usage(error.to_string()))?;
     let command = match Options::try_parse() {
         Ok(options) => options.command,
         Err(mistake) => {

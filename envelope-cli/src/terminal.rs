@@ -45,7 +45,8 @@ pub fn install() {
     }
     let stop = || {
         IS_INTERRUPTED.store(true, Relaxed);
-        std::thread::sleep(GRACE);
+        // A launcher kills all ranks soon after one has exited, so the rank that prints must be the first.
+        std::thread::sleep(if IS_SILENT.load(Relaxed) { 4 * GRACE } else { GRACE });
         let _exit = hold_exit();
         if !IS_SAVED.load(Relaxed) {
             std::process::exit(report(&Failure::interrupted()).into());

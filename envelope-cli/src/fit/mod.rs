@@ -80,6 +80,10 @@ pub fn run(options: &FitOptions, cluster: &mut Cluster) -> Result<()> {
         }
         drawn.map(|drawn| outputs.map(|outputs| (drawn, outputs)))
     });
+    // After a fault on one rank, the others may have gone on for a while with sums that lack its rows.
+    if drawn.is_err() && !cluster.ranks.is_alone() {
+        remarks.warnings.clear();
+    }
     let fitted = drawn.and_then(|drawn| {
         // The other ranks would keep their cores busy while they waited.
         cluster.leave();

@@ -142,19 +142,66 @@ fn a_fault_on_one_rank_gives_one_message_and_no_file() {
     ]);
     assert_eq!(
         failure(&mut differing),
-        (4, vec!["error: ranks 0 and 1 were given different options".to_owned()])
+        (2, vec!["error: ranks 0 and 1 were given different options".to_owned()])
     );
     assert_eq!(failure(&mut on_ranks("3", TRIAL, "y ~ 1", "--drows 5")).1.len(), 1);
 }
 
 #[test]
+fn a_fault_among_the_levels_is_on_the_line_that_one_process_names() {
+    let (_folder, file) = saved(&format!("y,g\n{}maybe,c\nno,c\n", "yes,a\nno,b\n".repeat(50)));
+    for (formula, options) in [
+        ("y ~ 1", ""),
+        ("y==\"no\" ~ factor(g, levels = c(\"a\", \"b\"))", ""),
+        ("y==\"no\" ~ g", "--subset g==\"c\""),
+    ] {
+        let (status, errors) = failure(&mut on_ranks(
+            "3",
+            &file,
+            formula,
+            &format!("--family binomial --split rows {options}"),
+        ));
+        assert!(
+            status == 3 && errors.len() == 1 && errors[0].contains("line 102,"),
+            "{formula}: {errors:?}"
+        );
+    }
+}
+
+#[test]
+fn copies_of_a_file_must_agree_to_their_last_byte() {
+    let rows = format!("y,note\n{}", format!("1,{0}\n2,{0}\n", "a".repeat(1000)).repeat(1500));
+    let copies = ["3,a", "3,a", "4,a"].map(|last| saved(&format!("{rows}{last}")));
+    let stale = std::fs::File::options().write(true).open(&copies[0].1).unwrap();
+    stale.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let with = |other: usize| {
+        let mut command = mpirun();
+        for (separator, (folder, file)) in [(None, &copies[0]), (Some(":"), &copies[other])] {
+            command.args(separator).args(["-n", "1", "--wdir"]).arg(folder.path());
+            command
+                .args([env!("CARGO_BIN_EXE_envelope"), "fit"])
+                .arg(std::path::Path::new(file).file_name().unwrap());
+            command.args(["--formula", "y ~ 1", "--family", "poisson", "--split", "rows"]);
+        }
+        command
+    };
+    assert!(printed(&mut with(1)).contains("2 ranks that split the rows"));
+    assert_eq!(
+        failure(&mut with(2)),
+        (3, vec!["error: ranks 0 and 1 were given different data files".to_owned()])
+    );
+}
+
+#[test]
 fn a_rank_that_is_stopped_or_killed_ends_all_and_leaves_no_file() {
     let (folder, file) = awkward_file();
-    let options = format!(
-        "--family student_t --split rows --draws 2e7 --budget 1e12 --out {}",
-        folder.path().join("draws.csv").display()
-    );
-    for signal in [libc::SIGTERM, libc::SIGKILL] {
+    for (split, signal) in
+        [("rows", libc::SIGTERM), ("rows", libc::SIGKILL), ("draws", libc::SIGINT)]
+    {
+        let options = format!(
+            "--family student_t --split {split} --draws 2e7 --budget 1e12 --out {}",
+            folder.path().join("draws.csv").display()
+        );
         let job = on_ranks("3", &file, "count ~ 1", &options)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -51,7 +51,7 @@ pub fn read(
                 levels.len()
             ),
         };
-        return Err(scope.error_at(0, response, problem));
+        return Err(scope.common_error(Some(0), response, problem));
     }
     remarks.extend(spellings::of_levels(response, &factor));
     remarks.extend(spellings::of_missing(response, &factor));

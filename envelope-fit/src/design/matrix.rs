@@ -213,7 +213,8 @@ fn check_levels(
     let name = escaped(&variable.to_string());
     let Factor { levels, is_explicit, .. } = factor;
     let count = levels.len();
-    let refusal = |problem: String| Err(scope.error_at(0, variable, format!("{name} {problem}")));
+    let refusal =
+        |problem: String| Err(scope.common_error(Some(0), variable, format!("{name} {problem}")));
     if count == 1 {
         return refusal(format!(
             "is {} in every row that is used, but a factor needs two levels",

@@ -136,13 +136,15 @@ fn outcomes(
             + " or "
             + Setting::Family("categorical")
             + " more";
-        return Err(scope.error_at(0, response, problem));
+        return Err(scope.common_error(Some(0), response, problem));
     }
     remarks.extend(spellings::of_levels(response, factor));
     let [failure, success] = &levels[..] else {
-        let mut counts = vec![0_usize; levels.len()];
-        factor.codes().for_each(|code| counts[code] += 1);
-        let rarest = factor.codes().enumerate().min_by_key(|&(_, code)| counts[code]);
+        let mut counts = vec![0.0; levels.len()];
+        factor.codes().for_each(|code| counts[code] += 1.0);
+        scope.ranks().add_up(&mut counts);
+        let fewest = counts.iter().copied().fold(f64::INFINITY, f64::min);
+        let rarest = factor.codes().position(|code| counts[code] == fewest);
         let problem = format!(
             "a text response needs two levels, but this one has {}: {}. To set one against the rest, write `{} == {}`",
             levels.len(),
@@ -150,7 +152,7 @@ fn outcomes(
             escaped(&response.to_string()),
             quoted(&levels[0])
         );
-        return Err(scope.error_at(rarest.map_or(0, |(row, _)| row), response, problem));
+        return Err(scope.common_error(rarest, response, problem));
     };
     let name = escaped(&response.to_string());
     remarks.push(Remark::note(format!(

@@ -169,9 +169,9 @@ impl Scope<'_> {
             return Err(mistake(inner.place));
         };
         factor.reorder(&levels).map_err(|unlisted| {
-            let row = factor.codes().position(|code| factor.levels[code] == unlisted).unwrap_or(0);
+            let row = factor.codes().position(|code| factor.levels[code] == unlisted);
             let advice = suggestion(&unlisted, &levels);
-            self.error_at(
+            self.common_error(
                 row,
                 inner,
                 format!(
@@ -323,11 +323,32 @@ impl Scope<'_> {
         expression: &Expression,
         problem: impl Into<Message>,
     ) -> Error {
-        match (
-            expression.names().first().map(|(name, _)| self.frame.column(name)),
-            self.rows.get(row),
-        ) {
-            (Some(Ok(column)), Some(&row)) => self.frame.table.error_at(row, column, problem),
+        self.error_on_line(self.line_of(row), expression, problem)
+    }
+
+    /// Makes an error that all ranks have found together, at the earliest row that any of them names.
+    pub fn common_error(
+        &self,
+        row: Option<usize>,
+        expression: &Expression,
+        problem: impl Into<Message>,
+    ) -> Error {
+        let line = self.ranks().fewest(row.and_then(|row| self.line_of(row)).unwrap_or(usize::MAX));
+        self.error_on_line(Some(line).filter(|&line| line < usize::MAX), expression, problem)
+    }
+
+    fn line_of(&self, row: usize) -> Option<usize> {
+        self.rows.get(row).map(|&row| self.frame.table.lines[row])
+    }
+
+    fn error_on_line(
+        &self,
+        line: Option<usize>,
+        expression: &Expression,
+        problem: impl Into<Message>,
+    ) -> Error {
+        match (expression.names().first().map(|(name, _)| self.frame.column(name)), line) {
+            (Some(Ok(column)), Some(line)) => self.frame.table.error_on_line(line, column, problem),
             _ => formula_error(expression.place, problem),
         }
     }

@@ -34,8 +34,9 @@ impl Scope<'_> {
         }
         let found =
             if values.is_empty() { Err("has no value in any row") } else { from_values(values) };
-        let found = found
-            .map_err(|problem| self.error_at(0, call, format!("{} {problem}", escaped(&key))))?;
+        let found = found.map_err(|problem| {
+            self.common_error(Some(0), call, format!("{} {problem}", escaped(&key)))
+        })?;
         self.frame.learnt.borrow_mut().constants.insert(key, found.clone());
         Ok(found)
     }

@@ -24,7 +24,8 @@ impl SheetReader {
         let given = self.encoding.as_deref().map(encoding_named).transpose()?;
         let failure = |error| unreadable(&file, &error);
         let mut source = File::open(path).map_err(failure)?;
-        let size = source.metadata().map_err(failure)?.len();
+        let metadata = source.metadata().map_err(failure)?;
+        let size = metadata.len();
         let mut read = |range: Range<u64>, bytes: &mut Vec<u8>| {
             let known = bytes.len();
             if known as u64 + range.end - range.start > MAX_BYTES {
@@ -42,7 +43,19 @@ impl SheetReader {
 
         let mut head = Vec::new();
         read(0..size.min(HEAD_BYTES), &mut head)?;
-        ranks.require_same("data files", digest((size, &head)))?;
+        let mut content = digest((size, &head));
+        // A file that the ranks share has one time of change. Copies of it may be stale, so they are read through.
+        let times = ranks.gather(&[digest(metadata.modified().ok())]);
+        if times.iter().any(|time| *time != times[0]) {
+            for start in (HEAD_BYTES..size).step_by(HEAD_BYTES as usize) {
+                let mut piece = Vec::new();
+                read(start..size.min(start + HEAD_BYTES), &mut piece)?;
+                content = digest((content, piece));
+            }
+        }
+        ranks
+            .require_same("data files", content)
+            .map_err(|error| Error::data(error.to_string()))?;
         if size > HEAD_BYTES {
             head.truncate(line_ends(&head).last().unwrap_or(head.len()));
         }

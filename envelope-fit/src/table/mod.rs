@@ -332,7 +332,7 @@ impl Table {
         self.error_on_line(self.lines[row], column, problem)
     }
 
-    fn error_on_line(&self, line: usize, column: usize, problem: impl Into<Message>) -> Error {
+    pub fn error_on_line(&self, line: usize, column: usize, problem: impl Into<Message>) -> Error {
         let name = self.names.get(column).map_or("", String::as_str);
         let name = if name.is_empty() { String::new() } else { format!(" ({})", quoted(name)) };
         let place = format!("{}, line {line}, column {}{name}: ", self.file, column + 1);

@@ -78,7 +78,7 @@ pub trait Device: Send + Sync + UnwindSafe + RefUnwindSafe {
         Err(self.cannot("keep points between runs"))
     }
 
-    /// Host memory for this many numbers, which it reads and writes directly, if it can get any.
+    /// Host memory for this many zeros, which it reads and writes directly, if it can get any.
     fn pinned(&self, _numbers: usize) -> Option<Box<dyn HostMemory>> {
         None
     }

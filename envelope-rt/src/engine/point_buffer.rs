@@ -42,8 +42,7 @@ impl PointBuffer {
             Error::new(ErrorKind::TooLarge, format!("a buffer for {count} points needs {needed}"))
                 .about("count", None)
         })?;
-        let (mut numbers, is_pinned) = engine.pinned_or(ordinary);
-        (*numbers).as_mut().fill(0.0);
+        let (numbers, is_pinned) = engine.pinned_or(ordinary);
         Ok(PointBuffer { numbers, is_pinned, count, coefficients })
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub struct Report {
     backend: Backend,
-    device: String,
+    pub(crate) device: String,
     reason: String,
     family: (&'static str, &'static str),
     shape: (usize, usize),

@@ -71,6 +71,11 @@ impl Posterior {
         let dispersions = self.dispersions.map(|own| in_turn(own.as_slice())).transpose()?;
         let convergence =
             self.convergence.map(|own| own.joined(ranks, &self.draws, draws)).transpose()?;
+        self.report.device = format!(
+            "{} ranks that split the draws, this one with {}",
+            ranks.count(),
+            self.report.device
+        );
         self.report.shortfall =
             convergence.as_ref().and_then(Convergence::shortfall).map(str::to_owned);
         Ok(Posterior {

@@ -39,7 +39,10 @@ impl Device for Cpu {
     }
 
     fn name(&self) -> String {
-        format!("{}, up to {} threads", self.0.name(), rayon::current_num_threads())
+        match rayon::current_num_threads() {
+            1 => format!("{}, one thread", self.0.name()),
+            threads => format!("{}, up to {threads} threads", self.0.name()),
+        }
     }
 
     fn chunk_numbers(&self) -> usize {

@@ -139,7 +139,7 @@ pub struct Queue(Handle<CommandQueue>);
 /// The addresses of a context's pinned memory.
 type PinnedRanges = Arc<Mutex<Vec<Range<usize>>>>;
 
-/// One device's context, with the queue that all its kernels take.
+/// One device's context, with its usual queue.
 pub struct Context {
     pub queue: Arc<Queue>,
     pinned: PinnedRanges,
@@ -256,6 +256,45 @@ impl Queue {
         };
         wait_for_all(targets.into_iter().map(start).collect())
     }
+
+    /// Starts to repeat a word over the buffer's first bytes, which must be whole words.
+    pub fn fill(&self, buffer: &RawBuffer, word: u64, bytes: usize) -> DriverResult<RawEvent> {
+        // SAFETY: the driver copies the word during the call, and checks the bounds.
+        named(unsafe { self.0.enqueue_fill_buffer(&mut alias(buffer), &[word], 0, bytes, &[]) })
+            .map(Handle::new)
+    }
+
+    /// Starts a kernel.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be those that the kernel declares, with buffers large enough for all that
+    /// these work items read and write.
+    pub unsafe fn start(
+        &self,
+        kernel: &RawKernel,
+        arguments: &[RawArgument],
+        WorkItems { first, count, group }: WorkItems,
+    ) -> DriverResult<RawEvent> {
+        for (index, argument) in (0..).zip(arguments) {
+            // SAFETY: each value has the size that is given, and the caller vouches for its type.
+            unsafe {
+                match argument {
+                    RawArgument::Buffer(buffer) => named(kernel.set_arg(index, &buffer.get()))?,
+                    RawArgument::Number(number) => {
+                        let size = number.bytes().len();
+                        let value = number.bytes().as_ptr().cast();
+                        named(kernel::set_kernel_arg(kernel.get(), index, size, value))?;
+                    }
+                }
+            }
+        }
+        // SAFETY: the sizes are one-dimensional and outlive the call, and the caller vouches for the rest.
+        named(unsafe {
+            self.0.enqueue_nd_range_kernel(kernel.get(), 1, &first, &count, &group, &[])
+        })
+        .map(Handle::new)
+    }
 }
 
 /// Waits for every copy that has started, even if another has failed.
@@ -309,15 +348,6 @@ impl Context {
         Ok(Pinned { start, length, buffer, queue: self.queue.clone(), ranges: self.pinned.clone() })
     }
 
-    /// Starts to repeat a word over the buffer's first bytes, which must be whole words.
-    pub fn fill(&self, buffer: &RawBuffer, word: u64, bytes: usize) -> DriverResult<RawEvent> {
-        // SAFETY: the driver copies the word during the call, and checks the bounds.
-        named(unsafe {
-            self.queue.0.enqueue_fill_buffer(&mut alias(buffer), &[word], 0, bytes, &[])
-        })
-        .map(Handle::new)
-    }
-
     pub fn build(&self, source: &str, options: &str) -> DriverResult<RawProgram> {
         self.link(program::Program::create_from_source(&self.context, source), options)
     }
@@ -357,37 +387,5 @@ impl Context {
         let kernel = Handle::new(named(kernel::Kernel::create(program, name))?);
         let widest = named(kernel.get_work_group_size(self.device.id()))?;
         Ok((kernel, widest))
-    }
-
-    /// Starts a kernel.
-    ///
-    /// # Safety
-    ///
-    /// The arguments must be those that the kernel declares, with buffers large enough for all that
-    /// these work items read and write.
-    pub unsafe fn start(
-        &self,
-        kernel: &RawKernel,
-        arguments: &[RawArgument],
-        WorkItems { first, count, group }: WorkItems,
-    ) -> DriverResult<RawEvent> {
-        for (index, argument) in (0..).zip(arguments) {
-            // SAFETY: each value has the size that is given, and the caller vouches for its type.
-            unsafe {
-                match argument {
-                    RawArgument::Buffer(buffer) => named(kernel.set_arg(index, &buffer.get()))?,
-                    RawArgument::Number(number) => {
-                        let size = number.bytes().len();
-                        let value = number.bytes().as_ptr().cast();
-                        named(kernel::set_kernel_arg(kernel.get(), index, size, value))?;
-                    }
-                }
-            }
-        }
-        // SAFETY: the sizes are one-dimensional and outlive the call, and the caller vouches for the rest.
-        named(unsafe {
-            self.queue.0.enqueue_nd_range_kernel(kernel.get(), 1, &first, &count, &group, &[])
-        })
-        .map(Handle::new)
     }
 }

@@ -9,7 +9,7 @@ use super::launch::{
     TabulateArguments,
 };
 use super::resident::Resident;
-use super::runner::{Built, Pending};
+use super::runner::{Built, Channel, Pending};
 use super::shape::{BLOCK, Shape, Tiling};
 use crate::backend::results::triangle;
 use crate::backend::{Monitor, Pace, Split};
@@ -77,6 +77,8 @@ pub struct Evaluator {
     width: usize,
     /// The number of points that the buffers below can hold.
     most: usize,
+    /// The numbers in those buffers.
+    pub scratch: usize,
     axes: Buffer<AxisValues>,
     lengths: Buffer<AxisLengths>,
     /// A grid's points, or its factors.
@@ -84,7 +86,9 @@ pub struct Evaluator {
     tables: Buffer<FactorTables>,
     partials: Buffer<Partials>,
     last_unfinished: Buffer<LaunchNumber>,
+    findings: Buffer<Counters>,
     launches: AtomicU64,
+    channel: usize,
 }
 
 /// Where the kernel finds one launch's points. The fields mean what its arguments of the same names do.
@@ -174,7 +178,10 @@ impl Evaluator {
             coordinates: runner.buffer(factors * model.coefficients)?,
             tables: runner.buffer(2 * factors * table_rows)?,
             partials: runner.buffer(most * partials)?,
+            findings: runner.buffer(2)?,
+            scratch: factors * (model.coefficients + 2 * table_rows) + most * partials,
             launches: AtomicU64::new(1),
+            channel: 0,
             is_quick,
             kernel,
             tiling,
@@ -186,6 +193,15 @@ impl Evaluator {
             most,
             last_unfinished,
         })
+    }
+
+    /// Moves its work to another of the runner's channels.
+    pub fn on_channel(self, channel: usize) -> Self {
+        Evaluator { channel, ..self }
+    }
+
+    pub fn channel(&self) -> Result<Channel<'_>, Error> {
+        self.device.runner()?.channel(self.channel)
     }
 
     pub fn pace(&self, model: &Model) -> Pace {
@@ -212,11 +228,11 @@ impl Evaluator {
         target: Target,
         monitor: &Monitor,
     ) -> Result<(), Error> {
-        let runner = self.device.runner()?;
+        let channel = self.channel()?;
         for done in (0..count).step_by(self.most) {
             let number = self.launches.fetch_add(1, Relaxed);
             let target = Target { start: target.start + done * target.point_step, ..target };
-            let mut pending = runner.pending();
+            let mut pending = channel.pending();
             let located = self.locate(input, done, self.most.min(count - done), &mut pending)?;
             let mut sum = |program: &Built, number| {
                 // SAFETY: the caller vouches for the input and the target, and the count is within `most`.
@@ -224,7 +240,7 @@ impl Evaluator {
             };
             sum(&self.program, if self.is_quick { number } else { 0 })?;
             // The careful form recomputes the points that the quick form could not finish.
-            if self.is_quick && runner.fetch(&self.last_unfinished, 0..1)? == [number] {
+            if self.is_quick && channel.fetch(&self.last_unfinished, 0..1)? == [number] {
                 sum(&*self.device.program(model, &self.options)?, number)?;
             }
             pending.wait()?;
@@ -365,21 +381,20 @@ impl Evaluator {
     ///
     /// # Safety
     ///
-    /// The buffer must have that many numbers, and `findings` two.
+    /// The buffer must have that many numbers.
     pub unsafe fn are_finite(
         &self,
         numbers: BufferRef<Results>,
         count: usize,
-        findings: &Buffer<Counters>,
     ) -> Result<bool, Error> {
-        let runner = self.device.runner()?;
-        let mut pending = runner.pending();
-        pending.fill(findings, 0, 2)?;
+        let channel = self.channel()?;
+        let mut pending = channel.pending();
+        pending.fill(&self.findings, 0, 2)?;
         let arguments =
-            ScanArguments { numbers, count: count as u64, findings: findings.argument() };
-        // SAFETY: the caller vouches for the buffers.
+            ScanArguments { numbers, count: count as u64, findings: self.findings.argument() };
+        // SAFETY: the caller vouches for the buffer.
         unsafe { pending.launch(&self.program, arguments, 0..count.div_ceil(SCANNED_BY_EACH))? };
-        let found = runner.fetch(findings, 0..2)?;
+        let found = channel.fetch(&self.findings, 0..2)?;
         pending.wait().map(|()| found == [1, 0])
     }
 

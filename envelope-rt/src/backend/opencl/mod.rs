@@ -10,6 +10,7 @@ mod array;
 mod cache;
 mod cells;
 mod chains;
+mod conveyor;
 mod cover;
 mod device;
 mod diagnosis;

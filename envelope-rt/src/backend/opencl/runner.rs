@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 /// The size of a work group is fixed, since PoCL recompiles for each new size that it picks itself.
 pub const WORK_GROUP: usize = 128;
 
-/// This many copies may be under way at once. That keeps both directions of the bus and the kernels busy.
+/// This many ranges of points may be under way at once. That keeps both directions of the bus and the kernels busy.
 pub const CHANNELS: usize = 4;
 
 /// Results are set to this word before a launch. As a double or as two floats, it is a NaN that no
@@ -38,12 +38,12 @@ pub struct Runner {
     /// The programs, keyed by their options and by the address of their text, which is quicker to compare
     /// than the text.
     programs: Mutex<HashMap<(Range<usize>, String), Slot>>,
-    /// Queues for copies that overlap the kernels. Each is made on first use.
-    further_queues: [OnceLock<DriverResult<Queue>>; CHANNELS],
+    /// The queues of all channels but the first. Each is made on first use.
+    further_queues: [OnceLock<DriverResult<Queue>>; CHANNELS - 1],
     context: Context,
 }
 
-/// A queue through which buffers are written and read.
+/// A queue. Its copies and kernels run in order, and overlap those of other channels.
 #[derive(Clone, Copy)]
 pub struct Channel<'a> {
     runner: &'a Runner,
@@ -147,7 +147,7 @@ impl Runner {
         start: usize,
         source: &[L::Element],
     ) -> Result<(), Error> {
-        self.in_order().write(buffer, start, [source])
+        self.usual_channel().write(buffer, start, [source])
     }
 
     pub fn read<L: Layout>(
@@ -156,17 +156,17 @@ impl Runner {
         start: usize,
         target: &mut [L::Element],
     ) -> Result<(), Error> {
-        self.in_order().read(buffer, start, [target])
+        self.usual_channel().read(buffer, start, [target])
     }
 
-    /// The channel whose copies wait for the kernels that were started before them.
-    pub fn in_order(&self) -> Channel<'_> {
+    fn usual_channel(&self) -> Channel<'_> {
         Channel { runner: self, queue: &self.context.queue }
     }
 
-    /// One of the channels whose copies overlap the kernels.
-    pub fn overlapping(&self, index: usize) -> Result<Channel<'_>, Error> {
-        let queue = self.further_queues[index].get_or_init(|| self.context.further_queue());
+    /// One of the [`CHANNELS`]. The first is the one that the runner's own methods take.
+    pub fn channel(&self, index: usize) -> Result<Channel<'_>, Error> {
+        let Some(further) = index.checked_sub(1) else { return Ok(self.usual_channel()) };
+        let queue = self.further_queues[further].get_or_init(|| self.context.further_queue());
         let queue = self.attempt("make a queue", queue.as_ref().map_err(String::clone))?;
         Ok(Channel { runner: self, queue })
     }
@@ -181,8 +181,7 @@ impl Runner {
         buffer: &Buffer<L>,
         range: Range<usize>,
     ) -> Result<Vec<L::Element>, Error> {
-        let mut elements = vec![L::Element::default(); range.len()];
-        self.read(buffer, range.start, &mut elements).map(|()| elements)
+        self.usual_channel().fetch(buffer, range)
     }
 
     pub fn mark_unwritten<L: Layout>(
@@ -200,7 +199,7 @@ impl Runner {
     }
 
     pub fn pending(&self) -> Pending<'_> {
-        Pending { runner: self, commands: Vec::new() }
+        self.usual_channel().pending()
     }
 
     /// Builds a program on first use. A failure is remembered too.
@@ -278,7 +277,20 @@ impl Runner {
     }
 }
 
-impl Channel<'_> {
+impl<'a> Channel<'a> {
+    pub fn pending(self) -> Pending<'a> {
+        Pending { runner: self.runner, queue: self.queue, commands: Vec::new() }
+    }
+
+    pub fn fetch<L: Layout>(
+        self,
+        buffer: &Buffer<L>,
+        range: Range<usize>,
+    ) -> Result<Vec<L::Element>, Error> {
+        let mut elements = vec![L::Element::default(); range.len()];
+        self.read(buffer, range.start, [&mut *elements]).map(|()| elements)
+    }
+
     /// Copies the sources, end to end, to the elements from `start` on.
     pub fn write<'s, L: Layout<Element: 's>>(
         self,
@@ -325,6 +337,7 @@ impl Channel<'_> {
 /// Commands that run in order while the host goes on. One may yet fail, so they must be waited for.
 pub struct Pending<'a> {
     runner: &'a Runner,
+    queue: &'a Queue,
     commands: Vec<(&'static str, RawEvent)>,
 }
 
@@ -350,7 +363,7 @@ impl Pending<'_> {
         length: usize,
     ) -> Result<(), Error> {
         let bytes = self.runner.bytes::<L>(length.max(1));
-        self.add("fill a buffer", self.runner.context.fill(buffer.raw(), word, bytes))
+        self.add("fill a buffer", self.queue.fill(buffer.raw(), word, bytes))
     }
 
     /// Starts a kernel as [`Runner::launch`] does, but does not wait for it.
@@ -393,7 +406,7 @@ impl Pending<'_> {
             let count = items.len().next_multiple_of(group);
             let items = WorkItems { first: items.start, count, group };
             // SAFETY: the caller vouches for the arguments.
-            self.add("run a kernel", unsafe { runner.context.start(kernel, arguments, items) })
+            self.add("run a kernel", unsafe { self.queue.start(kernel, arguments, items) })
         })
     }
 

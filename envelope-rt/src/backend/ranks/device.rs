@@ -47,7 +47,11 @@ impl Device for Split {
     }
 
     fn name(&self) -> String {
-        format!("{} ranks, this one with {}", self.ranks.count(), self.own.name())
+        format!(
+            "{} ranks that split the rows, this one with {}",
+            self.ranks.count(),
+            self.own.name()
+        )
     }
 
     fn chunk_numbers(&self) -> usize {
