@@ -74,26 +74,39 @@ impl<'a> Conveyor<'a> {
     ) -> Result<bool, Error> {
         let count = columns[0].len();
         assert!((1..=self.capacity).contains(&count), "a range must fit its buffers");
-        let (points, results) = stage.split_at_mut(count * given_width(self.request));
-        self.send(points, first, count)?;
-        self.launch(first, count, monitor, true)?;
-        self.receive(results, columns)
-    }
-
-    fn send(&self, stage: &mut [f64], first: u64, count: usize) -> Result<(), Error> {
         let source = self.request.source;
-        let Source::Matrix(given) = source else { return Ok(()) };
-        let channel = self.evaluator.channel()?;
-        if !self.device.runner()?.has_pinned(given.numbers) {
-            staging::load(source, first, count, stage)?;
-            return channel.write(&self.coordinates, 0, [&*stage]);
-        }
-        channel.write(&self.coordinates, 0, given.columns(first, count))?;
-        // SAFETY: the buffer holds a whole range.
-        let are_finite = unsafe {
-            self.evaluator.are_finite(self.coordinates.argument().serving(), count * given.width)?
+        let (points, results) = stage.split_at_mut(count * given_width(self.request));
+        let runner = self.device.runner()?;
+        let pinned_points = match source {
+            Source::Matrix(given) if runner.has_pinned(given.numbers) => Some(given),
+            _ => None,
         };
-        if are_finite { Ok(()) } else { source.require_finite_from(first, count) }
+        let has_pinned_results = runner.has_pinned(columns[0]);
+        let channel = self.evaluator.channel()?;
+        match pinned_points {
+            Some(given) => channel.write(&self.coordinates, 0, given.columns(first, count))?,
+            None => {
+                staging::load(source, first, count, points)?;
+                channel.write(&self.coordinates, 0, [&*points])?;
+            }
+        }
+        self.launch(first, count, monitor, true)?;
+
+        // Numbers that pass through the stage are searched as they are copied, and the others on the device.
+        let results = &mut results[..count * self.request.width()];
+        let unstaged = [
+            pinned_points.map(|_| (self.coordinates.argument().serving(), points.len())),
+            has_pinned_results.then(|| (self.results.argument(), results.len())),
+        ];
+        let unstaged = Vec::from_iter(unstaged.into_iter().flatten());
+        let stage = (!has_pinned_results).then_some(results);
+        let receive = || self.receive(stage, columns);
+        // SAFETY: both buffers hold a whole range.
+        let are_finite = unsafe { self.evaluator.are_finite(&unstaged, receive)? };
+        if !are_finite && pinned_points.is_some() {
+            source.require_finite_from(first, count)?;
+        }
+        Ok(are_finite)
     }
 
     /// Evaluates the range that was last sent. If its results will be read, they are first marked as unwritten.
@@ -129,22 +142,25 @@ impl<'a> Conveyor<'a> {
         marking.wait()
     }
 
-    fn receive(&self, stage: &mut [f64], columns: &mut [&mut [f64]]) -> Result<bool, Error> {
+    /// Fetches the results, directly if there is no stage. Returns `false` if a number on the stage is not finite.
+    fn receive(
+        &self,
+        stage: Option<&mut [f64]>,
+        columns: &mut [&mut [f64]],
+    ) -> Result<bool, Error> {
         let channel = self.evaluator.channel()?;
         let count = columns[0].len();
-        let numbers = count * self.request.width();
-        let is_direct = self.device.runner()?.has_pinned(columns[0]);
         // The device has the values before the gradients, and the columns have them after.
         let (gradients, rest) = columns.split_at_mut(self.request.model.coefficients);
         let (values, triangles) = rest.split_at_mut(1);
         let targets = values.iter_mut().chain(gradients).chain(triangles);
-        if is_direct {
-            channel.read(&self.results, 0, targets.map(|column| &mut **column))?;
-            // SAFETY: the buffer holds a whole range.
-            return unsafe { self.evaluator.are_finite(self.results.argument(), numbers) };
-        }
-        channel.read(&self.results, 0, [&mut stage[..numbers]])?;
-        Ok(staging::unload_columns(&stage[..numbers], &(0..count), targets))
+        let Some(stage) = stage else {
+            return channel
+                .read(&self.results, 0, targets.map(|column| &mut **column))
+                .map(|()| true);
+        };
+        channel.read(&self.results, 0, [&mut *stage])?;
+        Ok(staging::unload_columns(stage, &(0..count), targets))
     }
 }
 

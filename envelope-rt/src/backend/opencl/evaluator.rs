@@ -377,25 +377,34 @@ impl Evaluator {
         unsafe { self.combine(program, parts, points.count, target, pending) }
     }
 
-    /// Whether the first `count` numbers are known to be finite. The host's memory is too slow to search them there.
+    /// Whether the first so many numbers of each buffer are known to be finite. The host's memory is too slow to
+    /// search them there. `meanwhile` runs once the search has started, and must also return `true`.
     ///
     /// # Safety
     ///
-    /// The buffer must have that many numbers.
+    /// Each buffer must have that many numbers.
     pub unsafe fn are_finite(
         &self,
-        numbers: BufferRef<Results>,
-        count: usize,
+        buffers: &[(BufferRef<Results>, usize)],
+        meanwhile: impl FnOnce() -> Result<bool, Error>,
     ) -> Result<bool, Error> {
+        if buffers.is_empty() {
+            return meanwhile();
+        }
         let channel = self.channel()?;
         let mut pending = channel.pending();
         pending.fill(&self.findings, 0, 2)?;
-        let arguments =
-            ScanArguments { numbers, count: count as u64, findings: self.findings.argument() };
-        // SAFETY: the caller vouches for the buffer.
-        unsafe { pending.launch(&self.program, arguments, 0..count.div_ceil(SCANNED_BY_EACH))? };
+        for &(numbers, count) in buffers {
+            let arguments =
+                ScanArguments { numbers, count: count as u64, findings: self.findings.argument() };
+            // SAFETY: the caller vouches for the buffer.
+            unsafe {
+                pending.launch(&self.program, arguments, 0..count.div_ceil(SCANNED_BY_EACH))?
+            };
+        }
+        let are_others_finite = meanwhile()?;
         let found = channel.fetch(&self.findings, 0..2)?;
-        pending.wait().map(|()| found == [1, 0])
+        pending.wait().map(|()| are_others_finite && found == [buffers.len() as u32, 0])
     }
 
     /// Adds the parts' results in stages, each of which leaves one sum for every `FAN` parts.
