@@ -142,7 +142,7 @@ impl Cover {
     #[inline(always)]
     pub fn own_direction(&self, row: usize) -> Option<&[f64]> {
         let own = row
-            .checked_sub(self.model.parts.earlier_records)
+            .checked_sub(self.model.peers.earlier_records)
             .filter(|&own| own < self.table.rows)?;
         Some(self.table.record(own).0)
     }

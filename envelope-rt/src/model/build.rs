@@ -3,9 +3,9 @@
 use super::copies::ModelCopies;
 use super::data::{Data, Observed};
 use super::joint::Joint;
+use super::peers::Peers;
 use super::prior::{Prior, PriorRows};
 use super::records::{self, Records};
-use super::split::Parts;
 use crate::error::require_finite;
 use crate::family::{
     Code, Definition, Family, ModelConstants, PRIOR_ROW_CODE, Panel, PanelRun, PriorRow, RowSummary,
@@ -59,7 +59,7 @@ pub struct Model {
     /// What a model has besides if a parameter is free, or if its response has levels.
     pub(crate) joint: Option<Arc<Joint>>,
     pub(crate) copies: ModelCopies,
-    pub(crate) parts: Parts,
+    pub(crate) peers: Peers,
 }
 
 impl Model {
@@ -188,7 +188,7 @@ impl Model {
             observed: Arc::new(observed),
             joint: None,
             copies: ModelCopies::default(),
-            parts: Parts::of(ranks),
+            peers: Peers::of(ranks),
         })
     }
 

@@ -41,7 +41,7 @@ impl Model {
             params: Vec::new(),
             observed: self.observed.clone(),
             joint: None,
-            parts: self.parts.clone(),
+            peers: self.peers.clone(),
             copies: ModelCopies { design, offsets, spans, ..ModelCopies::default() },
         };
         model.hoist(self.params.clone(), self.observed.clone()).map_err(|error| {

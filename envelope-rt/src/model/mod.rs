@@ -10,6 +10,7 @@ mod derivative;
 mod joint;
 mod order;
 mod parts;
+mod peers;
 mod pointwise;
 mod prior;
 mod records;

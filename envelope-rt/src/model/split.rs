@@ -5,6 +5,7 @@
 
 use super::build::Model;
 use super::data::Data;
+use super::peers::Peers;
 use super::prior::Prior;
 use crate::family::{Definition, Response};
 use crate::ranks::digest;
@@ -13,24 +14,6 @@ use bytemuck::cast_slice;
 
 const MODELS: &str =
     "models: the family, its parameters, the prior and the columns must be the same";
-
-/// What a model knows of the other ranks' parts.
-#[derive(Clone, Default)]
-pub struct Parts {
-    pub ranks: Ranks,
-    digest: u64,
-    /// The rows of data, and the records, that the other ranks have.
-    other_rows: usize,
-    other_records: usize,
-    /// The records of the ranks before this one.
-    pub earlier_records: usize,
-}
-
-impl Parts {
-    pub(super) fn of(ranks: &Ranks) -> Self {
-        Parts { ranks: ranks.clone(), ..Parts::default() }
-    }
-}
 
 fn bits(numbers: &[f64]) -> &[u8] {
     cast_slice(numbers)
@@ -74,13 +57,13 @@ impl Model {
 
     /// Tells the other ranks of this part, and checks that theirs belong to the same model.
     fn introduced(mut self) -> Result<Self, Error> {
-        let Parts { ranks, .. } = std::mem::take(&mut self.parts);
+        let Peers { ranks, .. } = std::mem::take(&mut self.peers);
         let digest = self.digest();
         ranks.require_same(MODELS, digest)?;
         let sizes = ranks.gather(&[self.rows(), self.active_rows()]);
         ranks.check()?;
         let sum = |ranks: usize, k: usize| sizes[..ranks].iter().map(|own| own[k]).sum::<usize>();
-        self.parts = Parts {
+        self.peers = Peers {
             digest,
             other_rows: sum(ranks.count(), 0) - self.rows(),
             other_records: sum(ranks.count(), 1) - self.active_rows(),
@@ -114,7 +97,7 @@ impl Model {
 
     /// Returns an error unless every rank has brought its part of this model.
     pub(crate) fn require_same_on_all_ranks(&self) -> Result<(), Error> {
-        self.ranks().require_same(MODELS, digest((self.parts.digest, self.all_records())))
+        self.ranks().require_same(MODELS, digest((self.peers.digest, self.all_records())))
     }
 
     pub(crate) fn require_whole(&self, work: &str) -> Result<(), Error> {
@@ -128,7 +111,7 @@ impl Model {
     }
 
     pub(crate) fn ranks(&self) -> &Ranks {
-        &self.parts.ranks
+        &self.peers.ranks
     }
 
     pub(crate) fn is_split(&self) -> bool {
@@ -142,12 +125,12 @@ impl Model {
 
     /// The rows of data on all ranks.
     pub(crate) fn all_rows(&self) -> usize {
-        self.rows() + self.parts.other_rows
+        self.rows() + self.peers.other_rows
     }
 
     /// The records on all ranks. Any decision that depends on the model's size must use this.
     pub(crate) fn all_records(&self) -> usize {
-        self.active_rows() + self.parts.other_records
+        self.active_rows() + self.peers.other_records
     }
 
     /// The sum of the rows' constants on all ranks.
@@ -157,7 +140,7 @@ impl Model {
 
     /// This rank's term of `f`, as a model of its own.
     pub(crate) fn own_term(&self) -> Model {
-        let mut model = Model { parts: Parts::default(), ..self.clone() };
+        let mut model = Model { peers: Peers::default(), ..self.clone() };
         if !self.is_first_part() {
             model.prior[self.coefficients..].fill(0.0);
             model.copies.precision = Default::default();

@@ -2,9 +2,11 @@
 
 use crate::Error;
 
-pub enum Transport {}
+pub use NoTransport as Transport;
 
-impl Transport {
+pub enum NoTransport {}
+
+impl NoTransport {
     pub fn place(&self) -> [usize; 2] {
         match *self {}
     }

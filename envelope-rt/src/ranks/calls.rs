@@ -1,7 +1,7 @@
 //! Gives all ranks one outcome.
 
 use super::collectives::digest;
-use super::group::{Call, Group, Header, Ranks, out_of_step};
+use super::group::{CollectiveCall, Group, Header, Ranks, out_of_step};
 use crate::threads::lock;
 use crate::{Error, ErrorKind};
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
@@ -109,7 +109,7 @@ impl Group {
             let cause = if failed.is_empty() { Err(out_of_step().into()) } else { outcome };
             outcome = self.agree(END, cause, |rank| failed.contains(&rank));
         }
-        *lock(&self.call) = Call::default();
+        *lock(&self.call) = CollectiveCall::default();
         outcome
     }
 }

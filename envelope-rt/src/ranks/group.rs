@@ -19,7 +19,7 @@ pub struct Ranks(pub(super) Option<Arc<Group>>);
 
 pub struct Group {
     pub transport: Transport,
-    pub call: Mutex<Call>,
+    pub call: Mutex<CollectiveCall>,
     /// Whether this rank wants to give up the present call.
     pub is_leaving: AtomicBool,
     pub is_broken: AtomicBool,
@@ -27,7 +27,7 @@ pub struct Group {
 
 /// The state of the call that is under way.
 #[derive(Default)]
-pub struct Call {
+pub struct CollectiveCall {
     pub thread: Option<ThreadId>,
     /// The ranks that had failed when the call broke.
     pub failed: Vec<usize>,

@@ -19,11 +19,11 @@ use std::sync::Arc;
 const TALL_ROWS: usize = 4 * PART_ROWS;
 
 /// Another device that evaluates the likelihood, if the CPU does not do that itself.
-type Evaluator = Option<Arc<dyn Device>>;
+type OtherDevice = Option<Arc<dyn Device>>;
 
 pub struct CpuChains {
     isa: Isa,
-    evaluator: Evaluator,
+    evaluator: OtherDevice,
     target: Arc<ChainTarget>,
     count: usize,
     tiles: Vec<ChainTile>,
@@ -40,7 +40,7 @@ struct ChainTile {
 
 /// Scratch space for one tile's paths. The worker holds the points, and then the kicks and the values.
 struct Paths<'a> {
-    evaluator: &'a Evaluator,
+    evaluator: &'a OtherDevice,
     target: &'a ChainTarget,
     worker: Worker<'a>,
     momenta: Vec<Column>,
@@ -49,7 +49,7 @@ struct Paths<'a> {
 impl CpuChains {
     pub fn new(
         isa: Isa,
-        evaluator: Evaluator,
+        evaluator: OtherDevice,
         target: Arc<ChainTarget>,
         points: &DMatrix<f64>,
     ) -> Result<Self, Error> {
@@ -72,7 +72,7 @@ impl CpuChains {
 
 /// Tiles share the threads, unless they must take turns at another device.
 fn each_tile<S: Send, T: Send>(
-    evaluator: &Evaluator,
+    evaluator: &OtherDevice,
     tiles: impl Iterator<Item = S>,
     work: impl Fn(S) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
@@ -156,7 +156,7 @@ impl Courses {
 }
 
 impl<'a> Paths<'a> {
-    fn new(isa: Isa, evaluator: &'a Evaluator, target: &'a ChainTarget, count: usize) -> Self {
+    fn new(isa: Isa, evaluator: &'a OtherDevice, target: &'a ChainTarget, count: usize) -> Self {
         let width = target.centre.len();
         let mut worker = Worker::new(isa, &target.model, width + 1).monitored_by(&target.monitor);
         worker.points = count;

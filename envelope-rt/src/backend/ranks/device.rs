@@ -25,14 +25,14 @@ pub fn wrap(
         // The engine must get the same answers on every rank, so that all make the same decisions.
         let are_gpus = ranks.all(own.info().is_some_and(DeviceInfo::is_gpu));
         let is_host = ranks.all(own.is_host());
-        Arc::new(Split { ranks: ranks.clone(), host: host.clone(), own, are_gpus, is_host })
+        Arc::new(SplitDevice { ranks: ranks.clone(), host: host.clone(), own, are_gpus, is_host })
     };
     let hosts = over(host.clone());
     let devices = over(device.clone());
     (hosts.clone(), if devices.is_host { hosts } else { devices })
 }
 
-struct Split {
+struct SplitDevice {
     ranks: Ranks,
     /// This rank's CPU, and its device, which may be that CPU.
     host: Arc<dyn Host>,
@@ -41,7 +41,7 @@ struct Split {
     is_host: bool,
 }
 
-impl Device for Split {
+impl Device for SplitDevice {
     fn backend(&self) -> Backend {
         self.own.backend()
     }
@@ -93,7 +93,7 @@ impl Device for Split {
     }
 }
 
-impl Host for Split {
+impl Host for SplitDevice {
     fn at_point(&self, model: &Model, point: &[f64], gradient: &mut [f64]) -> f64 {
         let value = self.host.at_point(&model.own_term(), point, gradient);
         let mut sums = [gradient, &[value][..]].concat();

@@ -280,7 +280,7 @@ impl<'a> ScoredRows<'a> {
         inner: f64,
         group_rows: usize,
     ) -> Result<Vec<f64>, Error> {
-        let group = |row: usize| (self.rows.model.parts.earlier_records + row) / group_rows;
+        let group = |row: usize| (self.rows.model.peers.earlier_records + row) / group_rows;
         let of_block = |block: Range<usize>| {
             let first = group(block.start);
             let mut edges = vec![[f64::INFINITY; 2]; group(block.end - 1) + 1 - first];
