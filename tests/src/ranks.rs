@@ -53,13 +53,19 @@ pub fn launch(arguments: &[&str]) -> usize {
         "mpi_yield_when_idle",
         "1",
     ]);
+    // Each rank reports to a file of its own, since `mpirun` mixes their lines.
+    let reports = tempfile::tempdir().unwrap();
     command
+        .args(["sh", "-c", r#"exec "$@" >"$0/$OMPI_COMM_WORLD_RANK""#])
+        .arg(reports.path())
         .arg(std::env::current_exe().unwrap())
         .args(["--test-threads=1", "--color=never"])
         .args(arguments);
     command.envs(DRIVER_LIST.iter().map(|list| ("OCL_ICD_FILENAMES", list)));
     let output = command.env("TEST_RANKS", "1").env("RAYON_NUM_THREADS", "1").output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let report = |rank| std::fs::read(reports.path().join(rank)).unwrap_or_default();
+    let text = [report("0"), report("1"), report("2"), output.stdout, output.stderr].concat();
+    let text = String::from_utf8_lossy(&text);
     let passed = |rest: &str| rest.split(' ').next()?.parse().ok();
     let counts: Vec<usize> = text.split("test result: ok. ").skip(1).filter_map(passed).collect();
     assert!(output.status.success() && counts.len() == 3, "{text}");
