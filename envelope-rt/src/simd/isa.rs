@@ -2,7 +2,7 @@
 
 use super::lanes::{Lanes, Task};
 #[cfg(target_arch = "x86_64")]
-use super::x86;
+use super::{avx2, avx512};
 
 /// An instruction set. Holding one proves that this CPU has it.
 #[derive(Clone, Copy)]
@@ -90,7 +90,7 @@ impl Isa {
         match self.0 {
             // SAFETY: `available` makes these kinds only after detecting their features, and AVX-512
             // implies AVX2 and FMA.
-            IsaKind::Avx512 | IsaKind::Avx2 => unsafe { x86::with_avx2(task) },
+            IsaKind::Avx512 | IsaKind::Avx2 => unsafe { avx2::run(task) },
             IsaKind::Portable => task.run::<f64>(),
         }
         #[cfg(not(target_arch = "x86_64"))]
@@ -102,10 +102,10 @@ impl Isa {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: `available` makes this kind only after detecting its features.
-            IsaKind::Avx512 => unsafe { x86::with_avx512(task) },
+            IsaKind::Avx512 => unsafe { avx512::run(task) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: `available` makes this kind only after detecting its features.
-            IsaKind::Avx2 => unsafe { x86::with_avx2(task) },
+            IsaKind::Avx2 => unsafe { avx2::run(task) },
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
             IsaKind::Neon => task.run::<super::neon::Neon>(),
             IsaKind::Portable => task.run::<f64>(),

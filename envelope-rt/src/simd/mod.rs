@@ -1,5 +1,11 @@
 //! Vectors of doubles, and the run-time choice of instruction set.
+//!
+//! rustc optimises all instances of one module's generic functions on one thread, so each set has a module of its own.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod column;
 #[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
 mod intrinsics;
@@ -10,8 +16,6 @@ pub mod math;
 mod neon;
 mod pair;
 mod portable;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 pub use column::{Column, PANEL_ROWS, TILE_POINTS, vectors};
 pub use isa::{Isa, copy_past_caches, prefetch};
