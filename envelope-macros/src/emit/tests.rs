@@ -77,3 +77,17 @@ fn single_precision_refuses_a_bound_that_it_would_round_to_one() {
     let text = "fn f(y: f64, eta: f64) -> f64 { y * eta.min(1.0 - 1e-10) }";
     assert!(emit("identity", text).single_program.starts_with("#error"));
 }
+
+#[test]
+fn a_kept_result_is_not_computed_again_where_it_is_subtracted() {
+    let text = "fn f(y: f64, mu: f64, #[param(p > 0.0 && p < 1.0)] p: f64) -> f64 {
+        if y == 0.0 { (p + (1.0 - p) * (-mu).exp()).ln() } else { y * mu.ln() - mu }
+    }";
+    let library = Library::default();
+    let parsed = Parsed::new(&library, "log", text);
+    let plan = parsed.source().joint(&[None]).unwrap().0.unwrap();
+    let rust = generate(&plan, &parsed.declaration, "a test", "log").unwrap().rust;
+    let (_, after_memo) = rust.split_once("memo.results[0] = ").unwrap();
+    let (slopes, _) = after_memo.split_once("place.store(slopes)").unwrap();
+    assert!(!slopes.contains("shard_exp_of_negative::<V>(-etas[1]"), "{slopes}");
+}

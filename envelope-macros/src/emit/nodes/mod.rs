@@ -194,7 +194,10 @@ impl<'p, 'l> NodePrinter<'p, 'l> {
     /// The two sides of a subtraction, if this is a sum with a negated term.
     fn as_difference(&self, op: Op, operands: &[Id]) -> Option<[Id; 2]> {
         let (Op::Add, &[a, b]) = (op, operands) else { return None };
-        let difference = |plus, minus| Some([plus, self.graph.negated(minus)?]);
+        // Looking behind the sign of a kept result would compute it again.
+        let is_kept = |id| self.dialect == Dialect::Lanes && (self.leaf)(id).is_some();
+        let difference =
+            |plus, minus| Some([plus, self.graph.negated(minus).filter(|_| !is_kept(minus))?]);
         difference(a, b).or_else(|| difference(b, a))
     }
 }
