@@ -4,12 +4,13 @@
 //! methods never execute on a CPU that lacks the instructions.
 
 use super::intrinsics::{methods, operators};
-use super::lanes::{Lanes, TWO_TO_52, TWO_TO_52_PLUS_BIAS, Task};
+use super::lanes::{Lanes, TWO_TO_52, TWO_TO_52_PLUS_BIAS, Task, align_stack};
 use std::arch::x86_64::*;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 #[target_feature(enable = "avx2,fma")]
 pub fn run(task: impl Task) {
+    align_stack();
     task.run::<Ymm>();
 }
 

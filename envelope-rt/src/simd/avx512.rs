@@ -4,12 +4,13 @@
 //! methods never execute on a CPU that lacks the instructions.
 
 use super::intrinsics::{methods, operators};
-use super::lanes::{Lanes, Task};
+use super::lanes::{Lanes, Task, align_stack};
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 #[target_feature(enable = "avx512f,avx512dq")]
 pub fn run(task: impl Task) {
+    align_stack();
     task.run::<Zmm>();
 }
 

@@ -90,6 +90,17 @@ fn for_each_lane<const N: usize>(
     }
 }
 
+/// Makes the calling function align its stack to a cache line. LLVM does that only for a local that needs it, and
+/// otherwise spills registers across lines.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn align_stack() {
+    #[repr(align(64))]
+    struct Line(#[expect(dead_code)] u8);
+
+    std::hint::black_box(&mut Line(0));
+}
+
 /// Work that is compiled once for each instruction set. `R` is one register.
 pub trait Task {
     fn run<R: Lanes>(self);
