@@ -96,9 +96,9 @@ fn for_each_lane<const N: usize>(
 #[inline(always)]
 pub fn align_stack() {
     #[repr(align(64))]
-    struct Line(#[expect(dead_code)] u8);
+    struct CacheLine(#[expect(dead_code)] u8);
 
-    std::hint::black_box(&mut Line(0));
+    std::hint::black_box(&mut CacheLine(0));
 }
 
 /// Work that is compiled once for each instruction set. `R` is one register.
